@@ -1,0 +1,1 @@
+"""The synchronous separator: rebuild schedule and saved state."""

@@ -1,0 +1,1 @@
+"""Front ends: samples in, rows of measurements out."""

@@ -1,0 +1,1 @@
+"""Ways to separate, behind one protocol."""

@@ -1,0 +1,1 @@
+"""The paper's method: each source's state from local velocity moments."""

@@ -1,0 +1,116 @@
+"""From rows to a chart with its moments, and from those to σ."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streambss.moments.local import LocalMoments
+from streambss.moments.store import Stretches
+from streambss.separation.basis import Basis, SmoothMap
+from streambss.separation.chart import lay_basis, natural_lag, slowest_functions, without_outliers
+from streambss.separation.continuity import continued
+from streambss.separation.cubature import Cells
+from streambss.separation.frames import common_frame
+from streambss.separation.integration import FEWEST_STENCILS, integrate_frames, polish
+from streambss.separation.invariants import invariant_maps, sigma_from_curves
+from streambss.separation.linear import DegenerateError, regress, standardised
+
+ROWS_PER_CELL = 50
+MOST_CELLS = 121
+MOST_FITTED_ROWS = 6000
+CL = 2
+
+
+@dataclass
+class Chart:
+    """Frozen coordinates on the surface, and the moments that accumulate in them.
+
+    The coordinates are σ as it was when the chart was laid, so later corrections are small.
+    """
+
+    coordinates: SmoothMap
+    units: np.ndarray  # (width,) what one unit of each feature is worth
+    lag: int  # rows in a natural step of the motion
+    laid_from: int  # rows
+    moments: LocalMoments
+
+    def update(self, features: np.ndarray, live: np.ndarray | bool = True) -> None:
+        """Add consecutive rows to the moments. NaN, dead and off-surface rows are gaps."""
+        points, usable = self.coordinates.evaluate(features)
+        usable &= live
+        if np.count_nonzero(usable) < len(usable):
+            points[~usable] = np.nan
+        self.moments.update(points)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Stored rows as one basis sees them. Rows off its surface are left out."""
+
+    basis: Basis
+    features: Stretches
+    functions: np.ndarray  # (rows, basis functions)
+
+    @classmethod
+    def of(cls, features: Stretches, basis: Basis) -> "Survey":
+        functions, on_surface = basis.expand(features.values)
+        if on_surface.all():
+            return cls(basis, features, functions)
+        if on_surface.sum() < 3 * FEWEST_STENCILS:
+            raise DegenerateError("the signal has left the surface that was learnt")
+        return cls(basis, features.where(on_surface), functions[on_surface])
+
+    def as_map(self, sigma: np.ndarray, previous: SmoothMap | None) -> SmoothMap:
+        """The smooth map that gives `sigma` at these rows, in the names and scales of `previous`."""
+        some = slice(None, None, len(sigma) // MOST_FITTED_ROWS + 1)
+        target = standardised(sigma[some])
+        if previous:
+            target = continued(target, previous(np.ascontiguousarray(self.features.values[some])))
+        return SmoothMap(self.basis, regress(self.functions[some], target, ridge=1e-8).T.copy())
+
+
+def lay_chart(
+    features: Stretches, units: np.ndarray, dimensions: int, retention: float, previous: SmoothMap | None
+) -> Chart:
+    """A new chart, with moments seeded from `features`."""
+    features = without_outliers(features, units)
+    if not np.ptp(features.values, axis=0).any():
+        raise DegenerateError("nothing moves: the measurements are constant")
+    survey = Survey.of(features, lay_basis(features, units, dimensions))
+    rows = survey.features
+    lag = natural_lag(rows.holding(rows.values / units))
+    if rows.stencils(3, lag, len(rows)).shape[1] < FEWEST_STENCILS:
+        raise DegenerateError("the stream has too many gaps to follow any motion")
+
+    points = slowest_functions(rows.holding(survey.functions), max(1, lag // CL), dimensions)
+    lag = natural_lag(rows.holding(points))
+    points = points @ common_frame(Cells.of(_moments(rows.holding(points), lag))).T
+    points = integrate_frames(Cells.of(_moments(rows.holding(points), lag)), points)
+    coordinates = survey.as_map(polish(rows.holding(points), lag, steps=8), previous)
+    moments = _moments(rows.holding(coordinates(rows.values)), lag, retention)
+    return Chart(coordinates, units, lag, len(features), moments)
+
+
+def _moments(points: Stretches, lag: int, retention: float = 1.0) -> LocalMoments:
+    cells = min(len(points) / ROWS_PER_CELL, MOST_CELLS)
+    across = max(4, int(cells ** (1 / points.values.shape[1])))
+    path = np.ascontiguousarray(points.with_gaps())
+    # Eq. 9 holds for true velocities, so the moments take a shorter step than the polish does.
+    moments = LocalMoments.laid_over(path, across=across, lag=max(1, lag // 3), retention=retention)
+    moments.update(path)
+    return moments
+
+
+def integrated_map(chart: Chart, features: Stretches, previous: SmoothMap | None) -> SmoothMap:
+    """The default route: σ from the moments, polished on the stored rows."""
+    survey = Survey.of(features, chart.coordinates.basis)
+    sigma = integrate_frames(Cells.of(chart.moments), survey.functions @ chart.coordinates.weights.T, steps=3)
+    return survey.as_map(polish(survey.features.holding(sigma), chart.lag), previous)
+
+
+def invariant_map(chart: Chart, features: Stretches, previous: SmoothMap | None) -> SmoothMap:
+    """The paper's route: σ read off the invariant curves (step 6)."""
+    survey = Survey.of(features, chart.coordinates.basis)
+    points = survey.functions @ chart.coordinates.weights.T
+    maps = invariant_maps(Cells.of(chart.moments), np.eye(points.shape[1]))
+    return survey.as_map(sigma_from_curves(maps, points), previous)

@@ -1,0 +1,1 @@
+"""Fixed-size statistics of the stream, updated as rows arrive."""

@@ -1,0 +1,94 @@
+"""A bounded store of recent stretches, for laying out cells, polishing and testing."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """Rows in time order. Two rows are joined by unbroken motion only if their labels are equal."""
+
+    values: np.ndarray  # (rows, columns)
+    label: np.ndarray  # (rows,) never decreasing
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def holding(self, values: np.ndarray) -> "Stretches":
+        """Other values at the same instants."""
+        return Stretches(values, self.label)
+
+    def newest(self, rows: int) -> "Stretches":
+        first = max(len(self) - rows, 0)
+        return Stretches(self.values[first:], self.label[first:])
+
+    def where(self, keep: np.ndarray) -> "Stretches":
+        """The kept rows, with a break wherever one was left out."""
+        if keep.all():
+            return self
+        return Stretches(self.values[keep], (self.label + np.cumsum(~keep))[keep])
+
+    def stencils(self, points: int, lag: int, most: int) -> np.ndarray:
+        """Indices (points, at most `most`) of rows `lag` apart within one stretch, spread evenly."""
+        span = (points - 1) * lag
+        first = np.flatnonzero(self.label[span:] == self.label[: max(len(self) - span, 0)])
+        return first[:: -(-len(first) // most) or 1] + lag * np.arange(points)[:, None]
+
+    def with_gaps(self) -> np.ndarray:
+        """The values with a NaN row at each break."""
+        return np.insert(self.values, np.flatnonzero(np.diff(self.label)) + 1, np.nan, axis=0)
+
+
+@dataclass
+class Store:
+    """A ring of the newest live rows, each with the σ that it was given on arrival."""
+
+    features: np.ndarray  # (capacity, width)
+    published: np.ndarray  # (capacity, N); NaN where there was no model
+    label: np.ndarray  # (capacity,)
+    clock: np.ndarray  # [rows stored so far, label of the present stretch]
+
+    @classmethod
+    def empty(cls, capacity: int, width: int, dimensions: int) -> "Store":
+        return cls(
+            np.zeros((capacity, width)),
+            np.full((capacity, dimensions), np.nan),
+            np.zeros(capacity, np.int64),
+            np.zeros(2, np.int64),
+        )
+
+    @property
+    def rows_stored(self) -> int:
+        return int(self.clock[0])
+
+    def append(self, features: np.ndarray, published: np.ndarray, live: np.ndarray) -> None:
+        _append(features, published, live, (self.features, self.published, self.label, self.clock))
+
+    def interrupt(self) -> None:
+        """The next row does not follow on from the last."""
+        self.clock[1] += 1
+
+    def read(self, since: int = 0) -> tuple[Stretches, np.ndarray]:
+        """Copies of the features and of the published σ, from stored row number `since` on."""
+        capacity = len(self.label)
+        order = np.arange(max(since, self.rows_stored - capacity), self.rows_stored) % capacity
+        features, label, published = (a.take(order, 0) for a in (self.features, self.label, self.published))
+        return Stretches(features, label), published
+
+
+@numba.njit(cache=True)
+def _append(features: np.ndarray, published: np.ndarray, live: np.ndarray, ring: tuple) -> None:
+    ring_features, ring_published, label, clock = ring
+    for row in range(len(live)):
+        if not live[row]:
+            clock[1] += 1
+            continue
+        slot = clock[0] % len(label)
+        for k in range(features.shape[1]):
+            ring_features[slot, k] = features[row, k]
+        for k in range(published.shape[1]):
+            ring_published[slot, k] = published[row, k]
+        label[slot] = clock[1]
+        clock[0] += 1

@@ -1,0 +1,1 @@
+"""The mathematics of a rebuild: pure functions of the statistics."""

@@ -1,0 +1,81 @@
+"""Step 7's measurements: does the density of (σ, dσ/dt) factorise, and is σ the whole state?"""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from streambss.moments.store import Stretches
+from streambss.separation.linear import regress, standardised, whitener
+from streambss.separation.polynomials import products, ranks
+
+DEGREE = 3
+SHIFTS = np.linspace(0.15, 0.85, 16)  # of the rows tested
+SURFACE_DEGREE = 6
+MOST_ROWS = 4000
+
+
+class Dependence(NamedTuple):
+    excess: float  # over what chance gives; about 0 for independent sources
+    chance: float  # the same sum with one source shifted in time
+    error: float  # its standard deviation from shift to shift
+
+
+def dependence(sigma: Stretches, lag: int) -> Dependence:
+    """The summed squared correlations between two sources' polynomials, for the worst pair.
+
+    A time shift keeps each source's own dynamics and breaks any tie between them.
+    """
+    before, after = sigma.values[sigma.stencils(2, lag, MOST_ROWS)]
+    sources = _white_polynomials(np.stack([before + after, after - before]))
+    results = []
+    for a, b in combinations(sources, 2):
+        by_chance = [_shared(a, np.roll(b, int(shift * b.shape[1]), axis=1)) for shift in SHIFTS]
+        chance = float(np.mean(by_chance))
+        results.append(Dependence(_shared(a, b) - chance, chance, float(np.std(by_chance))))
+    return max(results)
+
+
+def persistence(sigma: Stretches, rows: int) -> np.ndarray:
+    """Each coordinate's lowest autocorrelation up to `rows` apart: near 0 if it is only noise."""
+    pairs = (sigma.values[sigma.stencils(2, lag, MOST_ROWS)] for lag in range(1, rows + 1))
+    return np.min([(standardised(a) * standardised(b)).mean(axis=0) for a, b in pairs], axis=0)
+
+
+def residuals(features: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+    """What no smooth function of σ explains of the features, scaled so that all of them sum to 1."""
+    centred = features - features.mean(axis=0)
+    centred /= np.sqrt(np.vdot(centred, centred) / len(centred)) + 1e-300
+    # Half rank and half value: the first resolves crowded states, the second rare ones.
+    spread = sigma.T - sigma.T.min(axis=1, keepdims=True)
+    position = ranks(sigma.T) / 2 + spread / (spread.max(axis=1, keepdims=True) + 1e-300) - 0.5
+    design = products(position, SURFACE_DEGREE).T
+    step = len(design) // MOST_ROWS + 1
+    return centred - design @ regress(design[::step], centred[::step])
+
+
+def misfit(features: np.ndarray, sigma: Stretches, lag: int, noise_rows: int) -> float:
+    """How badly a map separates these rows, for comparing maps: lower is better.
+
+    Dependence alone would favour a map of pure noise, so noise and lost detail count too.
+    """
+    first, middle, last = sigma.values[sigma.stencils(3, lag, MOST_ROWS)]
+    sources = _white_polynomials(np.stack([middle, last - first, first + last - 2 * middle]))
+    shared = sum(_shared(a, b) for a, b in combinations(sources, 2))
+    step = len(features) // 1500 + 1
+    lost = (residuals(features[::step], sigma.values[::step]) ** 2).sum(axis=1).mean()
+    return float(shared + 2 * lost + (1 - persistence(sigma, noise_rows)).sum())
+
+
+def _white_polynomials(variables: np.ndarray) -> list[np.ndarray]:
+    """For each source in `variables` (variables, rows, N), orthonormal polynomials of their ranks."""
+    result = []
+    for source in variables.transpose(2, 0, 1):
+        terms = products(ranks(source), DEGREE)[1:]
+        terms -= terms.mean(axis=1, keepdims=True)
+        result.append(whitener(terms @ terms.T, ridge=1e-6) @ terms)
+    return result
+
+
+def _shared(a: np.ndarray, b: np.ndarray) -> float:
+    return float(((a @ b.T) ** 2).sum())

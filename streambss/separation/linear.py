@@ -1,0 +1,48 @@
+"""Whitening, ridge regression and joint diagonalisation."""
+
+from itertools import combinations
+
+import numpy as np
+
+
+class DegenerateError(ArithmeticError):
+    """The rows vary too little to fit anything. The message says how, in plain words."""
+
+
+def whitener(covariance: np.ndarray, ridge: float = 1e-9) -> np.ndarray:
+    """W with W C Wᵀ = 1, for one covariance or a stack. `ridge` is relative to the top eigenvalue."""
+    variances, axes = np.linalg.eigh(covariance)
+    floor = ridge * variances[..., -1:] + 1e-300
+    return (axes / np.sqrt(np.maximum(variances, 0) + floor)[..., None, :]).mT
+
+
+def standardised(columns: np.ndarray) -> np.ndarray:
+    """Zero mean and unit variance; a constant column becomes zero."""
+    centred = np.ascontiguousarray(columns.T)
+    centred = centred - centred.mean(axis=-1, keepdims=True)
+    return (centred / (centred.std(axis=-1, keepdims=True) + 1e-300)).T
+
+
+def regress(design: np.ndarray, targets: np.ndarray, ridge: float = 1e-9) -> np.ndarray:
+    """Coefficients (design columns, target columns). `ridge` is relative to the Gram matrix's trace."""
+    gram = design.T @ design
+    return np.linalg.solve(gram + ridge * np.trace(gram) * np.eye(len(gram)), design.T @ targets)
+
+
+def joint_rotation(matrices: np.ndarray, sweeps: int = 4) -> np.ndarray:
+    """The rotation R (..., N, N) that makes all R A Rᵀ of `matrices` (..., K, N, N) most diagonal.
+
+    Jacobi sweeps, with Cardoso and Souloumiac's closed form for each plane's angle.
+    """
+    size = matrices.shape[-1]
+    identity = np.broadcast_to(np.eye(size), (*matrices.shape[:-3], size, size))
+    rotation = identity
+    for i, j in list(combinations(range(size), 2)) * (sweeps if size > 2 else 1):
+        spread, skew = matrices[..., i, i] - matrices[..., j, j], 2 * matrices[..., i, j]
+        angle = np.arctan2(2 * (spread * skew).sum(-1), (spread**2 - skew**2).sum(-1)) / 4
+        turn = identity.copy()
+        turn[..., i, i] = turn[..., j, j] = np.cos(angle)
+        turn[..., i, j], turn[..., j, i] = np.sin(angle), -np.sin(angle)
+        matrices = turn[..., None, :, :] @ matrices @ turn.mT[..., None, :, :]
+        rotation = turn @ rotation
+    return rotation
