@@ -1,0 +1,35 @@
+"""Real-time nonlinear blind source separation from local velocity moments (Levin, arXiv 0904.0643)."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from streambss.errors import StreambssError
+
+if TYPE_CHECKING:
+    from streambss.engine.chunk import Chunk
+    from streambss.engine.separator import Separator
+    from streambss.io.messages import Status, Trajectory
+    from streambss.io.subscriber import subscribe
+    from streambss.separation.verdict import Verdict
+
+__all__ = ["Chunk", "Separator", "Status", "StreambssError", "Trajectory", "Verdict", "subscribe"]
+
+# Imported on first use, so that a subscriber or `--help` does not wait for Numba.
+_HOMES = {
+    "Chunk": "engine.chunk",
+    "Separator": "engine.separator",
+    "Status": "io.messages",
+    "Trajectory": "io.messages",
+    "Verdict": "separation.verdict",
+    "subscribe": "io.subscriber",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'streambss' has no attribute {name!r}")
+    return getattr(import_module(f"streambss.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -27,6 +27,7 @@ class LogMel:
     width = BANDS
     row_rate_hz = WINDOWS_PER_S / 2
     noise_rows = 3
+    common_units = True
 
     def __init__(self, rate_hz: float, channels: int) -> None:
         if not RATES_HZ[0] <= rate_hz <= RATES_HZ[1]:
@@ -46,7 +47,13 @@ class LogMel:
 
     def push(self, samples: np.ndarray) -> Rows:
         windows, self.pending = _cut_windows(
-            self.pending, samples, 2 * self.rows_made, self._hop, self._taper, self._emphasis, self._fft_length
+            self.pending,
+            samples,
+            2 * self.rows_made,
+            self._hop,
+            self._taper,
+            self._emphasis,
+            self._fft_length,
         )
         self.rows_made += len(windows) // 2
         if not len(windows):

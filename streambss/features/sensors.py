@@ -2,23 +2,17 @@
 
 import numpy as np
 
-from streambss.errors import StreambssError
 from streambss.features.front_end import Rows
 
-MOST_MEASUREMENTS = 64
 LARGEST_VALUE = 1e100  # squares and sums of anything smaller stay finite
 
 
 class Sensors:
     first_row_s = 0.0
     noise_rows = 1
+    common_units = False
 
     def __init__(self, rate_hz: float, channels: int) -> None:
-        if channels > MOST_MEASUREMENTS:
-            raise StreambssError(
-                f"{channels} channels are more than the {MOST_MEASUREMENTS} that sensors mode takes; "
-                "choose fewer, and check that time runs along axis 0"
-            )
         self.width = channels
         self.row_rate_hz = rate_hz
         self.pending = np.empty(0)

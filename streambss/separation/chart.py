@@ -10,19 +10,16 @@ import scipy.linalg
 from streambss.moments.store import Stretches
 from streambss.separation.basis import Basis
 from streambss.separation.linear import DegenerateError, standardised
-from streambss.separation.polynomials import products, ranks
+from streambss.separation.polynomials import products, ranks, squash
 
 COMPONENTS = 8
-BUMPS_PER_DIMENSION = 50
+BUMPS_PER_DIMENSION = 60
 ROWS_PER_BUMP = 20
 BUMP_WIDTH = 2.5  # in spacings between neighbouring centres
 HARMONIC_DEGREE = 6  # a coordinate may not be a polynomial of the slower ones up to this degree
 RIDGE = 1e-6
 MOST_ROWS = 12_000
-LONGEST_LAG = 128
-WHITEN = 0.25
-METRIC = 0.0
-STEP = 0.12
+WHITENING = 0.15  # the power of a component's variance that it is divided by; 0.5 would whiten
 
 
 def without_outliers(features: Stretches, units: np.ndarray) -> Stretches:
@@ -39,51 +36,34 @@ def robust_units(features: np.ndarray) -> np.ndarray:
     return np.where(high > low, high - low, np.inf)
 
 
-def natural_lag(trajectory: Stretches) -> int:
-    """The rows over which the motion takes a small but clear step, whatever the sample rate.
-
-    That is where the autocorrelation has fallen by STEP; white noise, which takes its whole toll
-    at the first row, is discounted.
-    """
-    scaled = trajectory.values / np.sqrt(trajectory.values[:: len(trajectory) // 4000 + 1].var(axis=0).sum())
-    lag, first_loss = 1, None
-    while lag < LONGEST_LAG:
-        pairs = trajectory.stencils(2, lag, 2000)
-        if pairs.shape[1] < 100:
-            break
-        loss = ((scaled[pairs[1]] - scaled[pairs[0]]) ** 2).sum(axis=1).mean() / 2
-        first_loss = loss if first_loss is None else first_loss
-        if loss - first_loss > STEP * (1 - first_loss) or loss > 0.8:
-            break
-        lag += 1 + lag // 4
-    return lag
-
-
 def lay_basis(features: Stretches, units: np.ndarray, dimensions: int) -> Basis:
     """Bumps spread over the visited part of the surface."""
     rows = features.values[:: len(features) // 4000 + 1]
     origin = rows.mean(axis=0)
-    scaled = (rows - origin) / units
-    metric = np.eye(len(units))
-    if METRIC:
-        a, b, c = features.values[features.stencils(3, 1, 4000)] / units
-        l, u = np.linalg.eigh(np.cov((a + c - 2 * b).T))
-        metric = u * (l + 0.1 * l.mean()) ** (-0.5 * METRIC)
-    variances, axes = np.linalg.eigh(np.cov((scaled @ metric).T))
-    kept = np.flatnonzero(variances > 1e-12 * variances[-1])[::-1][:COMPONENTS]
-    if len(kept) < dimensions:
+    projection = _principal_axes(features, rows, units)
+    if projection.shape[1] < dimensions:
         raise DegenerateError(
-            f"the measurements vary in {len(kept)} independent ways, too few for {dimensions} sources"
+            f"the measurements vary in fewer than {dimensions} independent ways, so they hold fewer sources"
         )
-    # Half way to whitening: a weak source gets its share of bumps, and noise does not swamp them.
-    projection = metric @ axes[:, kept] * variances[kept] ** -WHITEN
     bumps = min(BUMPS_PER_DIMENSION * dimensions, len(features) // ROWS_PER_BUMP)
-    centres = _spread_centres(scaled @ projection, bumps)
+    centres = _spread_centres((rows - origin) @ projection, bumps)
     spacing = np.median(np.sort(np.linalg.norm(centres[:, None] - centres, axis=2))[:, 1])
     if not spacing > 0:
         raise DegenerateError("the measurements take only a few distinct values")
     width = BUMP_WIDTH * spacing
-    return Basis(origin, np.ascontiguousarray(projection / units[:, None] / width), (centres / width).T.copy())
+    return Basis(origin, np.ascontiguousarray(projection / width), (centres / width).T.copy())
+
+
+def _principal_axes(features: Stretches, rows: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """(width, components). Distance is measured against the noise, so clean directions count most."""
+    first, middle, last = features.values[features.stencils(3, 1, 4000)]
+    jitter = (first + last - 2 * middle) / units
+    noise = jitter.T @ jitter
+    noise += (0.1 * np.trace(noise) / len(noise) + 1e-12) * np.eye(len(noise))
+    variances, axes = scipy.linalg.eigh(np.cov((rows / units).T), noise)
+    kept = np.flatnonzero(variances > 1e-12 * variances[-1])[::-1][:COMPONENTS]
+    # Partly whitened: a weak source gets its share of the bumps.
+    return axes[:, kept] * variances[kept] ** -WHITENING / units[:, None]
 
 
 def _spread_centres(points: np.ndarray, count: int, passes: int = 3) -> np.ndarray:
@@ -132,3 +112,11 @@ def slowest_functions(functions: Stretches, lag: int, dimensions: int) -> np.nda
         slowest = scipy.linalg.eigh(unexplained, velocity_scatter, subset_by_index=[last, last])[1]
         weights = np.hstack([weights, slowest])
     return standardised(functions.values @ weights)
+
+
+def tamed(points: np.ndarray) -> np.ndarray:
+    """Each coordinate standardised with its tails drawn in, so that no rare excursion sets its scale."""
+    low, high = np.quantile(points[:: len(points) // 2000 + 1], [0.01, 0.99], axis=0)
+    scaled = (points - low) / (high - low + 1e-12)
+    inside = scaled.clip(0, 1)
+    return standardised(inside + squash(5 * (scaled - inside))[0] / 5)

@@ -54,7 +54,7 @@ def residuals(features: np.ndarray, sigma: np.ndarray) -> np.ndarray:
     return centred - design @ regress(design[::step], centred[::step])
 
 
-def misfit(features: np.ndarray, sigma: Stretches, lag: int, noise_rows: int) -> float:
+def misfit(features: np.ndarray, sigma: Stretches, lag: int) -> float:
     """How badly a map separates these rows, for comparing maps: lower is better.
 
     Dependence alone would favour a map of pure noise, so noise and lost detail count too.
@@ -64,7 +64,7 @@ def misfit(features: np.ndarray, sigma: Stretches, lag: int, noise_rows: int) ->
     shared = sum(_shared(a, b) for a, b in combinations(sources, 2))
     step = len(features) // 1500 + 1
     lost = (residuals(features[::step], sigma.values[::step]) ** 2).sum(axis=1).mean()
-    return float(shared + 2 * lost + (1 - persistence(sigma, noise_rows)).sum())
+    return float(shared + 2 * lost + (1 - persistence(sigma, 1)).sum())
 
 
 def _white_polynomials(variables: np.ndarray) -> list[np.ndarray]:

@@ -1,10 +1,12 @@
 """Frames: the directions in which the sources move, for the whole chart and in each cell."""
 
+from itertools import combinations, product
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from streambss.separation.cubature import Cells
-from streambss.separation.linear import joint_rotation, whitener
+from streambss.separation.linear import joint_rotation, plane_rotation, whitener
 
 
 def common_frame(cells: Cells) -> np.ndarray:
@@ -16,6 +18,18 @@ def common_frame(cells: Cells) -> np.ndarray:
     covariances = white @ cells.covariances() @ white.T
     weights = np.sqrt(cells.counts) / np.trace(covariances, axis1=1, axis2=2)
     return joint_rotation(covariances * weights[:, None, None]) @ white
+
+
+def turned_frames(frame: np.ndarray) -> list[np.ndarray]:
+    """`frame`, and the same turned by 30° and 60° in each plane.
+
+    A short stream hardly settles the rotation, and integration cannot recover from a start that is
+    45° out. With quarter turns being mere relabellings, one of these is within 15°.
+    """
+    frames = [frame]
+    for (i, j), angle in product(combinations(range(len(frame)), 2), (np.pi / 6, np.pi / 3)):
+        frames.append(plane_rotation(len(frame), i, j, np.array(angle)) @ frame)
+    return frames
 
 
 def paper_frames(cells: Cells) -> np.ndarray:

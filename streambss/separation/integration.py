@@ -62,7 +62,7 @@ class Recipe:
 ON_MOMENTS = Recipe(np.array([[0.5, 0.5], [-1, 1]]), (4, 3), False, 3, allowance=1.3)
 # Acceleration is not in the paper. Independent sources have independent accelerations too, and
 # it renews itself sooner than velocity does, so the same seconds hold more evidence.
-ON_ROWS = Recipe(np.array([[1 / 3, 1 / 3, 1 / 3], [-1, 0, 1], [1, -2, 1]]), (6, 10, 4), True, 4)
+ON_ROWS = Recipe(np.array([[1 / 3, 1 / 3, 1 / 3], [-1, 0, 1], [1, -2, 1]]), (4, 8, 4), True, 6)
 
 
 def integrate_frames(cells: Cells, points: np.ndarray, steps: int = 6) -> np.ndarray:

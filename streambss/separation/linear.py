@@ -35,14 +35,19 @@ def joint_rotation(matrices: np.ndarray, sweeps: int = 4) -> np.ndarray:
     Jacobi sweeps, with Cardoso and Souloumiac's closed form for each plane's angle.
     """
     size = matrices.shape[-1]
-    identity = np.broadcast_to(np.eye(size), (*matrices.shape[:-3], size, size))
-    rotation = identity
+    rotation = np.eye(size)
     for i, j in list(combinations(range(size), 2)) * (sweeps if size > 2 else 1):
         spread, skew = matrices[..., i, i] - matrices[..., j, j], 2 * matrices[..., i, j]
         angle = np.arctan2(2 * (spread * skew).sum(-1), (spread**2 - skew**2).sum(-1)) / 4
-        turn = identity.copy()
-        turn[..., i, i] = turn[..., j, j] = np.cos(angle)
-        turn[..., i, j], turn[..., j, i] = np.sin(angle), -np.sin(angle)
+        turn = plane_rotation(size, i, j, angle)
         matrices = turn[..., None, :, :] @ matrices @ turn.mT[..., None, :, :]
         rotation = turn @ rotation
     return rotation
+
+
+def plane_rotation(size: int, i: int, j: int, angle: np.ndarray) -> np.ndarray:
+    """(*angle.shape, size, size)"""
+    turn = np.tile(np.eye(size), (*angle.shape, 1, 1))
+    turn[..., i, i] = turn[..., j, j] = np.cos(angle)
+    turn[..., i, j], turn[..., j, i] = np.sin(angle), -np.sin(angle)
+    return turn

@@ -29,6 +29,7 @@ class Evidence:
     rows: int
     dependence: float  # between the sources, beyond chance
     dependence_error: float
+    least_dependence: float  # the same for the best map that could be fitted to these rows
     persistence: float  # of the noisiest coordinate
     unexplained: float  # the share of the features' variance that σ misses
     hidden: float  # the part of that which is motion
@@ -45,15 +46,23 @@ class Assessment:
 TOO_EARLY = Assessment(Verdict.LEARNING, "too little data so far")
 
 
-def assess(features: np.ndarray, sigma: Stretches, lag: int, noise_rows: int) -> Assessment:
-    """Judge `sigma`, which must come from maps that were fitted without these rows."""
+def assess(
+    features: np.ndarray, sigma: Stretches, best_fit: np.ndarray | None, lag: int, noise_rows: int
+) -> Assessment:
+    """Judge `sigma`, which must come from maps that were fitted without these rows.
+
+    A poor map fails on separable data too, so `inseparable` also needs `best_fit` to fail: σ at the
+    same rows from the best map that has seen them.
+    """
     if sigma.stencils(2, max(lag, noise_rows), len(sigma) + 1).shape[1] < FEWEST_ROWS:
         return TOO_EARLY
-    evidence = _measure(features, sigma, lag, noise_rows)
+    evidence = _measure(features, sigma, best_fit, lag, noise_rows)
     return Assessment(*decide(evidence, sources=sigma.values.shape[1]), evidence)
 
 
-def _measure(features: np.ndarray, sigma: Stretches, lag: int, noise_rows: int) -> Evidence:
+def _measure(
+    features: np.ndarray, sigma: Stretches, best_fit: np.ndarray | None, lag: int, noise_rows: int
+) -> Evidence:
     overall = dependence(sigma, lag)
     missed = residuals(features, sigma.values)
     squared = np.einsum("ij,ij->i", missed, missed)
@@ -67,6 +76,7 @@ def _measure(features: np.ndarray, sigma: Stretches, lag: int, noise_rows: int) 
         rows=len(sigma),
         dependence=overall.excess,
         dependence_error=overall.error,
+        least_dependence=0.0 if best_fit is None else dependence(sigma.holding(best_fit), lag).excess,
         persistence=float(persistence(sigma, noise_rows).min()),
         unexplained=float(squared.mean()),
         hidden=float(np.vdot(before, after) / len(before)),
@@ -92,10 +102,13 @@ def decide(evidence: Evidence, sources: int) -> tuple[Verdict, str]:
         return Verdict.UNDECIDED, (
             f"{evidence.unexplained:.0%} of the signal is noise to the model; a cleaner signal would help"
         )
-    if evidence.dependence - 2 * margin > DEPENDENT:
+    if min(evidence.dependence, evidence.least_dependence) - 2 * margin > DEPENDENT:
         return Verdict.INSEPARABLE, f"the coordinates do not move independently ({figure})"
     if evidence.changed:
         return Verdict.UNDECIDED, "the newest data do not fit the model; the mixture may have changed"
-    if evidence.dependence + margin < INDEPENDENT:
+    if max(evidence.dependence, evidence.least_dependence) + margin < INDEPENDENT:
         return Verdict.SEPARABLE, f"{sources} sources move independently ({figure})"
-    return Verdict.UNDECIDED, f"neither clearly independent nor clearly coupled ({figure}); more data may help"
+    return (
+        Verdict.UNDECIDED,
+        f"neither clearly independent nor clearly coupled ({figure}); more data may help",
+    )

@@ -1,24 +1,26 @@
 """From rows to a chart with its moments, and from those to σ."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from streambss.moments.local import LocalMoments
 from streambss.moments.store import Stretches
 from streambss.separation.basis import Basis, SmoothMap
-from streambss.separation.chart import lay_basis, natural_lag, slowest_functions, without_outliers
+from streambss.separation.chart import lay_basis, slowest_functions, tamed, without_outliers
 from streambss.separation.continuity import continued
 from streambss.separation.cubature import Cells
-from streambss.separation.frames import common_frame
+from streambss.separation.factorisation import misfit
+from streambss.separation.frames import common_frame, turned_frames
 from streambss.separation.integration import FEWEST_STENCILS, integrate_frames, polish
 from streambss.separation.invariants import invariant_maps, sigma_from_curves
 from streambss.separation.linear import DegenerateError, regress, standardised
+from streambss.separation.pace import measure_pace
 
 ROWS_PER_CELL = 50
 MOST_CELLS = 121
 MOST_FITTED_ROWS = 6000
-CL = 2
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Chart:
 
     coordinates: SmoothMap
     units: np.ndarray  # (width,) what one unit of each feature is worth
-    lag: int  # rows in a natural step of the motion
+    lag: int  # rows over which the motion begins to turn
     laid_from: int  # rows
     moments: LocalMoments
 
@@ -76,27 +78,31 @@ def lay_chart(
     features = without_outliers(features, units)
     if not np.ptp(features.values, axis=0).any():
         raise DegenerateError("nothing moves: the measurements are constant")
+    if features.stencils(3, 2, len(features)).shape[1] < 3 * FEWEST_STENCILS:
+        raise DegenerateError("the stream has too many gaps to follow any motion")
     survey = Survey.of(features, lay_basis(features, units, dimensions))
     rows = survey.features
-    lag = natural_lag(rows.holding(rows.values / units))
-    if rows.stencils(3, lag, len(rows)).shape[1] < FEWEST_STENCILS:
-        raise DegenerateError("the stream has too many gaps to follow any motion")
+    slowest = slowest_functions(rows.holding(survey.functions), 1, dimensions)
+    velocity_lag, turning_lag = measure_pace(rows.holding(slowest))
+    if velocity_lag > 1:
+        slowest = slowest_functions(rows.holding(survey.functions), velocity_lag, dimensions)
 
-    points = slowest_functions(rows.holding(survey.functions), max(1, lag // CL), dimensions)
-    lag = natural_lag(rows.holding(points))
-    points = points @ common_frame(Cells.of(_moments(rows.holding(points), lag))).T
-    points = integrate_frames(Cells.of(_moments(rows.holding(points), lag)), points)
-    coordinates = survey.as_map(polish(rows.holding(points), lag, steps=8), previous)
-    moments = _moments(rows.holding(coordinates(rows.values)), lag, retention)
-    return Chart(coordinates, units, lag, len(features), moments)
+    def cells(points: np.ndarray) -> Cells:
+        return Cells.of(_moments(rows.holding(points), velocity_lag))
+
+    starts = [tamed(slowest @ frame.T) for frame in turned_frames(common_frame(cells(slowest)))]
+    ends = [rows.holding(tamed(integrate_frames(cells(start), start))) for start in starts]
+    best = min(ends, key=partial(misfit, rows.values / units, lag=turning_lag))
+    coordinates = survey.as_map(polish(best, turning_lag, steps=8), previous)
+    moments = _moments(rows.holding(coordinates(rows.values)), velocity_lag, retention)
+    return Chart(coordinates, units, turning_lag, len(features), moments)
 
 
 def _moments(points: Stretches, lag: int, retention: float = 1.0) -> LocalMoments:
     cells = min(len(points) / ROWS_PER_CELL, MOST_CELLS)
     across = max(4, int(cells ** (1 / points.values.shape[1])))
     path = np.ascontiguousarray(points.with_gaps())
-    # Eq. 9 holds for true velocities, so the moments take a shorter step than the polish does.
-    moments = LocalMoments.laid_over(path, across=across, lag=max(1, lag // 3), retention=retention)
+    moments = LocalMoments.laid_over(path, across=across, lag=lag, retention=retention)
     moments.update(path)
     return moments
 

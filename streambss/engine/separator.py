@@ -1,0 +1,272 @@
+"""The engine: samples in, separated rows out, with rebuilds at fixed sample counts."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from threadpoolctl import ThreadpoolController
+
+from streambss.engine import archive
+from streambss.engine.chunk import Chunk
+from streambss.errors import StreambssError
+from streambss.methods.modes import MODES, choose_mode
+from streambss.methods.protocol import Method, Snapshot, TimedRows
+from streambss.methods.settings import DEFAULT_MEMORY_S, DEFAULT_ROUTE, DEFAULT_SOURCES, Settings
+from streambss.separation.invariants import InvariantMap
+from streambss.separation.verdict import TOO_EARLY, Assessment, Evidence, Verdict
+
+PIECE_SAMPLES = 2**14  # long blocks are cut so that their windows stay in the processor's cache
+MOST_CHANNELS = 64
+
+log = logging.getLogger("streambss")
+
+
+@dataclass
+class Progress:
+    channels: int | None = None
+    samples_seen: int = 0
+    skipped_samples: int = 0
+    rebuild_due: int = 0
+
+
+class Separator:
+    """Separates a stream blind, learning as it goes.
+
+    Args:
+        rate_hz: Samples a second.
+        mode: "spectral" for audio, through the log mel front end, or "sensors" for measurements
+            as they are. By default, the first from 8 kHz up and the second below that.
+        sources: Each source's dimensions. By default two sources of one dimension each.
+        route: "integrated", or "invariants" to read σ off the invariant curves as the paper does.
+        memory_s: The time over which the moments forget by a factor of e; `math.inf` for never.
+
+    Attributes:
+        frozen: Set it to keep the map as it is. Rows are still tested, so the verdict stays true.
+        executor: Set it to have rebuilds run there and be adopted when ready. Without one,
+            `process` completes each rebuild, and the result does not depend on block sizes.
+    """
+
+    def __init__(
+        self,
+        *,
+        rate_hz: float,
+        mode: str | None = None,
+        sources: Sequence[int] | None = None,
+        route: str = DEFAULT_ROUTE,
+        memory_s: float = DEFAULT_MEMORY_S,
+    ) -> None:
+        if not isinstance(sources, Iterable | None):
+            raise StreambssError(f"sources lists each source's dimensions, such as (1, 1), not {sources!r}")
+        shape = DEFAULT_SOURCES if sources is None else tuple(sources)
+        self.settings = Settings(rate_hz, choose_mode(mode, rate_hz), shape, route, memory_s)
+        self.sources = self.settings.sources
+        self.names = tuple(ascii_uppercase[: len(self.sources)])
+        self.frozen = False
+        self.executor: Executor | None = None
+        self._progress = Progress()
+        self._method: Method | None = None  # made once the number of channels is known
+        self._rebuilding: Future[Any] | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._assessment.verdict
+
+    @property
+    def reason(self) -> str:
+        """The verdict in plain words."""
+        return self._assessment.reason
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """The figures behind the verdict, once there has been a test."""
+        return self._assessment.evidence
+
+    @property
+    def invariant_maps(self) -> tuple[InvariantMap, ...]:
+        """I_A, I_B, … with step 5's finding for each, in the order of `names`."""
+        return self._method.learnt.invariant_maps if self._method else ()
+
+    @property
+    def models_adopted(self) -> int:
+        return self._method.learnt.models_adopted if self._method else 0
+
+    @property
+    def learnt_s(self) -> float:
+        """Seconds learnt from, over all streams. Gaps and digital silence do not count."""
+        return self._method.learnt_s if self._method else 0.0
+
+    @property
+    def channels(self) -> int | None:
+        """Fixed by the first block."""
+        return self._progress.channels
+
+    @property
+    def samples_seen(self) -> int:
+        return self._progress.samples_seen
+
+    @property
+    def skipped_samples(self) -> int:
+        """This stream's samples that were not finite."""
+        return self._progress.skipped_samples
+
+    def process(self, block: ArrayLike) -> Chunk:
+        """Learn from the next samples, (samples, channels) or (samples,), and return their rows.
+
+        There are no rows before the first model, nor where a sample is not finite.
+        """
+        samples = _as_samples(block)
+        if not len(samples):
+            return self._chunk([])
+        method, progress = self._method_for(samples.shape[1]), self._progress
+        if self._rebuilding and self._rebuilding.done():
+            self._adopt_finished(method)
+        parts = []
+        while len(samples):
+            count = min(PIECE_SAMPLES, progress.rebuild_due - progress.samples_seen)
+            piece, samples = samples[:count], samples[count:]
+            parts.append(method.update(self._counted(piece), self.frozen))
+            if progress.samples_seen == progress.rebuild_due:
+                progress.rebuild_due = method.next_rebuild(progress.samples_seen)
+                self._start_rebuild(method)
+        return self._chunk(parts)
+
+    def flush(self) -> Chunk:
+        """End the stream: wait for a rebuild that is under way, and return any rows still held."""
+        if self._method and self._rebuilding:
+            self._adopt_finished(self._method)
+        return self._chunk([])
+
+    def process_whole(self, blocks: Iterable[ArrayLike]) -> Iterator[Chunk]:
+        """Learn from a whole recording without forgetting, and then yield all of its rows.
+
+        It counts as a new stream. The verdict comes from stretches that were held out of the fit.
+        """
+        self.restart()
+        pieces = self._pieces(blocks)
+        if (first := next(pieces, None)) is None:
+            raise StreambssError("the recording holds no samples; check how it was made")
+        method = self._method_for(first.shape[1])
+        with _thread_pools().limit(limits=1):
+            parts = method.learn_whole(map(self._counted, chain([first], pieces)), self.frozen)
+        self._progress.rebuild_due = method.next_rebuild(self._progress.samples_seen)
+        return (self._chunk([part]) for part in parts)
+
+    def transform(self, samples: ArrayLike) -> Chunk:
+        """Apply the present map to a recording, learning nothing. Times count from its start."""
+        return self._chunk(list(self._method.apply(self._pieces([samples]))) if self._method else [])
+
+    def restart(self) -> None:
+        """Begin a new stream with what has been learnt: time starts at 0, and the verdict anew."""
+        self.flush()
+        self._progress = Progress(self.channels)
+        if self._method:
+            self._method.restart()
+            self._progress.rebuild_due = self._method.next_rebuild(0)
+
+    def prepare(self, channels: int) -> float:
+        """Compile now, so that the first block is not late. Returns the output's rows a second."""
+        method = self._method_for(channels)
+        method.warm_up()
+        return method.row_rate_hz
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write everything learnt, replacing `path` atomically."""
+        learnt = self._method.learnt if self._method else None
+        archive.write(Path(path), {"settings": self.settings, "progress": self._progress, "learnt": learnt})
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Separator":
+        """Carry on exactly where `save` left off. For another recording, call `restart` next."""
+        with archive.reading(Path(path)) as arrays:
+            separator = cls(**vars(archive.unpack(arrays, "settings", Settings)))
+            progress = archive.unpack(arrays, "progress", Progress)
+            if progress.channels is not None:
+                if not 0 <= progress.samples_seen < progress.rebuild_due:
+                    raise ValueError("the next rebuild is in the past")
+                method = separator._method_for(progress.channels)
+                method.restore(archive.unpack(arrays, "learnt", type(method.learnt)))
+            separator._progress = progress
+        return separator
+
+    @property
+    def _assessment(self) -> Assessment:
+        return self._method.learnt.assessment if self._method else TOO_EARLY
+
+    def _method_for(self, channels: int) -> Method:
+        if self._method is None:
+            if not 1 <= channels <= MOST_CHANNELS:
+                raise StreambssError(
+                    f"there are {channels} channels, and 1 to {MOST_CHANNELS} are supported; "
+                    "check that time runs along axis 0"
+                )
+            self._method = MODES[self.settings.mode](self.settings, channels)
+            self._progress = Progress(channels, rebuild_due=self._method.next_rebuild(0))
+        elif channels != self._progress.channels:
+            raise StreambssError(
+                f"the input has {channels} channel(s) but the model has {self.channels}; "
+                "give it the same channels, or start a new model"
+            )
+        return self._method
+
+    def _pieces(self, blocks: Iterable[ArrayLike]) -> Iterator[np.ndarray]:
+        for samples in map(_as_samples, blocks):
+            for start in range(0, len(samples), PIECE_SAMPLES):
+                self._method_for(samples.shape[1])
+                yield samples[start : start + PIECE_SAMPLES]
+
+    def _counted(self, samples: np.ndarray) -> np.ndarray:
+        self._progress.samples_seen += len(samples)
+        if np.count_nonzero(finite := np.isfinite(samples)) < samples.size:
+            self._progress.skipped_samples += int(np.count_nonzero(~finite.all(axis=1)))
+        return samples
+
+    def _start_rebuild(self, method: Method) -> None:
+        if self.executor is None:
+            method.adopt(rebuild(method.snapshot(self.frozen)))
+        elif self._rebuilding is None:  # otherwise the last one is still running, and this turn is skipped
+            self._rebuilding = self.executor.submit(rebuild, method.snapshot(self.frozen))
+
+    def _adopt_finished(self, method: Method) -> None:
+        assert self._rebuilding
+        finished, self._rebuilding = self._rebuilding, None
+        if error := finished.exception():
+            log.warning("a rebuild failed, so the last model stays in use: %r", error)
+        else:
+            method.adopt(finished.result())
+
+    def _chunk(self, parts: list[TimedRows]) -> Chunk:
+        if len(parts) == 1:
+            time_s, sigma = parts[0]
+        else:
+            nothing = (np.empty(0), np.empty((0, sum(self.sources))))
+            time_s, sigma = map(np.concatenate, zip(nothing, *parts, strict=True))
+        return Chunk(time_s, sigma, self.sources, self.names, self.verdict, self.models_adopted)
+
+
+def rebuild(snapshot: Snapshot) -> Any:
+    """On one thread: the matrices are too small to gain from more, and sums keep one order."""
+    with _thread_pools().limit(limits=1):
+        return snapshot.rebuild()
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def _as_samples(block: ArrayLike) -> np.ndarray:
+    """The one array type that the kernels are compiled for."""
+    samples = np.asarray(block)
+    if samples.dtype.kind not in "fiu" or samples.ndim not in (1, 2):
+        raise StreambssError(
+            f"a block holds real numbers as (samples,) or (samples, channels), "
+            f"not {samples.dtype} of shape {samples.shape}"
+        )
+    return np.array(samples[:, None] if samples.ndim == 1 else samples, dtype=float, order="C")

@@ -1,0 +1,205 @@
+"""The stream's side of the trajectory method: map each row, remember it, and adopt rebuilds."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+
+from streambss.errors import StreambssError
+from streambss.features.front_end import FrontEnd, Rows
+from streambss.features.timing import stamp
+from streambss.methods.protocol import TimedRows
+from streambss.methods.settings import Settings
+from streambss.methods.trajectory.learnt import Learnt
+from streambss.methods.trajectory.rebuild import FEWEST_ROWS, Outcome, Snapshot
+from streambss.methods.trajectory.spool import Spool
+from streambss.moments.local import LocalMoments
+from streambss.moments.store import Store
+from streambss.separation.basis import Basis, SmoothMap
+from streambss.separation.verdict import TOO_EARLY, Assessment, Verdict
+
+STORE_ROWS = 2**15
+FIRST_REBUILD_ROWS = 800
+REBUILD_GROWTH = 0.2  # each wait, as a share of the stream so far: early data teach the most
+LONGEST_WAIT_ROWS = 2000
+NO_SIGNAL = Assessment(
+    Verdict.UNDECIDED, "the input is all zero or not finite; check that it is on and unmuted"
+)
+TOO_SHORT = Assessment(
+    Verdict.UNDECIDED, "the recording is too short to learn from and test; use a longer one"
+)
+
+
+class TrajectoryMethod:
+    def __init__(
+        self, front_end: Callable[[float, int], FrontEnd], settings: Settings, channels: int
+    ) -> None:
+        self._new_front_end = lambda: front_end(settings.rate_hz, channels)
+        self._front_end = self._new_front_end()
+        self._settings, self._channels, self._dimensions = settings, channels, sum(settings.sources)
+        if self._front_end.width < self._dimensions:
+            raise StreambssError(
+                f"{self._dimensions} sources need at least {self._dimensions} measurements, not {channels}; "
+                "add channels or, for one audio channel, use spectral mode"
+            )
+        self.row_rate_hz = self._front_end.row_rate_hz
+        self._retention = math.exp(-1 / (settings.memory_s * self.row_rate_hz))
+        store = Store.empty(STORE_ROWS, self._front_end.width, self._dimensions)
+        self._learnt = Learnt(store, self._front_end.pending)
+
+    @property
+    def learnt(self) -> Learnt:
+        self._learnt.pending_samples = self._front_end.pending
+        self._learnt.rows_made = self._front_end.rows_made
+        return self._learnt
+
+    @property
+    def learnt_s(self) -> float:
+        return self._learnt.rows_learnt / self.row_rate_hz
+
+    def update(self, samples: np.ndarray, frozen: bool) -> TimedRows:
+        first = self._front_end.rows_made
+        rows = self._front_end.push(samples)
+        sigma = self._map(rows)
+        self._remember(rows, sigma, frozen)
+        return self._timed(first, sigma)
+
+    def apply(self, blocks: Iterable[np.ndarray]) -> Iterator[TimedRows]:
+        front_end = self._new_front_end()
+        for block in blocks:
+            first = front_end.rows_made
+            yield self._timed(first, self._map(front_end.push(block)))
+
+    def learn_whole(self, blocks: Iterable[np.ndarray], frozen: bool) -> Iterator[TimedRows]:
+        spool = Spool(self._front_end.width, map(self._front_end.push, blocks))
+        self._learn_spool(spool, frozen)
+        return (self._timed(first, self._map(rows)) for first, rows in spool.in_order())
+
+    def next_rebuild(self, samples_seen: int) -> int:
+        rows = samples_seen / self._samples_per_row
+        due = max(FIRST_REBUILD_ROWS, rows + min(REBUILD_GROWTH * rows, LONGEST_WAIT_ROWS))
+        return math.ceil(due * self._samples_per_row)
+
+    def snapshot(self, frozen: bool) -> Snapshot:
+        # The newer half only: the first models' rows say little about the present one.
+        stream_rows = self._learnt.store.rows_stored - self._learnt.stream_began
+        return self._snapshot(frozen, min(stream_rows, STORE_ROWS) // 2, self._retention)
+
+    def adopt(self, outcome: Outcome) -> None:
+        learnt = self._learnt
+        if outcome.chart:
+            self._catch_up(outcome)
+            learnt.chart = outcome.chart
+        if outcome.model:
+            learnt.model = outcome.model
+            learnt.models_adopted += 1
+        learnt.invariant_maps = outcome.invariant_maps or learnt.invariant_maps
+        heard = outcome.rows_stored > learnt.stream_began
+        learnt.assessment = outcome.assessment if heard else NO_SIGNAL
+
+    def restart(self) -> None:
+        self._front_end = self._new_front_end()
+        self._interrupt()
+        self._learnt.stream_began = self._learnt.store.rows_stored
+        self._learnt.assessment = TOO_EARLY  # the old verdict was about another stream
+
+    def restore(self, learnt: Learnt) -> None:
+        learnt.check(self._front_end.width, self._dimensions)
+        self._learnt = learnt
+        self._front_end.pending, self._front_end.rows_made = learnt.pending_samples, learnt.rows_made
+
+    def warm_up(self) -> None:
+        rows = self._new_front_end().push(np.ones((math.ceil(5 * self._samples_per_row), self._channels)))
+        width = self._front_end.width
+        basis = Basis(np.zeros(width), np.ones((width, 2)), np.ones((2, 2)))
+        points = SmoothMap(basis, np.ones((2, 4)))(rows.values)
+        LocalMoments.laid_over(points, across=3, lag=1, retention=1.0).update(points)
+        self._timed(0, points)
+        Store.empty(2, width, 2).append(rows.values, points, rows.live)
+
+    @property
+    def _samples_per_row(self) -> float:
+        return self._settings.rate_hz / self.row_rate_hz
+
+    def _map(self, rows: Rows) -> np.ndarray:
+        model = self._learnt.model
+        return model(rows.values) if model else np.full((len(rows.live), self._dimensions), np.nan)
+
+    def _timed(self, first: int, sigma: np.ndarray) -> TimedRows:
+        """Rows with no value, for want of a model or of finite samples, are left out."""
+        return stamp(sigma, first, self.row_rate_hz, self._front_end.first_row_s)
+
+    def _remember(self, rows: Rows, sigma: np.ndarray, frozen: bool) -> None:
+        self._learnt.store.append(rows.values, sigma, rows.live)  # frozen too: the test needs them
+        if not frozen:
+            self._learn(rows)
+
+    def _learn(self, rows: Rows) -> None:
+        self._learnt.rows_learnt += int(np.count_nonzero(rows.live))
+        if self._learnt.chart:
+            self._learnt.chart.update(*rows)
+
+    def _interrupt(self) -> None:
+        self._learnt.store.interrupt()
+        if self._learnt.chart:
+            self._learnt.chart.moments.interrupt()
+
+    def _snapshot(self, frozen: bool, tested_rows: int, retention: float) -> Snapshot:
+        learnt = self._learnt
+        features, published = learnt.store.read()
+        unseen = published[len(published) - tested_rows :]
+        return Snapshot(
+            features=features,
+            unseen=unseen[np.isfinite(unseen[:, 0])],  # rows from before the first model all come first
+            rows_stored=learnt.store.rows_stored,
+            chart=learnt.chart and replace(learnt.chart, moments=deepcopy(learnt.chart.moments)),
+            model=learnt.model,
+            settled=learnt.assessment.verdict == Verdict.SEPARABLE,
+            frozen=frozen,
+            route=self._settings.route,
+            retention=retention,
+            noise_rows=self._front_end.noise_rows,
+            common_units=self._front_end.common_units,
+        )
+
+    def _catch_up(self, outcome: Outcome) -> None:
+        """Give a new chart the rows that arrived while it was being laid."""
+        assert outcome.chart
+        missed, _ = self._learnt.store.read(since=outcome.rows_stored)
+        outcome.chart.moments.interrupt()
+        outcome.chart.update(missed.with_gaps())
+        outcome.chart.moments.interrupt()
+
+    def _learn_spool(self, spool: Spool, frozen: bool) -> None:
+        learnt = self._learnt
+        stored, held_out, rest = spool.split(STORE_ROWS // 2)
+        if frozen:
+            stored, held_out, rest = [], sorted(stored + held_out), []
+
+        def stretches(firsts: list[int]) -> Iterator[Rows]:
+            for first in firsts:
+                self._interrupt()
+                yield spool.read(first)
+
+        self._set_retention(1.0)
+        for rows in stretches(stored):
+            self._remember(rows, self._map(rows), frozen)
+        if stored:
+            self.adopt(self._snapshot(frozen, 0, 1.0).rebuild())
+        for rows in stretches(rest):
+            self._learn(rows)
+        before = learnt.store.rows_stored
+        for rows in stretches(held_out):
+            self._remember(rows, self._map(rows), frozen)
+        snapshot = self._snapshot(frozen, learnt.store.rows_stored - before, 1.0)
+        self.adopt(replace(snapshot, settled=True).rebuild())
+        self._set_retention(self._retention)
+        self._interrupt()
+        if learnt.assessment == TOO_EARLY or spool.rows < FEWEST_ROWS:
+            learnt.assessment = TOO_SHORT
+
+    def _set_retention(self, retention: float) -> None:
+        if self._learnt.chart:
+            self._learnt.chart.moments.retention = retention
