@@ -5,9 +5,9 @@ import numpy as np
 from streambss.separation.frames import closest_relabelling
 from streambss.separation.linear import standardised
 
-INERTIA = 0.8  # the old scale's share; the rest draws σ back to zero mean and unit variance
-SAME_SOURCE = 0.9  # below this correlation the old scale says little about the new coordinate
-KNOTS = 7
+SAME_MAP = 0.97  # below this correlation the old map was too poor for its scale to be worth keeping
+OUTGROWN = 6.0  # standard deviations: a state that goes this far is near the map's limit
+KNOTS = np.linspace(0.005, 0.995, 24)
 
 
 def relabelling(new: np.ndarray, old: np.ndarray) -> np.ndarray:
@@ -19,14 +19,18 @@ def continued(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     """`new`, reordered, reflected and smoothly warped to follow on from `old` at the same rows."""
     result = standardised(new) @ relabelling(new, old).T
     for column, before in zip(result.T, old.T, strict=True):
-        if np.mean(column * standardised(before)) > SAME_SOURCE:
-            column += INERTIA * (_quantile_matched(column, before) - column)
+        matched = _quantile_matched(column, before)
+        likeness = np.mean(standardised(matched) * standardised(before))
+        if likeness > SAME_MAP and np.mean(np.abs(before) > OUTGROWN) < 0.01:
+            column[:] = matched
     return result
 
 
 def _quantile_matched(values: np.ndarray, target: np.ndarray) -> np.ndarray:
     """A rising warp of `values` with the distribution of `target`. Regression would shrink it."""
     rising = np.sort(values)
-    knots = np.linspace(rising[len(rising) // 200], rising[-1 - len(rising) // 200], KNOTS)
+    quantiles = rising[(KNOTS * len(rising)).astype(int)]
+    # Half by rank and half by value, for crowded states and for rare ones.
+    knots = (quantiles + np.linspace(quantiles[0], quantiles[-1], len(KNOTS))) / 2
     offsets = np.interp(knots, rising, np.sort(target)) - knots
     return values + np.interp(values, knots, offsets)

@@ -21,13 +21,12 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial.legendre import legder
 
 from streambss.moments.local import JUMP
 from streambss.moments.store import Stretches
 from streambss.separation.cubature import Cells
 from streambss.separation.linear import DegenerateError, whitener
-from streambss.separation.polynomials import legendre, squash
+from streambss.separation.polynomials import legendre, legendre_slopes, squash
 
 LONGEST_STEP = 0.3  # |θ|, in standard deviations of σ
 DAMPING = 1.0
@@ -76,7 +75,7 @@ def integrate_frames(cells: Cells, points: np.ndarray, steps: int = 6) -> np.nda
     return _descend(np.vstack([ends, points]), stencils, weights, ON_MOMENTS, steps)[len(ends) :]
 
 
-def polish(sigma: Stretches, lag: int, steps: int = 4) -> np.ndarray:
+def polish(sigma: Stretches, lag: int, steps: int = 3) -> np.ndarray:
     """σ refined on the stored rows, which show detail that the cells average away."""
     stencils = sigma.stencils(3, lag, MOST_STENCILS)
     if stencils.shape[1] < FEWEST_STENCILS:
@@ -128,21 +127,27 @@ def _linearise(
     functions, slopes = _functions(recipe.differences @ sigma[stencils], shares, recipe)
     shares = shares.astype(functions.dtype)
     functions -= (functions @ shares)[:, None]
-    white = whitener(((functions * shares) @ functions.T).astype(float), ridge=1e-5).astype(functions.dtype)
+    # Equal shares leave the product symmetric, which BLAS does in half the time.
+    scatter = functions @ functions.T * shares[0] if in_time else (functions * shares) @ functions.T
+    white = whitener(scatter.astype(float), ridge=1e-5).astype(functions.dtype)
+    if in_time:  # sorted from slow to quick, each function has a memory of its own
+        lagged = white @ (functions[:, 1:] @ functions[:, :-1].T) @ white.T
+        white = np.linalg.eigh(lagged + lagged.T)[1].T @ white
     functions = white @ functions
-    memory = np.zeros((len(functions), 1))
-    if in_time:
-        lagged = functions[:, 1:] @ functions[:, :-1].T
-        by_pace = np.linalg.eigh(lagged + lagged.T)[1].T
-        white, functions = by_pace @ white, by_pace @ functions
-        memory = _memory(functions)
+    memory = _memory(functions) if in_time else np.zeros((len(functions), 1))
 
-    weighted = (shapes.take(stencils, axis=1).astype(functions.dtype) * shares).transpose(1, 2, 0)
+    weighted = shapes.astype(functions.dtype).take(stencils, axis=1) * shares
+
+    def against_shapes(values: np.ndarray) -> np.ndarray:
+        """<values f_i(s)>, as one matrix product for all stencil points s."""
+        sums = weighted.reshape(-1, len(shares)) @ values.T
+        return sums.reshape(len(shapes), len(stencils), -1).transpose(1, 2, 0)
+
     response = sum(
-        difference[:, None, None] * (slope @ weighted)
+        difference[:, None, None] * against_shapes(slope)
         for difference, slope in zip(recipe.differences, slopes, strict=True)
     )
-    return _Source(functions, shapes, white @ response, functions @ weighted, memory)
+    return _Source(functions, shapes, white @ response, against_shapes(functions), memory)
 
 
 def _bounded_state(sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -168,7 +173,7 @@ def _functions(variables: np.ndarray, shares: np.ndarray, recipe: Recipe) -> tup
     for (value, slope), degree, power in zip(scaled, recipe.degrees, recipe.powers, strict=True):
         table = legendre(value.astype(dtype), degree)
         factors.append(table[power])
-        slopes.append((legder(np.eye(degree + 1)).T.astype(dtype) @ table[:-1] * slope.astype(dtype))[power])
+        slopes.append((legendre_slopes(table) * slope.astype(dtype))[power])
     for k, j in product(range(len(factors)), repeat=2):
         if j != k:
             slopes[k] *= factors[j]

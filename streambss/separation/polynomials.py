@@ -1,14 +1,34 @@
 """Legendre polynomials of variables brought into [−1, 1]."""
 
+import numba
 import numpy as np
-from numpy.polynomial.legendre import legvander
 
 from streambss.moments.monomials import exponents
 
 
 def legendre(values: np.ndarray, degree: int) -> np.ndarray:
-    """(degree + 1, points)"""
-    return legvander(values, degree).T
+    """(degree + 1, points), in the precision of `values`."""
+    table = np.ones((degree + 1, len(values)), values.dtype)
+    table[1] = values
+    _bonnet_recursion(table)
+    return table
+
+
+@numba.njit(cache=True)
+def _bonnet_recursion(table: np.ndarray) -> None:
+    x = table[1]
+    for n in range(2, len(table)):
+        new, last, before = table[n], table[n - 1], table[n - 2]
+        for i in range(len(x)):
+            new[i] = (2 - 1 / n) * x[i] * last[i] - (1 - 1 / n) * before[i]
+
+
+def legendre_slopes(table: np.ndarray) -> np.ndarray:
+    """The derivatives of a `legendre` table: P'_n = P'_n−2 + (2n − 1) P_n−1."""
+    slopes = np.zeros_like(table)
+    for n in range(1, len(table)):
+        slopes[n] = slopes[max(n - 2, 0)] + (2 * n - 1) * table[n - 1]
+    return slopes
 
 
 def products(variables: np.ndarray, degree: int) -> np.ndarray:

@@ -6,14 +6,15 @@ from enum import StrEnum
 import numpy as np
 
 from streambss.moments.store import Stretches
-from streambss.separation.factorisation import dependence, persistence, residuals
+from streambss.separation.factorisation import MOST_ROWS, dependence, persistence, residuals
 
 FEWEST_ROWS = 1000
 INDEPENDENT = 0.12  # dependence must be safely below this for `separable`
-DEPENDENT = 0.25  # and safely above this for `inseparable`
+DEPENDENT = 0.18  # and safely above this for `inseparable`
+PRECISE = 0.03  # a larger error means too few independent samples for a failed fit to prove anything
 RESOLVED = 0.6  # the least persistence of a coordinate that is more than noise
 MOST_UNEXPLAINED = 0.25  # of the features' variance
-MOST_HIDDEN = 0.05  # the same, counting only what persists: motion, not noise
+MOST_HIDDEN = 0.06  # the same, counting only what persists: motion, not noise
 NEWEST_ROWS = 500
 
 
@@ -46,69 +47,82 @@ class Assessment:
 TOO_EARLY = Assessment(Verdict.LEARNING, "too little data so far")
 
 
-def assess(
-    features: np.ndarray, sigma: Stretches, best_fit: np.ndarray | None, lag: int, noise_rows: int
-) -> Assessment:
-    """Judge `sigma`, which must come from maps that were fitted without these rows.
+def measure(
+    features: np.ndarray, published: Stretches, best_fit: np.ndarray, lag: int, noise_rows: int
+) -> Evidence | None:
+    """Test `published`, which must come from maps fitted without these rows. None if they are too few.
 
-    A poor map fails on separable data too, so `inseparable` also needs `best_fit` to fail: σ at the
-    same rows from the best map that has seen them.
+    A poor map fails on separable data too, so `best_fit` is measured beside it: σ at the same rows
+    from the best map so far, which may have seen them.
     """
-    if sigma.stencils(2, max(lag, noise_rows), len(sigma) + 1).shape[1] < FEWEST_ROWS:
-        return TOO_EARLY
-    evidence = _measure(features, sigma, best_fit, lag, noise_rows)
-    return Assessment(*decide(evidence, sources=sigma.values.shape[1]), evidence)
-
-
-def _measure(
-    features: np.ndarray, sigma: Stretches, best_fit: np.ndarray | None, lag: int, noise_rows: int
-) -> Evidence:
-    overall = dependence(sigma, lag)
-    missed = residuals(features, sigma.values)
-    squared = np.einsum("ij,ij->i", missed, missed)
-    before, after = missed[sigma.stencils(2, noise_rows, 4000)]
-    changed = np.median(squared[-NEWEST_ROWS:]) > 0.02 + 3 * np.quantile(squared, 0.75)
-    newest = sigma.newest(max(FEWEST_ROWS, len(sigma) // 8))
-    if newest.stencils(2, lag, len(newest)).shape[1] > FEWEST_ROWS / 2:
-        lately = dependence(newest, lag)
-        changed |= lately.excess - 4 * lately.error > DEPENDENT + lately.chance
+    if published.stencils(2, max(lag, noise_rows), len(published) + 1).shape[1] < FEWEST_ROWS:
+        return None
+    overall = dependence(published, lag)
+    pairs = published.stencils(2, noise_rows, MOST_ROWS // 2).ravel()
+    before, after = np.split(residuals(features[pairs], best_fit[pairs]), 2)
     return Evidence(
-        rows=len(sigma),
+        rows=len(published),
         dependence=overall.excess,
         dependence_error=overall.error,
-        least_dependence=0.0 if best_fit is None else dependence(sigma.holding(best_fit), lag).excess,
-        persistence=float(persistence(sigma, noise_rows).min()),
-        unexplained=float(squared.mean()),
+        least_dependence=dependence(published.holding(best_fit), lag).excess,
+        persistence=float(persistence(published, noise_rows).min()),
+        unexplained=float(np.vdot(before, before) / len(before)),
         hidden=float(np.vdot(before, after) / len(before)),
-        changed=bool(changed),
+        changed=_has_changed(features, published, lag),
     )
 
 
-def decide(evidence: Evidence, sources: int) -> tuple[Verdict, str]:
+def _has_changed(features: np.ndarray, published: Stretches, lag: int) -> bool:
+    """Whether the newest rows have left the surface, or begun to move together."""
+    older = np.arange(0, len(published) - NEWEST_ROWS, len(published) // MOST_ROWS + 1)
+    rows = np.r_[older, -NEWEST_ROWS:0]
+    squared = (residuals(features[rows], published.values[rows]) ** 2).sum(axis=1)
+    if np.median(squared[len(older) :]) > 0.02 + 3 * np.quantile(squared[: len(older)], 0.75):
+        return True
+    newest = published.newest(max(FEWEST_ROWS, len(published) // 12))
+    if newest.stencils(2, lag, len(newest)).shape[1] < FEWEST_ROWS / 2:
+        return False
+    lately = dependence(newest, lag)
+    return lately.excess - 4 * lately.error > DEPENDENT + lately.chance
+
+
+def decide(evidence: Evidence | None, sources: int, previous: Verdict) -> Assessment:
+    if evidence is None:
+        return TOO_EARLY
+    if doubt := _unresolved(evidence, sources):
+        return Assessment(Verdict.UNDECIDED, doubt, evidence)
+
+    # A verdict takes a margin to reach and none to keep, so that it does not flicker.
+    error = evidence.dependence_error
+    low, high = sorted([evidence.dependence, evidence.least_dependence])
+    coupled = low > DEPENDENT and (
+        previous == Verdict.INSEPARABLE or (error < PRECISE and low - 4 * error > DEPENDENT)
+    )
+    independent = high + (0 if previous == Verdict.SEPARABLE else 2 * error) < INDEPENDENT
+    if coupled:
+        verdict, finding = Verdict.INSEPARABLE, "the coordinates do not move independently"
+    elif evidence.changed:
+        verdict, finding = Verdict.UNDECIDED, "the newest data do not fit; the mixture may have changed"
+    elif independent:
+        verdict, finding = Verdict.SEPARABLE, f"{sources} sources move independently"
+    else:
+        verdict, finding = Verdict.UNDECIDED, "not clearly independent or coupled; more data may help"
+    figure = f"dependence {max(evidence.dependence, 0):.2f} ± {2 * error:.2f} on unseen data"
+    return Assessment(verdict, f"{finding} ({figure})", evidence)
+
+
+def _unresolved(evidence: Evidence, sources: int) -> str | None:
     """Noise is independent of everything, so σ must first be shown to be the state."""
-    margin = 2 * evidence.dependence_error
-    figure = f"dependence {max(evidence.dependence, 0):.2f} ± {margin:.2f} on unseen data"
     if evidence.persistence < RESOLVED:
-        return Verdict.UNDECIDED, (
+        return (
             f"fewer than {sources} smoothly moving states stand out from the noise; "
             "a cleaner or more quickly sampled signal would help"
         )
     if evidence.hidden > MOST_HIDDEN:
-        return Verdict.UNDECIDED, (
+        return (
             f"{sources} coordinates miss {evidence.hidden:.0%} of the motion; "
             "the signal has more degrees of freedom, or has changed"
         )
     if evidence.unexplained > MOST_UNEXPLAINED:
-        return Verdict.UNDECIDED, (
-            f"{evidence.unexplained:.0%} of the signal is noise to the model; a cleaner signal would help"
-        )
-    if min(evidence.dependence, evidence.least_dependence) - 2 * margin > DEPENDENT:
-        return Verdict.INSEPARABLE, f"the coordinates do not move independently ({figure})"
-    if evidence.changed:
-        return Verdict.UNDECIDED, "the newest data do not fit the model; the mixture may have changed"
-    if max(evidence.dependence, evidence.least_dependence) + margin < INDEPENDENT:
-        return Verdict.SEPARABLE, f"{sources} sources move independently ({figure})"
-    return (
-        Verdict.UNDECIDED,
-        f"neither clearly independent nor clearly coupled ({figure}); more data may help",
-    )
+        return f"{evidence.unexplained:.0%} of the signal is noise to the model; a cleaner signal would help"
+    return None

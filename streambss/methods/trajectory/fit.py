@@ -21,6 +21,7 @@ from streambss.separation.pace import measure_pace
 ROWS_PER_CELL = 50
 MOST_CELLS = 121
 MOST_FITTED_ROWS = 6000
+RIDGE = 64.0  # over rows²: while much is unvisited the linear terms carry σ, for they extrapolate
 
 
 @dataclass
@@ -68,13 +69,13 @@ class Survey:
         target = standardised(sigma[some])
         if previous:
             target = continued(target, previous(np.ascontiguousarray(self.features.values[some])))
-        return SmoothMap(self.basis, regress(self.functions[some], target, ridge=1e-8).T.copy())
+        return SmoothMap(self.basis, regress(self.functions[some], target, RIDGE / len(sigma) ** 2).T.copy())
 
 
 def lay_chart(
     features: Stretches, units: np.ndarray, dimensions: int, retention: float, previous: SmoothMap | None
-) -> Chart:
-    """A new chart, with moments seeded from `features`."""
+) -> tuple[Chart, SmoothMap]:
+    """A new chart, with moments seeded from `features`, and its σ continued from `previous`."""
     features = without_outliers(features, units)
     if not np.ptp(features.values, axis=0).any():
         raise DegenerateError("nothing moves: the measurements are constant")
@@ -93,9 +94,10 @@ def lay_chart(
     starts = [tamed(slowest @ frame.T) for frame in turned_frames(common_frame(cells(slowest)))]
     ends = [rows.holding(tamed(integrate_frames(cells(start), start))) for start in starts]
     best = min(ends, key=partial(misfit, rows.values / units, lag=turning_lag))
-    coordinates = survey.as_map(polish(best, turning_lag, steps=8), previous)
+    sigma = polish(best, turning_lag, steps=6)
+    coordinates = survey.as_map(sigma, None)
     moments = _moments(rows.holding(coordinates(rows.values)), velocity_lag, retention)
-    return Chart(coordinates, units, turning_lag, len(features), moments)
+    return Chart(coordinates, units, turning_lag, len(features), moments), survey.as_map(sigma, previous)
 
 
 def _moments(points: Stretches, lag: int, retention: float = 1.0) -> LocalMoments:

@@ -22,6 +22,7 @@ class Learnt:
     model: SmoothMap | None = None
     models_adopted: int = 0
     rows_learnt: int = 0
+    last_fit: int = 0  # the store's row count then
     stream_began: int = 0  # the store's row count at the start of this stream
     assessment: Assessment = TOO_EARLY
     invariant_maps: tuple[InvariantMap, ...] = ()

@@ -24,6 +24,7 @@ STORE_ROWS = 2**15
 FIRST_REBUILD_ROWS = 800
 REBUILD_GROWTH = 0.2  # each wait, as a share of the stream so far: early data teach the most
 LONGEST_WAIT_ROWS = 2000
+FIT_GROWTH = 0.15  # with a smaller share of new rows a fit gains little, so a rebuild only tests
 NO_SIGNAL = Assessment(
     Verdict.UNDECIDED, "the input is all zero or not finite; check that it is on and unmuted"
 )
@@ -83,12 +84,14 @@ class TrajectoryMethod:
         return math.ceil(due * self._samples_per_row)
 
     def snapshot(self, frozen: bool) -> Snapshot:
-        # The newer half only: the first models' rows say little about the present one.
+        # The first models' rows say little about the present one, so the oldest third is not tested.
         stream_rows = self._learnt.store.rows_stored - self._learnt.stream_began
-        return self._snapshot(frozen, min(stream_rows, STORE_ROWS) // 2, self._retention)
+        return self._snapshot(frozen, min(2 * stream_rows // 3, STORE_ROWS), self._retention)
 
     def adopt(self, outcome: Outcome) -> None:
         learnt = self._learnt
+        if outcome.fitted:
+            learnt.last_fit = outcome.rows_stored
         if outcome.chart:
             self._catch_up(outcome)
             learnt.chart = outcome.chart
@@ -148,15 +151,17 @@ class TrajectoryMethod:
 
     def _snapshot(self, frozen: bool, tested_rows: int, retention: float) -> Snapshot:
         learnt = self._learnt
-        features, published = learnt.store.read()
+        stored, (features, published) = learnt.store.rows_stored, learnt.store.read()
         unseen = published[len(published) - tested_rows :]
         return Snapshot(
             features=features,
             unseen=unseen[np.isfinite(unseen[:, 0])],  # rows from before the first model all come first
-            rows_stored=learnt.store.rows_stored,
+            rows_stored=stored,
             chart=learnt.chart and replace(learnt.chart, moments=deepcopy(learnt.chart.moments)),
             model=learnt.model,
-            settled=learnt.assessment.verdict == Verdict.SEPARABLE,
+            verdict=learnt.assessment.verdict,
+            fit_due=stored - learnt.last_fit >= min(FIT_GROWTH * stored, STORE_ROWS // 3),
+            may_lay=True,
             frozen=frozen,
             route=self._settings.route,
             retention=retention,
@@ -183,18 +188,24 @@ class TrajectoryMethod:
                 self._interrupt()
                 yield spool.read(first)
 
+        def rebuild(tested_rows: int, may_lay: bool) -> None:
+            snapshot = self._snapshot(frozen, tested_rows, retention=1.0)
+            self.adopt(replace(snapshot, fit_due=True, may_lay=may_lay).rebuild())
+
         self._set_retention(1.0)
         for rows in stretches(stored):
             self._remember(rows, self._map(rows), frozen)
         if stored:
-            self.adopt(self._snapshot(frozen, 0, 1.0).rebuild())
+            rebuild(0, may_lay=True)
         for rows in stretches(rest):
             self._learn(rows)
+        if rest:
+            rebuild(0, may_lay=False)
         before = learnt.store.rows_stored
         for rows in stretches(held_out):
             self._remember(rows, self._map(rows), frozen)
-        snapshot = self._snapshot(frozen, learnt.store.rows_stored - before, 1.0)
-        self.adopt(replace(snapshot, settled=True).rebuild())
+        # A new chart would forget the rest, which only the moments hold.
+        rebuild(learnt.store.rows_stored - before, may_lay=not rest)
         self._set_retention(self._retention)
         self._interrupt()
         if learnt.assessment == TOO_EARLY or spool.rows < FEWEST_ROWS:

@@ -9,26 +9,26 @@ import numpy as np
 from streambss.methods.trajectory.fit import Chart, integrated_map, invariant_map, lay_chart
 from streambss.moments.store import Stretches
 from streambss.separation.basis import SmoothMap
-from streambss.separation.chart import MOST_ROWS, robust_units
+from streambss.separation.chart import robust_units
 from streambss.separation.continuity import relabelling
 from streambss.separation.cubature import Cells
 from streambss.separation.factorisation import misfit
 from streambss.separation.invariants import InvariantMap, invariant_maps
 from streambss.separation.linear import DegenerateError
-from streambss.separation.verdict import TOO_EARLY, Assessment, Verdict, assess
+from streambss.separation.verdict import TOO_EARLY, Assessment, Verdict, decide, measure
 
 FEWEST_ROWS = 600  # for a first model
 FEWEST_JUDGED_ROWS = 3000
 OUTGROWN = 1.4  # times the rows that a chart was laid from
-# A new chart's misfit may be this many times the old one's. While the store still holds all that
-# the moments do, finer cells come free; later, a new chart costs the moments' longer memory.
-YOUNG_TOLERANCE, MATURE_TOLERANCE = 1.2, 0.7
+TOLERATED = 1.2  # times the misfit of the model in use, for a chart that replaces an outgrown one
+CLEARLY_BETTER = 0.7  # for any other new chart, which costs the moments' longer memory
 
 
 @dataclass(frozen=True)
 class Outcome:
     rows_stored: int  # when the snapshot was taken
     assessment: Assessment
+    fitted: bool = False
     model: SmoothMap | None = None  # only if it beat the one in use
     chart: Chart | None = None  # only if a new one was laid and kept
     invariant_maps: tuple[InvariantMap, ...] | None = None
@@ -41,7 +41,9 @@ class Snapshot:
     rows_stored: int
     chart: Chart | None
     model: SmoothMap | None
-    settled: bool  # whether the chart has proved itself
+    verdict: Verdict  # so far
+    fit_due: bool  # otherwise the rows are only tested, unless that test goes badly
+    may_lay: bool  # a new chart, where there is a working one
     frozen: bool
     route: str
     retention: float
@@ -49,8 +51,13 @@ class Snapshot:
     common_units: bool
 
     def rebuild(self) -> Outcome:
-        if self.frozen:
-            return Outcome(self.rows_stored, self._assess(self.chart, self.model, None))
+        if self.frozen or not self.fit_due:
+            assessment = self._assess(self.chart, self.model)
+            steady = (
+                assessment.verdict == self.verdict and assessment.evidence and not assessment.evidence.changed
+            )
+            if self.frozen or steady:
+                return Outcome(self.rows_stored, assessment)
         if len(self.features) < FEWEST_ROWS:
             return Outcome(self.rows_stored, TOO_EARLY)
         try:
@@ -72,7 +79,8 @@ class Snapshot:
         to_sources = relabelling(chart.coordinates(newest), model(newest))
         return Outcome(
             self.rows_stored,
-            self._assess(chart, model, best_fit),
+            self._assess(chart, best_fit),
+            fitted=True,
             model=None if model is self.model else model,
             chart=None if chart is self.chart else chart,
             invariant_maps=invariant_maps(Cells.of(chart.moments), to_sources),
@@ -80,25 +88,28 @@ class Snapshot:
 
     def _fit_charts(self) -> tuple[Chart, list[SmoothMap]]:
         """The chart to go on with, and σ from each chart tried, that one's first."""
-        old, refitted = self.chart, None
-        if old:
+        old = self.chart
+        if old is None or (self.may_lay and old.laid_from < len(self.features) / OUTGROWN):
+            # The store still holds nearly all that the moments do, so finer cells come free.
+            new, fresh = self._lay()
+            if not (old and self.model) or self._misfit(new, fresh) < TOLERATED * self._misfit(
+                new, self.model
+            ):
+                return new, [fresh]
+        try:
+            refitted = integrated_map(old, self.features, self.model)
+        except DegenerateError:
+            new, fresh = self._lay()
+            return new, [fresh]
+        if self.may_lay and self.verdict != Verdict.SEPARABLE:
             with suppress(DegenerateError):
-                refitted = integrated_map(old, self.features, self.model)
-        if not (old and refitted):
-            new = self._lay()
-            return new, [new.coordinates]
-
-        young = old.laid_from < min(len(self.features) / OUTGROWN, MOST_ROWS)
-        if young or not self.settled:
-            with suppress(DegenerateError):
-                new = self._lay()
-                tolerance = YOUNG_TOLERANCE if young else MATURE_TOLERANCE
-                if self._misfit(new, new.coordinates) < tolerance * self._misfit(new, refitted):
-                    return new, [new.coordinates, refitted]
-                return old, [refitted, new.coordinates]
+                new, fresh = self._lay()
+                if self._misfit(new, fresh) < CLEARLY_BETTER * self._misfit(new, refitted):
+                    return new, [fresh, refitted]
+                return old, [refitted, fresh]
         return old, [refitted]
 
-    def _lay(self) -> Chart:
+    def _lay(self) -> tuple[Chart, SmoothMap]:
         values = self.features.values
         units = np.ones(values.shape[1]) if self.common_units else robust_units(values)
         return lay_chart(self.features, units, self.unseen.shape[1], self.retention, self.model)
@@ -108,11 +119,10 @@ class Snapshot:
         rows = self.features.newest(max(FEWEST_JUDGED_ROWS, len(self.features) // 2))
         return misfit(rows.values / chart.units, rows.holding(candidate(rows.values)), chart.lag)
 
-    def _assess(self, chart: Chart | None, model: SmoothMap | None, best_fit: SmoothMap | None) -> Assessment:
-        if not (chart and model and len(self.unseen)):
+    def _assess(self, chart: Chart | None, best_fit: SmoothMap | None) -> Assessment:
+        if not (chart and best_fit and len(self.unseen)):
             return TOO_EARLY
         rows = self.features.newest(len(self.unseen))
-        fitted = best_fit(rows.values) if best_fit else None
-        return assess(
-            rows.values / chart.units, rows.holding(self.unseen), fitted, chart.lag, self.noise_rows
-        )
+        published, fitted = rows.holding(self.unseen), best_fit(rows.values)
+        evidence = measure(rows.values / chart.units, published, fitted, chart.lag, self.noise_rows)
+        return decide(evidence, self.unseen.shape[1], self.verdict)
