@@ -16,7 +16,7 @@ import numpy as np
 from streambss.moments.monomials import exponents, recurrences
 
 ORDER = 6  # the invariants need five; weighing third-order equations needs their variance
-JUMP = 4.0  # times a component's 95th percentile of speed: beyond that it is a cut, not motion
+JUMP = 6.0  # times a component's 95th percentile of speed: beyond that it is a cut, not motion
 
 
 @dataclass

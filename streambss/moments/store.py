@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
+from streambss.moments.sampling import thinned
+
 
 @dataclass(frozen=True)
 class Stretches:
@@ -34,7 +36,7 @@ class Stretches:
         """Indices (points, at most `most`) of rows `lag` apart within one stretch, spread evenly."""
         span = (points - 1) * lag
         first = np.flatnonzero(self.label[span:] == self.label[: max(len(self) - span, 0)])
-        return first[:: -(-len(first) // most) or 1] + lag * np.arange(points)[:, None]
+        return thinned(first, most) + lag * np.arange(points)[:, None]
 
     def with_gaps(self) -> np.ndarray:
         """The values with a NaN row at each break."""

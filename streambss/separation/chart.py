@@ -7,6 +7,7 @@ slowest smooth functions, which do not fold it and which take little of the feat
 import numpy as np
 import scipy.linalg
 
+from streambss.moments.sampling import thinned
 from streambss.moments.store import Stretches
 from streambss.separation.basis import Basis
 from streambss.separation.linear import DegenerateError, standardised
@@ -24,21 +25,20 @@ WHITENING = 0.15  # the power of a component's variance that it is divided by; 0
 
 def without_outliers(features: Stretches, units: np.ndarray) -> Stretches:
     """Leave out bangs and spikes, which would otherwise claim the principal components."""
-    sample = slice(None, None, len(features) // 2000 + 1)
-    offsets = (features.values - np.median(features.values[sample], axis=0)) / units
+    offsets = (features.values - np.median(thinned(features.values, 2000), axis=0)) / units
     squared = np.einsum("ij,ij->i", offsets, offsets)
-    return features.where(squared <= 4**2 * np.quantile(squared[sample], 0.95))
+    return features.where(squared <= 4**2 * np.quantile(thinned(squared, 2000), 0.95))
 
 
 def robust_units(features: np.ndarray) -> np.ndarray:
     """Each measurement's spread; infinite if it is constant, which leaves it out."""
-    low, high = np.quantile(features[:: len(features) // 2000 + 1], [0.02, 0.98], axis=0)
+    low, high = np.quantile(thinned(features, 2000), [0.02, 0.98], axis=0)
     return np.where(high > low, high - low, np.inf)
 
 
 def lay_basis(features: Stretches, units: np.ndarray, dimensions: int) -> Basis:
     """Bumps spread over the visited part of the surface."""
-    rows = features.values[:: len(features) // 4000 + 1]
+    rows = thinned(features.values, 3500)
     origin = rows.mean(axis=0)
     projection = _principal_axes(features, rows, units)
     if projection.shape[1] < dimensions:
@@ -116,7 +116,7 @@ def slowest_functions(functions: Stretches, lag: int, dimensions: int) -> np.nda
 
 def tamed(points: np.ndarray) -> np.ndarray:
     """Each coordinate standardised with its tails drawn in, so that no rare excursion sets its scale."""
-    low, high = np.quantile(points[:: len(points) // 2000 + 1], [0.01, 0.99], axis=0)
+    low, high = np.quantile(thinned(points, 2000), [0.01, 0.99], axis=0)
     scaled = (points - low) / (high - low + 1e-12)
     inside = scaled.clip(0, 1)
     return standardised(inside + squash(5 * (scaled - inside))[0] / 5)

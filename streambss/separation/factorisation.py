@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streambss.moments.sampling import thinned
 from streambss.moments.store import Stretches
 from streambss.separation.linear import regress, standardised, whitener
 from streambss.separation.polynomials import products, ranks
@@ -50,8 +51,7 @@ def residuals(features: np.ndarray, sigma: np.ndarray) -> np.ndarray:
     spread = sigma.T - sigma.T.min(axis=1, keepdims=True)
     position = ranks(sigma.T) / 2 + spread / (spread.max(axis=1, keepdims=True) + 1e-300) - 0.5
     design = products(position, SURFACE_DEGREE).T
-    step = len(design) // MOST_ROWS + 1
-    return centred - design @ regress(design[::step], centred[::step])
+    return centred - design @ regress(design, centred)
 
 
 def misfit(features: np.ndarray, sigma: Stretches, lag: int) -> float:
@@ -62,8 +62,7 @@ def misfit(features: np.ndarray, sigma: Stretches, lag: int) -> float:
     first, middle, last = sigma.values[sigma.stencils(3, lag, MOST_ROWS)]
     sources = _white_polynomials(np.stack([middle, last - first, first + last - 2 * middle]))
     shared = sum(_shared(a, b) for a, b in combinations(sources, 2))
-    step = len(features) // 1500 + 1
-    lost = (residuals(features[::step], sigma.values[::step]) ** 2).sum(axis=1).mean()
+    lost = (residuals(thinned(features, 1500), thinned(sigma.values, 1500)) ** 2).sum(axis=1).mean()
     return float(shared + 2 * lost + (1 - persistence(sigma, 1)).sum())
 
 

@@ -12,7 +12,7 @@ from streambss.separation.polynomials import legendre, products, squash
 ORDERS = (3, 4, 5)
 FIELD_DEGREE = 3  # of the invariants as smooth functions of the chart
 CURVE_DEGREE = 3
-FAINT = 0.5  # signal over noise variance, per cell, below which the map has no shape to judge
+FAINT = 2.0  # signal over noise variance, per cell, below which the map has no shape to judge
 THICK = 0.15  # the share of the signal that may lie off a curve
 
 

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from streambss.moments.sampling import spread
 from streambss.moments.store import Stretches
 from streambss.separation.factorisation import MOST_ROWS, dependence, persistence, residuals
 
@@ -74,7 +75,7 @@ def measure(
 
 def _has_changed(features: np.ndarray, published: Stretches, lag: int) -> bool:
     """Whether the newest rows have left the surface, or begun to move together."""
-    older = np.arange(0, len(published) - NEWEST_ROWS, len(published) // MOST_ROWS + 1)
+    older = spread(len(published) - NEWEST_ROWS, MOST_ROWS // 2)
     rows = np.r_[older, -NEWEST_ROWS:0]
     squared = (residuals(features[rows], published.values[rows]) ** 2).sum(axis=1)
     if np.median(squared[len(older) :]) > 0.02 + 3 * np.quantile(squared[: len(older)], 0.75):

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from streambss.moments.local import LocalMoments
+from streambss.moments.sampling import spread
 from streambss.moments.store import Stretches
 from streambss.separation.basis import Basis, SmoothMap
 from streambss.separation.chart import lay_basis, slowest_functions, tamed, without_outliers
@@ -65,10 +66,10 @@ class Survey:
 
     def as_map(self, sigma: np.ndarray, previous: SmoothMap | None) -> SmoothMap:
         """The smooth map that gives `sigma` at these rows, in the names and scales of `previous`."""
-        some = slice(None, None, len(sigma) // MOST_FITTED_ROWS + 1)
+        some = spread(len(sigma), MOST_FITTED_ROWS)
         target = standardised(sigma[some])
         if previous:
-            target = continued(target, previous(np.ascontiguousarray(self.features.values[some])))
+            target = continued(target, previous(self.features.values[some]))
         return SmoothMap(self.basis, regress(self.functions[some], target, RIDGE / len(sigma) ** 2).T.copy())
 
 
@@ -96,7 +97,9 @@ def lay_chart(
     best = min(ends, key=partial(misfit, rows.values / units, lag=turning_lag))
     sigma = polish(best, turning_lag, steps=6)
     coordinates = survey.as_map(sigma, None)
-    moments = _moments(rows.holding(coordinates(rows.values)), velocity_lag, retention)
+    # Noise dilutes the invariants, and coordinates this close to σ do not mind a longer step.
+    lag = max(velocity_lag, turning_lag // 2 + 1)
+    moments = _moments(rows.holding(coordinates(rows.values)), lag, retention)
     return Chart(coordinates, units, turning_lag, len(features), moments), survey.as_map(sigma, previous)
 
 

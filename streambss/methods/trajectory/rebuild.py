@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from streambss.methods.trajectory.fit import Chart, integrated_map, invariant_map, lay_chart
+from streambss.moments.sampling import thinned
 from streambss.moments.store import Stretches
 from streambss.separation.basis import SmoothMap
 from streambss.separation.chart import robust_units
@@ -18,7 +19,7 @@ from streambss.separation.linear import DegenerateError
 from streambss.separation.verdict import TOO_EARLY, Assessment, Verdict, decide, measure
 
 FEWEST_ROWS = 600  # for a first model
-FEWEST_JUDGED_ROWS = 3000
+JUDGED_ROWS = 16_000
 OUTGROWN = 1.4  # times the rows that a chart was laid from
 TOLERATED = 1.2  # times the misfit of the model in use, for a chart that replaces an outgrown one
 CLEARLY_BETTER = 0.7  # for any other new chart, which costs the moments' longer memory
@@ -75,7 +76,7 @@ class Snapshot:
         else:
             model = best_fit = min(incumbent + fitted, key=judge)
 
-        newest = self.features.newest(FEWEST_JUDGED_ROWS).values
+        newest = thinned(self.features.values, 2000)
         to_sources = relabelling(chart.coordinates(newest), model(newest))
         return Outcome(
             self.rows_stored,
@@ -116,7 +117,7 @@ class Snapshot:
 
     def _misfit(self, chart: Chart, candidate: SmoothMap) -> float:
         """Every candidate is judged on the same newest rows."""
-        rows = self.features.newest(max(FEWEST_JUDGED_ROWS, len(self.features) // 2))
+        rows = self.features.newest(JUDGED_ROWS)
         return misfit(rows.values / chart.units, rows.holding(candidate(rows.values)), chart.lag)
 
     def _assess(self, chart: Chart | None, best_fit: SmoothMap | None) -> Assessment:

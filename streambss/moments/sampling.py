@@ -1,0 +1,20 @@
+"""Thinning rows, to bound the cost of a rebuild."""
+
+import numpy as np
+
+GOLDEN = (5**0.5 - 1) / 2
+
+
+def spread(rows: int, most: int) -> np.ndarray:
+    """Rising indices of at most `most` of the rows, one from each equal part.
+
+    A regular stride can lock on to a pitch or a hum, and then sees only one phase of it.
+    """
+    if rows <= most:
+        return np.arange(rows)
+    parts = np.arange(most + 1) * rows // most
+    return parts[:-1] + (np.arange(most) * GOLDEN % 1 * np.diff(parts)).astype(int)
+
+
+def thinned(values: np.ndarray, most: int) -> np.ndarray:
+    return values if len(values) <= most else values.take(spread(len(values), most), axis=0)
