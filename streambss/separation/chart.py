@@ -14,11 +14,11 @@ from streambss.separation.linear import DegenerateError, standardised
 from streambss.separation.polynomials import products, ranks, squash
 
 COMPONENTS = 8
-BUMPS_PER_DIMENSION = 60
-ROWS_PER_BUMP = 20
-BUMP_WIDTH = 2.5  # in spacings between neighbouring centres
+BUMPS_PER_DIMENSION = 80
+ROWS_PER_BUMP = 40
+BUMP_WIDTH = 2.2  # in spacings between neighbouring centres
 HARMONIC_DEGREE = 6  # a coordinate may not be a polynomial of the slower ones up to this degree
-RIDGE = 1e-6
+RIDGE = 2e-7
 MOST_ROWS = 12_000
 WHITENING = 0.15  # the power of a component's variance that it is divided by; 0.5 would whiten
 

@@ -7,6 +7,8 @@ from streambss.separation.linear import standardised
 
 SAME_MAP = 0.97  # below this correlation the old map was too poor for its scale to be worth keeping
 OUTGROWN = 6.0  # standard deviations: a state that goes this far is near the map's limit
+CLOSE_MAP = 0.99  # above this the two maps differ mostly by chance, so a blend beats either
+OLD_SHARE = 0.35  # in that blend; it also carries what was learnt from rows no longer stored
 KNOTS = np.linspace(0.005, 0.995, 24)
 
 
@@ -22,7 +24,7 @@ def continued(new: np.ndarray, old: np.ndarray) -> np.ndarray:
         matched = _quantile_matched(column, before)
         likeness = np.mean(standardised(matched) * standardised(before))
         if likeness > SAME_MAP and np.mean(np.abs(before) > OUTGROWN) < 0.01:
-            column[:] = matched
+            column[:] = matched + OLD_SHARE * (likeness > CLOSE_MAP) * (before - matched)
     return result
 
 

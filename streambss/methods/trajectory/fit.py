@@ -21,7 +21,7 @@ from streambss.separation.pace import measure_pace
 
 ROWS_PER_CELL = 50
 MOST_CELLS = 121
-MOST_FITTED_ROWS = 6000
+MOST_FITTED_ROWS = 8000
 RIDGE = 64.0  # over rows²: while much is unvisited the linear terms carry σ, for they extrapolate
 
 

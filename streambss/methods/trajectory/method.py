@@ -18,6 +18,7 @@ from streambss.methods.trajectory.spool import Spool
 from streambss.moments.local import LocalMoments
 from streambss.moments.store import Store
 from streambss.separation.basis import Basis, SmoothMap
+from streambss.separation.polynomials import legendre
 from streambss.separation.verdict import TOO_EARLY, Assessment, Verdict
 
 STORE_ROWS = 2**15
@@ -120,6 +121,8 @@ class TrajectoryMethod:
         points = SmoothMap(basis, np.ones((2, 4)))(rows.values)
         LocalMoments.laid_over(points, across=3, lag=1, retention=1.0).update(points)
         self._timed(0, points)
+        for precision in (np.float32, np.float64):
+            legendre(np.zeros(1, precision), 2)
         Store.empty(2, width, 2).append(rows.values, points, rows.live)
 
     @property
