@@ -45,6 +45,7 @@ def reading(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
     """The file's arrays. Whatever then fails to make sense of them is reported as a bad file."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            assert arrays.zip
             if sum(member.file_size for member in arrays.zip.infolist()) > LARGEST_BYTES:
                 raise StreambssError(f"{path} unpacks to more than any model does; check the path")
             if (version := int(arrays[VERSION_KEY])) > VERSION:

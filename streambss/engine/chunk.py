@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streambss.engine.names import column_names
 from streambss.separation.verdict import Verdict
 
 
@@ -15,12 +16,10 @@ class Chunk(NamedTuple):
     verdict: Verdict
     model: int  # rebuilds adopted so far
 
-    def by_source(self) -> list[tuple[str, list[str], np.ndarray]]:
+    def by_source(self) -> list[tuple[str, tuple[str, ...], np.ndarray]]:
         """Each source's name, column names and values."""
         result, first = [], 0
         for name, size in zip(self.names, self.sources, strict=True):
-            result.append(
-                (name, [f"{name}{k + 1}" for k in range(size)], self.sigma[:, first : first + size])
-            )
+            result.append((name, column_names({name: size}), self.sigma[:, first : first + size]))
             first += size
         return result

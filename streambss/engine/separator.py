@@ -22,7 +22,7 @@ from streambss.methods.modes import MODES, choose_mode
 from streambss.methods.protocol import Method, Snapshot, TimedRows
 from streambss.methods.settings import DEFAULT_MEMORY_S, DEFAULT_ROUTE, DEFAULT_SOURCES, Settings
 from streambss.separation.invariants import InvariantMap
-from streambss.separation.verdict import TOO_EARLY, Assessment, Evidence, Verdict
+from streambss.separation.verdict import TOO_EARLY, TOO_SHORT, Assessment, Evidence, Verdict
 
 PIECE_SAMPLES = 2**14  # long blocks are cut so that their windows stay in the processor's cache
 MOST_CHANNELS = 64
@@ -105,6 +105,11 @@ class Separator:
         return self._method.learnt_s if self._method else 0.0
 
     @property
+    def dimensions(self) -> dict[str, int]:
+        """`sources` by name."""
+        return dict(zip(self.names, self.sources, strict=True))
+
+    @property
     def channels(self) -> int | None:
         """Fixed by the first block."""
         return self._progress.channels
@@ -144,6 +149,11 @@ class Separator:
         if self._method and self._rebuilding:
             self._adopt_finished(self._method)
         return self._chunk([])
+
+    def conclusion(self) -> tuple[Verdict, str]:
+        """The verdict and reason for a stream that ends here, when `learning` is no answer."""
+        assessment = TOO_SHORT if self.verdict == Verdict.LEARNING else self._assessment
+        return assessment.verdict, assessment.reason
 
     def process_whole(self, blocks: Iterable[ArrayLike]) -> Iterator[Chunk]:
         """Learn from a whole recording without forgetting, and then yield all of its rows.

@@ -53,7 +53,7 @@ def local_frames(cells: Cells) -> np.ndarray:
     pairs = (velocities[..., :, None] * velocities[..., None, :]).reshape(count, nodes, -1)
     weighted = pairs * cells.weights[..., None]
     delta = np.eye(size)
-    gaussian = sum(np.einsum(f"{pairing}->klmn", delta, delta) for pairing in ("kl,mn", "km,ln", "kn,lm"))
+    gaussian = np.sum([np.einsum(f"{p}->klmn", delta, delta) for p in ("kl,mn", "km,ln", "kn,lm")], axis=0)
     third = (velocities.mT @ weighted).reshape(count, -1, size, size)
     fourth = (pairs.mT @ weighted).reshape(count, -1, size, size) - gaussian.reshape(-1, size, size)
     # A fourth cumulant's estimate has four times the variance of a third's.

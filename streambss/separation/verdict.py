@@ -46,6 +46,7 @@ class Assessment:
 
 
 TOO_EARLY = Assessment(Verdict.LEARNING, "too little data so far")
+TOO_SHORT = Assessment(Verdict.UNDECIDED, "the input was too short to learn from and test; give it more")
 
 
 def measure(

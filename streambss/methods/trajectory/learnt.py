@@ -30,11 +30,13 @@ class Learnt:
     def check(self, width: int, dimensions: int) -> None:
         """Raise ValueError unless the arrays fit together: the kernels do not check their indices."""
         store, rows = self.store, len(self.store.label)
-        reals = [(store.features, (rows, width)), (store.published, (rows, dimensions))]
-        reals.append((self.pending_samples, (self.pending_samples.size,)))
+        reals: list[tuple[np.ndarray, tuple[int, ...]]] = [
+            (self.pending_samples, (self.pending_samples.size,))
+        ]
+        reals += [(store.features, (rows, width)), (store.published, (rows, dimensions))]
         counters = [(store.label, (rows,)), (store.clock, (2,))]
         sizes = [rows, self.rows_made + 1]
-        for smooth in filter(None, (self.model, self.chart and self.chart.coordinates)):
+        for smooth in filter(None, (self.model, self.chart.coordinates if self.chart else None)):
             components, bumps = smooth.basis.centres.shape
             reals += [(smooth.basis.origin, (width,)), (smooth.basis.projection, (width, components))]
             reals += [(smooth.basis.centres, (components, bumps))]

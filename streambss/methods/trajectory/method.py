@@ -19,7 +19,7 @@ from streambss.moments.local import LocalMoments
 from streambss.moments.store import Store
 from streambss.separation.basis import Basis, SmoothMap
 from streambss.separation.polynomials import legendre
-from streambss.separation.verdict import TOO_EARLY, Assessment, Verdict
+from streambss.separation.verdict import TOO_EARLY, TOO_SHORT, Assessment, Verdict
 
 STORE_ROWS = 2**15
 FIRST_REBUILD_ROWS = 800
@@ -28,9 +28,6 @@ LONGEST_WAIT_ROWS = 2000
 FIT_GROWTH = 0.15  # with a smaller share of new rows a fit gains little, so a rebuild only tests
 NO_SIGNAL = Assessment(
     Verdict.UNDECIDED, "the input is all zero or not finite; check that it is on and unmuted"
-)
-TOO_SHORT = Assessment(
-    Verdict.UNDECIDED, "the recording is too short to learn from and test; use a longer one"
 )
 
 

@@ -1,0 +1,38 @@
+"""The status line and progress bar, on standard error. A log file gets only the changes of verdict."""
+
+import sys
+from typing import Self
+
+from tqdm import tqdm
+
+from streambss.engine.separator import Separator
+from streambss.runtime.pump import Reading
+
+
+def progress_bar(length: int | None) -> tqdm:
+    """Counted in samples, and shown only on a terminal."""
+    layout = "{desc} {percentage:3.0f}%|{bar}|{remaining}" if length else "{desc} [{elapsed}]"
+    return tqdm(total=length, bar_format=layout, disable=None, leave=False, dynamic_ncols=True)
+
+
+class StatusLine:
+    def __init__(self, separator: Separator, length: int | None) -> None:
+        self._separator, self._verdict = separator, separator.verdict
+        self._bar = progress_bar(length)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.close()
+
+    def show(self, reading: Reading) -> None:
+        separator = self._separator
+        if separator.verdict != self._verdict:
+            self._verdict, now_s = separator.verdict, separator.samples_seen / separator.settings.rate_hz
+            self._bar.write(f"{now_s:.0f} s: {separator.verdict}: {separator.reason}", sys.stderr)
+        self._bar.n = separator.samples_seen
+        self._bar.set_description_str(
+            f"{reading.level_db:3.0f} dB | {separator.verdict} | learnt {separator.learnt_s:.0f} s | "
+            f"delay {1000 * reading.delay_s:.1f} ms | drops {separator.skipped_samples}"
+        )

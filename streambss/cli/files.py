@@ -1,0 +1,41 @@
+"""Check every output path before any work is done, so that nothing is lost later."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from streambss.errors import StreambssError
+
+ROW_SUFFIXES = (".csv", ".wav")
+
+
+class Output(NamedTuple):
+    path: Path | None
+    suffixes: tuple[str, ...] = ()  # any, if empty
+    updates: Path | None = None  # an input that this output is meant to replace
+
+
+def check_outputs(outputs: Sequence[Output], *, inputs: Sequence[Path | None] = (), overwrite: bool) -> None:
+    taken = [path for path in inputs if path]
+    for path, suffixes, updates in outputs:
+        if path is None:
+            continue
+        if suffixes and path.suffix.lower() not in suffixes:
+            raise StreambssError(
+                f"cannot tell what to write to {path}; end its name in {' or '.join(suffixes)}"
+            )
+        if not path.parent.is_dir():
+            raise StreambssError(f"there is no folder {path.parent} for {path.name}; create it first")
+        if not os.access(path.parent, os.W_OK):
+            raise StreambssError(f"cannot write in {path.parent}; choose another place")
+        if not (updates and _same(path, updates)):
+            if any(_same(path, other) for other in taken):
+                raise StreambssError(f"{path} is named twice in this command; choose another name")
+            if path.exists() and not overwrite:
+                raise StreambssError(f"{path} exists; choose another name, or add --overwrite")
+        taken.append(path)
+
+
+def _same(a: Path, b: Path) -> bool:
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()

@@ -1,0 +1,113 @@
+"""Options that several commands share."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streambss.methods.settings import DEFAULT_MEMORY_S, DEFAULT_ROUTE, DEFAULT_SOURCES, ROUTES
+
+Command = Callable[..., Any]
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
+seed_option = click.option(
+    "--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the scene."
+)
+
+
+def positive(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise ValueError(f"{text!r} is not a positive number.")
+
+
+def dimensions(text: str) -> tuple[int, ...]:
+    if not all(part.strip().isdecimal() for part in text.split(",")):
+        raise ValueError(f"{text!r} is not a list of each source's dimensions, such as 1,1.")
+    return tuple(map(int, text.split(",")))
+
+
+def _bundled(name: str, bundle: Any, *options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Add `options` to a command, which receives them as one `bundle` called `name`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_bundle(**given: Any) -> Any:
+            given[name] = bundle(**{field.name: given.pop(field.name) for field in fields(bundle)})
+            return command(**given)
+
+        decorated: Command = with_bundle
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+@dataclass(frozen=True)
+class EngineOptions:
+    """None leaves a setting to the model, or to its default."""
+
+    mode: str | None
+    sources: tuple[int, ...] | None
+    route: str | None
+    memory_s: float | None
+    model: Path | None
+    freeze: bool
+    save_model: Path | None
+    out: Path | None
+    overwrite: bool
+    as_json: bool
+
+
+engine_options = _bundled(
+    "engine",
+    EngineOptions,
+    click.option("--mode", metavar="MODE", help="spectral for sound, or sensors.  [default: by sample rate]"),
+    click.option(
+        "--sources",
+        type=dimensions,
+        metavar="LIST",
+        help=f"Each source's dimensions.  [default: {','.join(map(str, DEFAULT_SOURCES))}]",
+    ),
+    click.option("--route", type=click.Choice(ROUTES), help=f"How σ is found.  [default: {DEFAULT_ROUTE}]"),
+    click.option(
+        "--memory",
+        "memory_s",
+        type=float,
+        metavar="SECONDS",
+        help=f"How long a stream's moments remember.  [default: {DEFAULT_MEMORY_S:g}]",
+    ),
+    click.option("--model", type=FILE, help="Resume learning from a saved model."),
+    click.option("--freeze", is_flag=True, help="Apply --model unchanged."),
+    click.option("--save-model", type=FILE, help="Save what was learnt, at the end."),
+    click.option("--out", type=FILE, help="Write the trajectories to a .csv or .wav file."),
+    overwrite_option,
+    click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON on standard output."),
+)
+
+
+@dataclass(frozen=True)
+class PublishOptions:
+    endpoint: str | None
+    wait_for: int
+    unencrypted: bool
+
+
+publish_options = _bundled(
+    "publish",
+    PublishOptions,
+    click.option("--publish", "endpoint", metavar="ENDPOINT", help="[default: an ipc path private to you]"),
+    click.option(
+        "--wait-for", type=click.IntRange(0), default=0, metavar="N", help="Start once N have subscribed."
+    ),
+    click.option("--unencrypted", is_flag=True, help="Allow an endpoint that other machines can read."),
+)

@@ -1,0 +1,101 @@
+"""The messages on the wire: a topic, a UTF-8 JSON header and a payload. See docs/messages.md."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streambss.errors import StreambssError
+
+VERSION = 1
+STATUS_TOPIC = "status/"
+SIGMA_TOPIC = "sigma/"
+WIRE_TYPE = np.dtype("<f4")
+
+
+def source_topic(name: str) -> str:
+    return f"{SIGMA_TOPIC}{name}/"
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """Evenly spaced rows of one source."""
+
+    stream: str  # new at each start of the engine
+    seq: int  # from 0, for each source; a jump means that messages were dropped
+    name: str
+    time_s: float  # of the first row
+    rate_hz: float
+    sigma: np.ndarray  # (rows, columns)
+    columns: tuple[str, ...]
+    mode: str
+    model: int  # rebuilds adopted so far
+    verdict: str
+
+    @property
+    def times_s(self) -> np.ndarray:
+        """The instant that each row describes."""
+        return self.time_s + np.arange(len(self.sigma)) / self.rate_hz
+
+
+@dataclass(frozen=True)
+class Status:
+    stream: str
+    seq: int
+    verdict: str
+    reason: str
+    sources: dict[str, int]  # each name's dimensions, in column order
+    dropped_samples: int  # since the start
+    ended: bool
+
+
+def encode(message: Trajectory | Status) -> list[bytes]:
+    header = {"version": VERSION, **vars(message)}
+    if isinstance(message, Status):
+        topic, payload = STATUS_TOPIC, b""
+        header["sources"] = describe_sources(message.sources)
+    else:
+        topic, payload = source_topic(header.pop("name")), header.pop("sigma").astype(WIRE_TYPE).tobytes()
+        header["shape"] = message.sigma.shape
+    return [topic.encode(), json.dumps(header).encode(), payload]
+
+
+def describe_sources(sources: dict[str, int]) -> list[dict[str, str | int]]:
+    return [{"name": name, "dimensions": size} for name, size in sources.items()]
+
+
+def decode(frames: Sequence[bytes]) -> Trajectory | Status:
+    """Raises StreambssError if the frames are not a message of this version."""
+    try:
+        topic, header, payload = frames
+        return _decode(topic.decode(), json.loads(header), payload)
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
+        raise StreambssError(f"a message is malformed: {error!r}") from error
+
+
+def _decode(topic: str, header: dict, payload: bytes) -> Trajectory | Status:
+    if header["version"] != VERSION:
+        raise ValueError(f"its version is {header['version']}, not {VERSION}")
+    stream, seq, verdict = str(header["stream"]), int(header["seq"]), str(header["verdict"])
+    if topic == STATUS_TOPIC:
+        sources = {str(source["name"]): int(source["dimensions"]) for source in header["sources"]}
+        dropped, ended = int(header["dropped_samples"]), bool(header["ended"])
+        return Status(stream, seq, verdict, str(header["reason"]), sources, dropped, ended)
+
+    columns, rate_hz = tuple(map(str, header["columns"])), float(header["rate_hz"])
+    sigma = np.frombuffer(payload, WIRE_TYPE).reshape(header["shape"])
+    if sigma.shape[1:] != (len(columns),) or not rate_hz > 0:
+        raise ValueError("its shape, columns and rate do not fit together")
+    return Trajectory(
+        stream=stream,
+        seq=seq,
+        name=topic.removeprefix(SIGMA_TOPIC).removesuffix("/"),
+        time_s=float(header["time_s"]),
+        rate_hz=rate_hz,
+        sigma=sigma.astype(np.float32),
+        columns=columns,
+        mode=str(header["mode"]),
+        model=int(header["model"]),
+        verdict=verdict,
+    )

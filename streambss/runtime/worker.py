@@ -1,0 +1,50 @@
+"""A process for rebuilds. A thread would hold up rows, since SciPy's solvers keep the interpreter lock."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from importlib import import_module
+from typing import Any
+
+
+class Worker(Executor):
+    """One process, replaced if it dies. Use it from the main thread."""
+
+    def __init__(self) -> None:
+        self._start().result()
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        try:
+            return self._pool.submit(function, *args, **kwargs)
+        except BrokenExecutor:
+            self._start()
+            return self._pool.submit(function, *args, **kwargs)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._pool.shutdown(wait, cancel_futures=cancel_futures)
+
+    def _start(self) -> Future[int]:
+        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _settle_in)
+        # The worker inherits this, so Ctrl-C leaves it to the parent to end the stream in order.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            return self._pool.submit(os.getpid)
+        finally:
+            signal.signal(signal.SIGINT, handler)
+
+
+def _settle_in() -> None:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    import_module("streambss.engine.separator")
+    if hasattr(os, "nice"):
+        os.nice(10)  # on a shared core, rows come first
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)

@@ -1,0 +1,43 @@
+"""From hidden states to samples."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from streambss.synth.motion import Course
+
+AUDIO_HZ = 16_000
+RING_SAMPLES = 160  # by then every response has died away
+PULSES_AT_ONCE = 4096
+
+
+class Tract(NamedTuple):
+    """A glottal pulse train through one resonance. Each pair runs from state 0 to state 1."""
+
+    pitch_hz: float
+    gain: tuple[float, float]
+    formant_hz: tuple[float, float]
+    decay_per_s: tuple[float, float]
+
+
+def voice(tract: Tract, states: Course, column: int, seconds: float) -> np.ndarray:
+    """At unit power."""
+    length = round(seconds * AUDIO_HZ)
+    wave = np.zeros(length + RING_SAMPLES + 1)
+    pulses_s = np.arange(0, seconds, 1 / tract.pitch_hz)
+    for batch_s in np.array_split(pulses_s, len(pulses_s) // PULSES_AT_ONCE + 1):
+        state = states(batch_s)[:, [column]]
+        gain, formant_hz, decay = (at_0 * (1 - state) + at_1 * state for at_0, at_1 in tract[1:])
+        samples = np.ceil(batch_s * AUDIO_HZ).astype(int)[:, None] + np.arange(RING_SAMPLES)
+        age_s = samples / AUDIO_HZ - batch_s[:, None]
+        np.add.at(wave, samples, gain * np.exp(-decay * age_s) * np.sin(2 * np.pi * formant_hz * age_s))
+    return wave[:length] / np.sqrt(np.mean(wave**2))
+
+
+def sensor_array(rng: Generator, states: np.ndarray, channels: int = 8, noise: float = 0.003) -> np.ndarray:
+    """Each sensor reads the strength of a field from a source that the states carry around."""
+    places = rng.uniform(-0.3, 1.3, (channels, states.shape[1]))
+    reach = rng.uniform(0.4, 0.9, channels)
+    readings = 1 / (1 + ((states[:, None] - places) ** 2).sum(axis=2) / reach**2)
+    return readings + noise * readings.std(axis=0) * rng.standard_normal(readings.shape)
