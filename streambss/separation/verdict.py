@@ -7,12 +7,13 @@ import numpy as np
 
 from streambss.moments.sampling import spread
 from streambss.moments.store import Stretches
-from streambss.separation.factorisation import MOST_ROWS, dependence, persistence, residuals
+from streambss.separation.factorisation import MOST_ROWS, dependence, distinctness, persistence, residuals
 
 FEWEST_ROWS = 1000
 INDEPENDENT = 0.12  # dependence must be safely below this for `separable`
-DEPENDENT = 0.18  # and safely above this for `inseparable`
-PRECISE = 0.03  # a larger error means too few independent samples for a failed fit to prove anything
+DEPENDENT = 0.3  # and safely above this for `inseparable`
+DISTINCT = 0.15  # the least distinctness at which the separation is unique
+PRECISE = 0.04  # a larger error means too few independent samples for a failed fit to prove anything
 RESOLVED = 0.6  # the least persistence of a coordinate that is more than noise
 MOST_UNEXPLAINED = 0.25  # of the features' variance
 MOST_HIDDEN = 0.06  # the same, counting only what persists: motion, not noise
@@ -32,6 +33,7 @@ class Evidence:
     dependence: float  # between the sources, beyond chance
     dependence_error: float
     least_dependence: float  # the same for the best map that could be fitted to these rows
+    distinctness: float  # how much that grows when the sources are blended again
     persistence: float  # of the noisiest coordinate
     unexplained: float  # the share of the features' variance that σ misses
     hidden: float  # the part of that which is motion
@@ -57,7 +59,7 @@ def measure(
     A poor map fails on separable data too, so `best_fit` is measured beside it: σ at the same rows
     from the best map so far, which may have seen them.
     """
-    if published.stencils(2, max(lag, noise_rows), len(published) + 1).shape[1] < FEWEST_ROWS:
+    if published.stencils(3, max(lag, noise_rows), len(published) + 1).shape[1] < FEWEST_ROWS:
         return None
     overall = dependence(published, lag)
     pairs = published.stencils(2, noise_rows, MOST_ROWS // 2).ravel()
@@ -67,6 +69,7 @@ def measure(
         dependence=overall.excess,
         dependence_error=overall.error,
         least_dependence=dependence(published.holding(best_fit), lag).excess,
+        distinctness=distinctness(published.holding(best_fit), lag),
         persistence=float(persistence(published, noise_rows).min()),
         unexplained=float(np.vdot(before, before) / len(before)),
         hidden=float(np.vdot(before, after) / len(before)),
@@ -82,7 +85,7 @@ def _has_changed(features: np.ndarray, published: Stretches, lag: int) -> bool:
     if np.median(squared[len(older) :]) > 0.02 + 3 * np.quantile(squared[: len(older)], 0.75):
         return True
     newest = published.newest(max(FEWEST_ROWS, len(published) // 12))
-    if newest.stencils(2, lag, len(newest)).shape[1] < FEWEST_ROWS / 2:
+    if newest.stencils(3, lag, len(newest)).shape[1] < FEWEST_ROWS / 2:
         return False
     lately = dependence(newest, lag)
     return lately.excess - 4 * lately.error > DEPENDENT + lately.chance
@@ -105,8 +108,10 @@ def decide(evidence: Evidence | None, sources: int, previous: Verdict) -> Assess
         verdict, finding = Verdict.INSEPARABLE, "the coordinates do not move independently"
     elif evidence.changed:
         verdict, finding = Verdict.UNDECIDED, "the newest data do not fit; the mixture may have changed"
-    elif independent:
+    elif independent and evidence.distinctness > DISTINCT:
         verdict, finding = Verdict.SEPARABLE, f"{sources} sources move independently"
+    elif independent:
+        verdict, finding = Verdict.UNDECIDED, "blends of these sources look just as independent as they do"
     else:
         verdict, finding = Verdict.UNDECIDED, "not clearly independent or coupled; more data may help"
     figure = f"dependence {max(evidence.dependence, 0):.2f} ± {2 * error:.2f} on unseen data"
