@@ -10,7 +10,7 @@ import scipy.linalg
 from streambss.moments.sampling import thinned
 from streambss.moments.store import Stretches
 from streambss.separation.basis import Basis
-from streambss.separation.linear import DegenerateError, standardised
+from streambss.separation.linear import DegenerateError, standardised, whitener
 from streambss.separation.polynomials import products, ranks, squash
 
 COMPONENTS = 8
@@ -89,13 +89,12 @@ def slowest_functions(functions: Stretches, lag: int, dimensions: int) -> np.nda
     variance that the slower coordinates do not explain, so that their harmonics are passed over.
     """
     pairs = functions.stencils(2, lag, MOST_ROWS)
-    states = functions.values[pairs[0]]
-    steps = functions.values[pairs[1]] - states
+    states, steps = functions.values.take(pairs, axis=0)
+    steps -= states
     lengths = np.einsum("ij,ij->i", steps, steps)
     smooth = lengths <= 50 * np.quantile(lengths, 0.9)
     if not smooth.all():
         states, steps = states[smooth], steps[smooth]
-    states += steps / 2
     states -= states.mean(axis=0)
     state_scatter, velocity_scatter = states.T @ states, steps.T @ steps
     if not np.trace(velocity_scatter) > 0:
@@ -106,8 +105,8 @@ def slowest_functions(functions: Stretches, lag: int, dimensions: int) -> np.nda
     unexplained, last = state_scatter, len(state_scatter) - 1
     for found in range(dimensions):
         if found:
-            harmonics = np.linalg.qr(products(ranks((states @ weights).T), HARMONIC_DEGREE).T)[0]
-            explained = harmonics.T @ states
+            harmonics = products(ranks((states @ weights).T), HARMONIC_DEGREE)
+            explained = whitener(harmonics @ harmonics.T, ridge=1e-12) @ (harmonics @ states)
             unexplained = state_scatter - explained.T @ explained
         slowest = scipy.linalg.eigh(unexplained, velocity_scatter, subset_by_index=[last, last])[1]
         weights = np.hstack([weights, slowest])

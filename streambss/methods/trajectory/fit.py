@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from streambss.moments.local import LocalMoments
-from streambss.moments.sampling import spread
+from streambss.moments.sampling import thinned
 from streambss.moments.store import Stretches
 from streambss.separation.basis import Basis, SmoothMap
 from streambss.separation.chart import lay_basis, slowest_functions, tamed, without_outliers
@@ -47,32 +47,6 @@ class Chart:
         self.moments.update(points)
 
 
-@dataclass(frozen=True)
-class Survey:
-    """Stored rows as one basis sees them. Rows off its surface are left out."""
-
-    basis: Basis
-    features: Stretches
-    functions: np.ndarray  # (rows, basis functions)
-
-    @classmethod
-    def of(cls, features: Stretches, basis: Basis) -> "Survey":
-        functions, on_surface = basis.expand(features.values)
-        if on_surface.all():
-            return cls(basis, features, functions)
-        if on_surface.sum() < 3 * FEWEST_STENCILS:
-            raise DegenerateError("the signal has left the surface that was learnt")
-        return cls(basis, features.where(on_surface), functions[on_surface])
-
-    def as_map(self, sigma: np.ndarray, previous: SmoothMap | None) -> SmoothMap:
-        """The smooth map that gives `sigma` at these rows, in the names and scales of `previous`."""
-        some = spread(len(sigma), MOST_FITTED_ROWS)
-        target = standardised(sigma[some])
-        if previous:
-            target = continued(target, previous(self.features.values[some]))
-        return SmoothMap(self.basis, regress(self.functions[some], target, RIDGE / len(sigma) ** 2).T.copy())
-
-
 def lay_chart(
     features: Stretches, units: np.ndarray, dimensions: int, retention: float, previous: SmoothMap | None
 ) -> tuple[Chart, SmoothMap]:
@@ -82,12 +56,12 @@ def lay_chart(
         raise DegenerateError("nothing moves: the measurements are constant")
     if features.stencils(3, 2, len(features)).shape[1] < 3 * FEWEST_STENCILS:
         raise DegenerateError("the stream has too many gaps to follow any motion")
-    survey = Survey.of(features, lay_basis(features, units, dimensions))
-    rows = survey.features
-    slowest = slowest_functions(rows.holding(survey.functions), 1, dimensions)
+    basis = lay_basis(features, units, dimensions)
+    rows, functions = _on_surface(features, *basis.expand(features.values))
+    slowest = slowest_functions(functions, 1, dimensions)
     velocity_lag, turning_lag = measure_pace(rows.holding(slowest))
     if velocity_lag > 1:
-        slowest = slowest_functions(rows.holding(survey.functions), velocity_lag, dimensions)
+        slowest = slowest_functions(functions, velocity_lag, dimensions)
 
     def cells(points: np.ndarray) -> Cells:
         return Cells.of(_moments(rows.holding(points), velocity_lag))
@@ -96,11 +70,13 @@ def lay_chart(
     ends = [rows.holding(tamed(integrate_frames(cells(start), start))) for start in starts]
     best = min(ends, key=partial(misfit, rows.values / units, lag=turning_lag))
     sigma = polish(best, turning_lag, steps=6)
-    coordinates = survey.as_map(sigma, None)
+    coordinates = _as_map(basis, rows, sigma, None)
     # Noise dilutes the invariants, and coordinates this close to σ do not mind a longer step.
     lag = max(velocity_lag, turning_lag // 2 + 1)
     moments = _moments(rows.holding(coordinates(rows.values)), lag, retention)
-    return Chart(coordinates, units, turning_lag, len(features), moments), survey.as_map(sigma, previous)
+    return Chart(coordinates, units, turning_lag, len(features), moments), _as_map(
+        basis, rows, sigma, previous
+    )
 
 
 def _moments(points: Stretches, lag: int, retention: float = 1.0) -> LocalMoments:
@@ -114,14 +90,28 @@ def _moments(points: Stretches, lag: int, retention: float = 1.0) -> LocalMoment
 
 def integrated_map(chart: Chart, features: Stretches, previous: SmoothMap | None) -> SmoothMap:
     """The default route: σ from the moments, polished on the stored rows."""
-    survey = Survey.of(features, chart.coordinates.basis)
-    sigma = integrate_frames(Cells.of(chart.moments), survey.functions @ chart.coordinates.weights.T, steps=3)
-    return survey.as_map(polish(survey.features.holding(sigma), chart.lag), previous)
+    rows, points = _on_surface(features, *chart.coordinates.evaluate(features.values))
+    sigma = integrate_frames(Cells.of(chart.moments), points.values, steps=3)
+    return _as_map(chart.coordinates.basis, rows, polish(rows.holding(sigma), chart.lag), previous)
 
 
 def invariant_map(chart: Chart, features: Stretches, previous: SmoothMap | None) -> SmoothMap:
     """The paper's route: σ read off the invariant curves (step 6)."""
-    survey = Survey.of(features, chart.coordinates.basis)
-    points = survey.functions @ chart.coordinates.weights.T
-    maps = invariant_maps(Cells.of(chart.moments), np.eye(points.shape[1]))
-    return survey.as_map(sigma_from_curves(maps, points), previous)
+    rows, points = _on_surface(features, *chart.coordinates.evaluate(features.values))
+    maps = invariant_maps(Cells.of(chart.moments), np.eye(points.values.shape[1]))
+    return _as_map(chart.coordinates.basis, rows, sigma_from_curves(maps, points.values), previous)
+
+
+def _on_surface(features: Stretches, values: np.ndarray, kept: np.ndarray) -> tuple[Stretches, Stretches]:
+    """The `kept` rows of the features, and of `values` that were computed from them."""
+    if kept.sum() < 3 * FEWEST_STENCILS:
+        raise DegenerateError("the signal has left the surface that was learnt")
+    return features.where(kept), features.holding(values).where(kept)
+
+
+def _as_map(basis: Basis, rows: Stretches, sigma: np.ndarray, previous: SmoothMap | None) -> SmoothMap:
+    """The smooth map that gives `sigma` at `rows`, in the names and scales of `previous`."""
+    features, target = thinned(rows.values, MOST_FITTED_ROWS), standardised(thinned(sigma, MOST_FITTED_ROWS))
+    if previous:
+        target = continued(target, previous(features))
+    return SmoothMap(basis, regress(basis.expand(features)[0], target, RIDGE / len(sigma) ** 2).T.copy())

@@ -24,8 +24,8 @@ from streambss.separation.verdict import TOO_EARLY, TOO_SHORT, Assessment, Verdi
 STORE_ROWS = 2**15
 FIRST_REBUILD_ROWS = 800
 REBUILD_GROWTH = 0.2  # each wait, as a share of the stream so far: early data teach the most
-LONGEST_WAIT_ROWS = 2000
-FIT_GROWTH = 0.15  # with a smaller share of new rows a fit gains little, so a rebuild only tests
+LONGEST_WAIT_ROWS = 2500
+FIT_GROWTH = 0.16  # with a smaller share of new rows a fit gains little, so a rebuild only tests
 NO_SIGNAL = Assessment(
     Verdict.UNDECIDED, "the input is all zero or not finite; check that it is on and unmuted"
 )
