@@ -1,0 +1,174 @@
+"""Time streambss beside its peers on one core, and check the speed targets. Linux only; about 4 minutes.
+
+    python tools/benchmark_speed.py [process] [separate] [replay] [latency]
+
+Imports and compilation are excluded on both sides. Exits 1 if a target is missed.
+"""
+
+import io
+import multiprocessing
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import redirect_stderr
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import soundfile
+from threadpoolctl import threadpool_limits
+
+import streambss
+from streambss.cli.main import streambss as command_line
+from streambss.io.audio_file import open_audio
+from streambss.io.publisher import publishing
+from streambss.runtime.pacing import paced
+from streambss.runtime.pump import Pump
+from streambss.runtime.worker import Worker
+from streambss.synth.scenes import make_scene
+
+RATE_HZ = 16_000
+BLOCK = RATE_HZ // 100
+LONG_S = 16 * 60
+REPEATS = 5
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def medians(*works: Callable[[], object]) -> np.ndarray:
+    """Taken in turns, so that a slow spell of the machine falls on all. The first round warms up."""
+    return np.median([[seconds(work) for work in works] for _ in range(1 + REPEATS)][1:], axis=0)
+
+
+def run_command(*arguments: object) -> None:
+    with redirect_stderr(io.StringIO()):
+        command_line.main(list(map(str, arguments)), standalone_mode=False)
+
+
+def report(text: str, holds: bool) -> bool:
+    print(f"{'holds' if holds else 'SHORT'}  {text}", flush=True)
+    return holds
+
+
+def time_process(recording: Path) -> bool:
+    import peers
+
+    wave = soundfile.read(recording, 120 * RATE_HZ, dtype="float32")[0]
+    start = 60 * RATE_HZ
+    separator = streambss.Separator(rate_hz=RATE_HZ)
+    separator.process(wave[:start])
+    xsfa = peers.fit_xsfa(peers.log_mel(wave[:start], RATE_HZ))
+
+    def ours(end: int) -> object:
+        return separator.process(wave[end - BLOCK : end])
+
+    def theirs(end: int) -> object:
+        return xsfa(peers.log_mel(wave[end - 3 * BLOCK - 1 : end], RATE_HZ))  # the two windows of one row
+
+    times: dict[Callable, list[float]] = {ours: [], theirs: []}
+    for ends in np.arange(start + BLOCK, len(wave) + 1, BLOCK).reshape(-1, 500).tolist():
+        for work, taken in times.items():
+            taken += [seconds(lambda: work(end)) for end in ends]  # noqa: B023 (called at once)
+    own, peer = (1e6 * np.median(taken) for taken in times.values())
+    text = f"process, 10 ms block: {own:.0f} µs; librosa + xSFA {peer:.0f} µs; {peer / own:.1f}x (target 5x)"
+    return report(text, peer / own >= 5)
+
+
+def time_separate(recording: Path) -> bool:
+    import peers
+
+    out = recording.with_name("out.csv")
+    own, peer = medians(
+        lambda: run_command("separate", recording, "--out", out, "--overwrite"),
+        lambda: peers.fit_xsfa(peers.log_mel(*soundfile.read(recording, dtype="float32"))),
+    )
+    text = f"separate, 16 min: {own:.2f} s; librosa + xSFA fit {peer:.2f} s; {peer / own:.1f}x (target 2x)"
+    return report(text, peer / own >= 2)
+
+
+def time_replay(recording: Path) -> bool:
+    endpoint = f"ipc://{recording.with_name('replay')}"
+    (own,) = medians(lambda: run_command("replay", recording, "--speed", "max", "--publish", endpoint))
+    text = f"replay --speed max, 16 min: {own:.2f} s; {LONG_S / own:.0f}x real time (target 200x)"
+    return report(text, LONG_S / own >= 200)
+
+
+class TimedWorker(Worker):
+    def __init__(self) -> None:
+        super().__init__()
+        self.busy: list[tuple[float, float]] = []
+
+    def submit(self, *arguments):
+        began = time.perf_counter()
+        future = super().submit(*arguments)
+        future.add_done_callback(lambda _: self.busy.append((began, time.perf_counter())))
+        return future
+
+
+def _receive(endpoint: str, results) -> None:
+    """When each row's last source came in. The clock is common to all processes."""
+    messages = streambss.subscribe(endpoint, timeout_s=60)
+    results.send([(m.time_s, time.perf_counter()) for m in messages if getattr(m, "name", None) == "B"])
+
+
+def _live_delays(recording: Path, separator: streambss.Separator, live_s: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each block's delay, and whether a rebuild was being started, run or adopted then."""
+    endpoint = f"ipc://{recording.with_name('latency')}"
+    results, sender = multiprocessing.Pipe(duplex=False)
+    receiver = multiprocessing.get_context("spawn").Process(target=_receive, args=(endpoint, sender))
+    receiver.start()
+    first_block, arrivals = separator.samples_seen // BLOCK, []
+
+    def noted(blocks):
+        for block in blocks:
+            arrivals.append(block.arrived)
+            yield block
+
+    excerpt = recording.with_name("excerpt.wav")
+    soundfile.write(excerpt, *soundfile.read(recording, live_s * RATE_HZ, start=separator.samples_seen))
+    with open_audio(str(excerpt)) as audio, publishing(endpoint) as publisher, TimedWorker() as worker:
+        separator.executor = worker
+        pump = Pump(separator, separator.prepare(1), publisher)
+        publisher.wait_for(1)
+        pump.run(noted(paced(audio, 1)))
+        separator.executor = None
+    time_s, received = np.array(results.recv()).T
+    receiver.join()
+    # A row at 0.015 + i / 100 s needs the samples up to the end of block i + 2.
+    arrived = np.array(arrivals)[np.round(100 * time_s + 0.5).astype(int) - first_block]
+    rebuilding = np.any([(arrived > began - 0.01) & (arrived < ended + 0.02) for began, ended in worker.busy], 0)
+    return received - arrived, rebuilding
+
+
+def time_latency(recording: Path) -> bool:
+    """In real time: a cold start, where rebuilds are most frequent, and then with the store full."""
+    cold, warm = (streambss.Separator(rate_hz=RATE_HZ) for _ in range(2))
+    warm.process(soundfile.read(recording, 400 * RATE_HZ)[0])
+    runs = [_live_delays(recording, cold, 60), _live_delays(recording, warm, 80)]
+    delays, rebuilding = (np.concatenate(parts) for parts in zip(*runs, strict=True))
+    median, overall, busy = 1e3 * np.array([*np.quantile(delays, [0.5, 0.99]), np.quantile(delays[rebuilding], 0.99)])
+    text = (
+        f"block to subscriber: median {median:.2f} ms, p99 {overall:.2f} ms of {len(delays)} blocks; "
+        f"p99 {busy:.2f} ms of {rebuilding.sum()} during rebuilds (target 5 ms)"
+    )
+    return report(text, max(overall, busy) < 5)
+
+
+BENCHMARKS = {"process": time_process, "separate": time_separate, "replay": time_replay, "latency": time_latency}
+
+
+def main() -> int:
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # the worker and the subscriber inherit this
+    with TemporaryDirectory() as folder, threadpool_limits(1):
+        recording = Path(folder, "voices.wav")
+        soundfile.write(recording, make_scene("voices", seconds=LONG_S, seed=1).samples, RATE_HZ, "PCM_16")
+        return int(not all([BENCHMARKS[name](recording) for name in sys.argv[1:] or BENCHMARKS]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

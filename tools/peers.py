@@ -1,0 +1,53 @@
+"""The tools that streambss is measured against. They need the `bench` extra."""
+
+import os
+import warnings
+from types import ModuleType
+from unittest.mock import patch
+
+import librosa
+import numpy as np
+from sklearn.decomposition import FastICA
+
+XSFA_COMPONENTS = 6
+XSFA_DEGREE = 3
+
+
+def _import_mdp() -> ModuleType:
+    """MDP 3.6, the last release, uses names that NumPy has since dropped."""
+    vars(np).update(typeDict=np.sctypeDict, int=int)
+    os.environ.update(MDPNUMX="numpy", MDP_DISABLE_SKLEARN="1", MDP_DISABLE_JOBLIB="1")
+    eigh = np.linalg.eigh  # MDP inspects it, which takes a plain function
+    with warnings.catch_warnings(action="ignore"), patch("numpy.linalg.eigh", lambda a: eigh(a)):
+        import mdp
+    return mdp
+
+
+mdp = _import_mdp()
+
+
+def log_mel(wave: np.ndarray, rate_hz: float) -> np.ndarray:
+    """The paper's front end in librosa: (rows, 12). Row i describes 0.015 + i / 100 seconds."""
+    energies = librosa.feature.melspectrogram(
+        y=wave[1:] - 0.97 * wave[:-1],
+        sr=rate_hz,
+        n_fft=round(0.025 * rate_hz),
+        hop_length=round(0.005 * rate_hz),
+        n_mels=12,
+        center=False,
+    )
+    logs = np.log(energies.T + 1e-12)
+    return logs[: len(logs) // 2 * 2].reshape(-1, 2, 12).mean(axis=1)
+
+
+def fit_xsfa(features: np.ndarray, components: int = XSFA_COMPONENTS, degree: int = XSFA_DEGREE):
+    """Sprekeler, Zito and Wiskott's extended slow feature analysis, as a function of rows."""
+    white = mdp.nodes.WhiteningNode(output_dim=components, dtype="float64")
+    expansion = (mdp.nodes.PolynomialExpansionNode, (degree,), {})
+    flow = mdp.Flow([white, mdp.nodes.XSFANode(basic_exp=expansion, output_dim=2)])
+    flow.train(features.astype(float))
+    return flow.execute
+
+
+def fit_fastica(features: np.ndarray):
+    return FastICA(2, random_state=0).fit(features).transform
