@@ -116,7 +116,9 @@ def _receive(endpoint: str, results) -> None:
     results.send([(m.time_s, time.perf_counter()) for m in messages if getattr(m, "name", None) == "B"])
 
 
-def _live_delays(recording: Path, separator: streambss.Separator, live_s: int) -> tuple[np.ndarray, np.ndarray]:
+def _live_delays(
+    recording: Path, separator: streambss.Separator, live_s: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Each block's delay, and whether a rebuild was being started, run or adopted then."""
     endpoint = f"ipc://{recording.with_name('latency')}"
     results, sender = multiprocessing.Pipe(duplex=False)
@@ -141,7 +143,9 @@ def _live_delays(recording: Path, separator: streambss.Separator, live_s: int) -
     receiver.join()
     # A row at 0.015 + i / 100 s needs the samples up to the end of block i + 2.
     arrived = np.array(arrivals)[np.round(100 * time_s + 0.5).astype(int) - first_block]
-    rebuilding = np.any([(arrived > began - 0.01) & (arrived < ended + 0.02) for began, ended in worker.busy], 0)
+    rebuilding = np.any(
+        [(arrived > began - 0.01) & (arrived < ended + 0.02) for began, ended in worker.busy], 0
+    )
     return received - arrived, rebuilding
 
 
@@ -151,7 +155,9 @@ def time_latency(recording: Path) -> bool:
     warm.process(soundfile.read(recording, 400 * RATE_HZ)[0])
     runs = [_live_delays(recording, cold, 60), _live_delays(recording, warm, 80)]
     delays, rebuilding = (np.concatenate(parts) for parts in zip(*runs, strict=True))
-    median, overall, busy = 1e3 * np.array([*np.quantile(delays, [0.5, 0.99]), np.quantile(delays[rebuilding], 0.99)])
+    median, overall, busy = 1e3 * np.array(
+        [*np.quantile(delays, [0.5, 0.99]), np.quantile(delays[rebuilding], 0.99)]
+    )
     text = (
         f"block to subscriber: median {median:.2f} ms, p99 {overall:.2f} ms of {len(delays)} blocks; "
         f"p99 {busy:.2f} ms of {rebuilding.sum()} during rebuilds (target 5 ms)"
@@ -159,7 +165,12 @@ def time_latency(recording: Path) -> bool:
     return report(text, max(overall, busy) < 5)
 
 
-BENCHMARKS = {"process": time_process, "separate": time_separate, "replay": time_replay, "latency": time_latency}
+BENCHMARKS = {
+    "process": time_process,
+    "separate": time_separate,
+    "replay": time_replay,
+    "latency": time_latency,
+}
 
 
 def main() -> int:

@@ -74,6 +74,7 @@ class Separator:
         self.executor: Executor | None = None
         self._progress = Progress()
         self._method: Method | None = None  # made once the number of channels is known
+        self._rebuild_wanted = False
         self._rebuilding: Future[Any] | None = None
 
     @property
@@ -132,8 +133,7 @@ class Separator:
         if not len(samples):
             return self._chunk([])
         method, progress = self._method_for(samples.shape[1]), self._progress
-        if self._rebuilding and self._rebuilding.done():
-            self._adopt_finished(method)
+        self.tend()
         parts = []
         while len(samples):
             count = min(PIECE_SAMPLES, progress.rebuild_due - progress.samples_seen)
@@ -141,13 +141,29 @@ class Separator:
             parts.append(method.update(self._counted(piece), self.frozen))
             if progress.samples_seen == progress.rebuild_due:
                 progress.rebuild_due = method.next_rebuild(progress.samples_seen)
-                self._start_rebuild(method)
+                if self.executor:
+                    self._rebuild_wanted = True
+                else:
+                    method.adopt(rebuild(method.snapshot(self.frozen)))
         return self._chunk(parts)
 
-    def flush(self) -> Chunk:
-        """End the stream: wait for a rebuild that is under way, and return any rows still held."""
-        if self._method and self._rebuilding:
+    def tend(self) -> None:
+        """With an executor, adopt a finished rebuild and start one that is due.
+
+        `process` begins with this. Call it once a chunk is delivered, and the next will be quicker.
+        """
+        if self._method and self._rebuilding and self._rebuilding.done():
             self._adopt_finished(self._method)
+        if self._method and self.executor and self._rebuild_wanted and not self._rebuilding:
+            self._rebuild_wanted = False
+            self._rebuilding = self.executor.submit(rebuild, self._method.snapshot(self.frozen))
+
+    def flush(self) -> Chunk:
+        """End the stream: finish the rebuilds that are due, and return any rows still held."""
+        self.tend()
+        while self._method and self._rebuilding:
+            self._adopt_finished(self._method)
+            self.tend()
         return self._chunk([])
 
     def conclusion(self) -> tuple[Verdict, str]:
@@ -238,12 +254,6 @@ class Separator:
         if np.count_nonzero(finite := np.isfinite(samples)) < samples.size:
             self._progress.skipped_samples += int(np.count_nonzero(~finite.all(axis=1)))
         return samples
-
-    def _start_rebuild(self, method: Method) -> None:
-        if self.executor is None:
-            method.adopt(rebuild(method.snapshot(self.frozen)))
-        elif self._rebuilding is None:  # otherwise the last one is still running, and this turn is skipped
-            self._rebuilding = self.executor.submit(rebuild, method.snapshot(self.frozen))
 
     def _adopt_finished(self, method: Method) -> None:
         assert self._rebuilding

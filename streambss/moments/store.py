@@ -75,8 +75,12 @@ class Store:
     def read(self, since: int = 0) -> tuple[Stretches, np.ndarray]:
         """Copies of the features and of the published σ, from stored row number `since` on."""
         capacity = len(self.label)
-        order = np.arange(max(since, self.rows_stored - capacity), self.rows_stored) % capacity
-        features, label, published = (a.take(order, 0) for a in (self.features, self.label, self.published))
+        first = max(since, self.rows_stored - capacity)
+        start, count = first % capacity, self.rows_stored - first
+        features, label, published = (
+            np.concatenate([ring[start : start + count], ring[: max(start + count - capacity, 0)]])
+            for ring in (self.features, self.label, self.published)
+        )
         return Stretches(features, label), published
 
 

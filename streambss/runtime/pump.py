@@ -54,6 +54,7 @@ class Pump:
                     self.watch(Reading(_level_db(block.samples), now - block.arrived))
                 if self.stopping():
                     break
+                separator.tend()
             self._deliver(separator.flush())
         finally:
             self._send_status(ended=True)

@@ -3,11 +3,17 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from importlib import import_module
 from typing import Any
+
+NUDGE_S = 0.0005
+
+_working = threading.Event()
 
 
 class Worker(Executor):
@@ -18,10 +24,10 @@ class Worker(Executor):
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         try:
-            return self._pool.submit(function, *args, **kwargs)
+            return self._pool.submit(_work, function, *args, **kwargs)
         except BrokenExecutor:
             self._start()
-            return self._pool.submit(function, *args, **kwargs)
+            return self._pool.submit(_work, function, *args, **kwargs)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._pool.shutdown(wait, cancel_futures=cancel_futures)
@@ -38,9 +44,25 @@ class Worker(Executor):
 
 def _settle_in() -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_nudge_scheduler, daemon=True).start()
+    sys.setswitchinterval(NUDGE_S)
     import_module("streambss.engine.separator")
     if hasattr(os, "nice"):
         os.nice(10)  # on a shared core, rows come first
+
+
+def _work(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    _working.set()
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _working.clear()
+
+
+def _nudge_scheduler() -> None:
+    """Linux may leave even a niced process on a core until its next tick, 4 ms away, unless a thread wakes."""
+    while _working.wait():
+        time.sleep(NUDGE_S)
 
 
 def _exit_with_parent() -> None:

@@ -155,7 +155,7 @@ class TrajectoryMethod:
         unseen = published[len(published) - tested_rows :]
         return Snapshot(
             features=features,
-            unseen=unseen[np.isfinite(unseen[:, 0])],  # rows from before the first model all come first
+            unseen=unseen[np.count_nonzero(np.isnan(unseen[:, 0])) :],  # rows before any model come first
             rows_stored=stored,
             chart=learnt.chart and replace(learnt.chart, moments=deepcopy(learnt.chart.moments)),
             model=learnt.model,
