@@ -37,8 +37,8 @@ def subscribe(
 
     check_outputs([Output(out, ROW_SUFFIXES)], overwrite=overwrite)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # close the file, as Ctrl-C does
-    endpoint = endpoint or default_endpoint()
-    click.echo(f"subscribing to {endpoint}", err=True)
+    if endpoint is None:
+        click.echo(f"subscribing to {default_endpoint()}", err=True)
     offered, messages = described(subscriber.subscribe(endpoint, sources=names or None, timeout_s=timeout))
     if unknown := set(names) - set(offered):
         raise StreambssError(f"the stream has no source {min(unknown)!r}; choose from {', '.join(offered)}")

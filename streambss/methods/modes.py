@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from numbers import Real
 
 from streambss.errors import StreambssError
 from streambss.features.log_mel import LogMel
@@ -20,7 +21,7 @@ MODES: dict[str, Callable[[Settings, int], Method]] = {
 
 def choose_mode(mode: str | None, rate_hz: float) -> str:
     if mode is None:
-        return "spectral" if rate_hz >= LOWEST_AUDIO_HZ else "sensors"
+        return "spectral" if isinstance(rate_hz, Real) and rate_hz >= LOWEST_AUDIO_HZ else "sensors"
     if mode not in MODES:
         raise StreambssError(f"there is no mode {mode!r}; choose {' or '.join(MODES)}")
     return mode

@@ -1,0 +1,122 @@
+"""`listen` on a virtual microphone: a private PulseAudio server, reached through ALSA and PortAudio."""
+
+import ctypes.util
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from streambss import Separator, subscribe
+from streambss.synth.score import rank_score
+from support import PATIENCE_S, PLAIN_SUBSCRIBER, assert_refused, require, run, scene, wait_for_line
+
+MONO = ["--rate", 16_000, "--channels", 1]
+
+
+@pytest.fixture
+def alsa_config(runtime_folder, monkeypatch):
+    """Hides every real device."""
+    require(sys.platform == "linux" and ctypes.util.find_library("portaudio"), "needs Linux and PortAudio")
+    path = runtime_folder / "asound.conf"
+    path.write_text("pcm {}")
+    monkeypatch.setenv("ALSA_CONFIG_PATH", str(path))
+    monkeypatch.setenv("PULSE_SERVER", f"unix:{runtime_folder}/pulse.socket")
+    for name in ("HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.setenv(name, str(runtime_folder))
+    for bus in ("SESSION", "SYSTEM"):
+        monkeypatch.setenv(f"DBUS_{bus}_BUS_ADDRESS", f"unix:path={runtime_folder}/no-bus")
+    return path
+
+
+@pytest.fixture
+def sound_server(alsa_config, runtime_folder, start):
+    """Whatever `paplay` plays is heard by the default input device."""
+    plugin = any(Path("/usr").glob("lib*/**/libasound_module_pcm_pulse.so"))
+    require(plugin and all(map(shutil.which, ["pulseaudio", "pactl", "paplay"])), "needs PulseAudio for ALSA")
+    alsa_config.write_text('pcm.default { type pulse; device "room.monitor" }\n')
+    server = start(
+        *("-n", "--exit-idle-time=-1", "--use-pid-file=no", "--realtime=no", "--high-priority=no"),
+        *("-L", f"module-native-protocol-unix socket={runtime_folder}/pulse.socket auth-anonymous=1"),
+        *("-L", "module-null-sink sink_name=room format=s16le rate=16000 channels=1 norewinds=1"),
+        program=["pulseaudio"],
+    )
+    while subprocess.run(["pactl", "info"], capture_output=True).returncode:
+        assert server.poll() is None, server.stderr.read()
+        time.sleep(0.05)
+    return server
+
+
+def test_a_plain_subscriber_receives_two_voices_from_one_microphone(
+    sound_server, tmp_path, voices_wav, endpoint, start
+):
+    recording, received = tmp_path / "heard.wav", tmp_path / "received.jsonl"
+    options = ["--seconds", 45, "--wait-for", 1, "--publish", endpoint, "--record", recording, "--json"]
+    listening = start("listen", *MONO, *options)
+    wait_for_line(listening, "publishing on")
+    with received.open("w") as file:
+        subscriber = start(endpoint, program=PLAIN_SUBSCRIBER, stdout=file)
+    start(voices_wav, program=["paplay"])
+    found = json.loads(listening.communicate(timeout=PATIENCE_S)[0])
+    assert (listening.returncode, subscriber.wait(PATIENCE_S)) == (0, 0)
+    assert (found["seconds"], found["dropped_samples"]) == (45, 0)
+
+    # The recording shows how far the playback was ahead of the capture.
+    heard, played = soundfile.read(recording)[0], soundfile.read(voices_wav)[0]
+    offset = played.tobytes().index(heard[-16_000:].tobytes()) // 8 - (len(heard) - 16_000)
+    messages = list(map(json.loads, received.read_text().splitlines()))
+    late = [[m for m in messages if m["topic"] == f"sigma/{name}/" and m["time_s"] > 30] for name in "AB"]
+    time_s = np.concatenate([m["time_s"] + np.arange(m["shape"][0]) / m["rate_hz"] for m in late[0]])
+    sigma = np.column_stack([np.concatenate([m["values"] for m in own]) for own in late])
+    assert len(time_s) == pytest.approx(1500, abs=3)
+    assert rank_score(sigma, scene("voices", 60).truth(time_s + offset / 16_000)) > 0.98
+    assert 35 < sum(message["topic"] == "status/" for message in messages) < 60
+
+
+def heard_for_a_second(start, *options):
+    listening = start("listen", "--wait-for", 1, *options)
+    messages = subscribe(timeout_s=PATIENCE_S)
+    assert [next(messages).seq for _ in range(2)] == [0, 1]
+    return listening, messages
+
+
+def test_ctrl_c_is_the_normal_way_to_stop(sound_server, tmp_path, start):
+    listening, messages = heard_for_a_second(start, "--record", tmp_path / "x.wav", "--json")
+    listening.send_signal(signal.SIGINT)
+    found = json.loads(listening.communicate(timeout=PATIENCE_S)[0])
+    assert (listening.returncode, list(messages)[-1].ended, found["channels"]) == (0, True, 8)
+    assert soundfile.info(tmp_path / "x.wav").duration == pytest.approx(found["seconds"])
+
+
+@pytest.mark.parametrize("fault", ["SIGKILL", "SIGSTOP"])
+def test_a_dead_or_frozen_sound_server_ends_the_stream_and_keeps_the_model(
+    sound_server, tmp_path, start, fault
+):
+    listening, messages = heard_for_a_second(start, *MONO, "--save-model", tmp_path / "model")
+    sound_server.send_signal(getattr(signal, fault))
+    said = listening.communicate(timeout=30)[1]
+    assert (listening.returncode, "stopped delivering" in said, list(messages)[-1].ended) == (1, True, True)
+    assert Separator.load(tmp_path / "model").samples_seen > 0
+
+
+def test_devices_are_listed_and_wrong_choices_refused(sound_server):
+    assert run("devices").stdout.split()[:3] == ["*", "0", "default"]
+    assert_refused(run("listen", "--device", "tuba"), "tuba", "streambss devices")
+    assert_refused(run("listen", "--channels", 999), "999", "--channels")
+
+
+@pytest.mark.parametrize("command", ["devices", "listen"])
+def test_having_no_device_is_explained(alsa_config, command):
+    assert_refused(run(command), "no input device")
+
+
+def test_having_no_portaudio_is_explained(tmp_path, monkeypatch):
+    (tmp_path / "sounddevice.py").write_text("raise OSError('PortAudio library not found')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert_refused(run("listen"), "PortAudio", "libportaudio2")

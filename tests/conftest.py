@@ -1,0 +1,47 @@
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import soundfile
+from hypothesis import settings
+
+from support import STREAMBSS, scene
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def runtime_folder(monkeypatch):
+    """Keeps the default endpoint away from any real engine. Socket paths must be short."""
+    with tempfile.TemporaryDirectory(prefix="bss") as folder:
+        monkeypatch.setenv("XDG_RUNTIME_DIR", folder)
+        yield Path(folder)
+
+
+@pytest.fixture
+def endpoint(runtime_folder):
+    return f"ipc://{runtime_folder}/test"
+
+
+@pytest.fixture(scope="session")
+def voices_wav(tmp_path_factory):
+    path = tmp_path_factory.mktemp("sound") / "voices.wav"
+    soundfile.write(path, scene("voices", 60).samples, 16_000, "PCM_16")
+    return path
+
+
+@pytest.fixture
+def start():
+    """Start a command, by default one of ours. Whatever still runs is killed after the test."""
+    with ExitStack() as stack:
+
+        def started(*arguments, program=STREAMBSS, **options):
+            options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+            process = stack.enter_context(subprocess.Popen([*program, *map(str, arguments)], **options))
+            stack.callback(process.kill)
+            return process
+
+        yield started

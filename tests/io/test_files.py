@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+import soundfile
+
+from streambss import StreambssError
+from streambss.io.audio_file import open_audio
+from streambss.io.outputs import open_rows
+from support import RECORDINGS, require
+
+
+def read_all(path):
+    with open_audio(str(path)) as audio:
+        return np.vstack([block.samples for block in audio.blocks(1000)])
+
+
+def test_csv_keeps_names_as_text_and_holes_empty(tmp_path):
+    with open_rows(tmp_path / "x.csv", ["=cmd()", "a,b"], 100) as rows:
+        rows.write(np.array([86_400.01]), np.array([[np.nan, 1.25]]))
+    assert (tmp_path / "x.csv").read_text() == 'time_s,\'=cmd(),"a,b"\n86400.010000,,1.25\n'
+
+
+def test_wav_rows_line_up_with_the_input_and_are_not_clipped(tmp_path):
+    with open_rows(tmp_path / "x.wav", ["A1"], 100) as rows:
+        rows.write(np.array([0.02, 0.03]), np.array([[2.5], [-3.0]]))
+        rows.write(np.array([0.05]), np.array([[1.0]]))
+    assert soundfile.read(tmp_path / "x.wav")[0].tolist() == [0, 0, 2.5, -3, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ffmpeg.aiff",
+        "ffmpeg.caf",
+        "ffmpeg.flac",
+        "ffmpeg.w64",
+        "ffmpeg_f32.wav",
+        "ffmpeg_pipe.wav",
+        "sox_s24.wav",
+    ],
+)
+def test_lossless_formats_from_other_programs_give_the_same_samples(name):
+    require(RECORDINGS.is_dir(), "the shared recordings are not beside the project")
+    reference = read_all(RECORDINGS / "formats/reference_s16.wav")
+    np.testing.assert_allclose(read_all(RECORDINGS / "formats" / name), reference, atol=1e-4)
+
+
+def test_a_file_damaged_part_way_says_where(tmp_path):
+    path = tmp_path / "cut.flac"
+    soundfile.write(path, np.random.default_rng(0).uniform(-1, 1, 64_000), 16_000)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(StreambssError, match=r"past 1\.\d s"):
+        read_all(path)

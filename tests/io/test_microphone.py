@@ -1,0 +1,30 @@
+"""Overflows, which the virtual microphone cannot produce."""
+
+from types import SimpleNamespace
+from unittest.mock import MagicMock
+
+import numpy as np
+
+from streambss.io import microphone
+from streambss.io.microphone import Device, Microphone
+
+
+def test_lost_samples_keep_their_place_in_time(monkeypatch):
+    portaudio = MagicMock()
+    monkeypatch.setattr(microphone, "_sounddevice", lambda: portaudio)
+    monkeypatch.setattr(microphone, "QUEUED_BLOCKS", 2)
+    buffer = np.empty((2, 1), np.float32)
+
+    def capture(*values, overflow=False):
+        for buffer[:] in values:
+            portaudio.InputStream.call_args.kwargs["callback"](
+                buffer, 2, None, SimpleNamespace(input_overflow=overflow)
+            )
+
+    portaudio.InputStream.return_value.start = lambda: capture(1, 2, 3)
+    blocks = Microphone(Device(0, "mock", 1, 100, True), rate_hz=None, channels=None, seconds=0.11).blocks(2)
+    heard = [next(blocks), next(blocks)]
+    capture(4)
+    capture(6, overflow=True)
+    samples = np.vstack([block.samples for block in [*heard, *blocks]])
+    np.testing.assert_equal(samples[:, 0], np.repeat([1, 2, np.nan, 4, np.nan, 6], 2)[:11])

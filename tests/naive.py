@@ -1,0 +1,70 @@
+"""Each kernel's equation in plain NumPy. Nothing here imports streambss."""
+
+import numpy as np
+
+
+def log_mel(wave, rate_hz, fft_length):
+    """Section III's front end for a whole recording."""
+    emphasised = wave - 0.97 ** (16_000 / rate_hz) * np.concatenate([[0], wave[:-1]])
+    length = round(0.025 * rate_hz)
+    starts = np.floor(np.arange(len(wave)) * (rate_hz / 200)).astype(int)
+    starts = starts[starts + length <= len(wave)]
+    taper = np.sin(np.pi * np.arange(1, length + 1) / (length + 1)) ** 2
+    power = np.abs(np.fft.rfft(emphasised[starts[:, None] + np.arange(length)] * taper, fft_length)) ** 2
+
+    top_mel = 2595 * np.log10(1 + min(8000, rate_hz / 2) / 700)
+    edges = 700 * (10 ** (np.linspace(0, top_mel, 14) / 2595) - 1)
+    hz = np.arange(power.shape[1])[:, None] * rate_hz / fft_length
+    rising, falling = (hz - edges[:-2]) / np.diff(edges)[:-1], (edges[2:] - hz) / np.diff(edges)[1:]
+    logs = np.log(power @ np.minimum(rising, falling).clip(0))
+    return logs[: len(logs) // 2 * 2].reshape(-1, 2, 12).mean(axis=1)
+
+
+def local_moments(points, edges, speed_limit, lag, retention, powers):
+    """Eq. 4 in two passes: {cell: (weight, mean position, mean velocity, central moments)}."""
+    windows = np.lib.stride_tricks.sliding_window_view(points, lag + 1, axis=0)
+    windows = windows[~np.isnan(windows).any(axis=(1, 2))]
+    positions, velocities = (windows[..., -1] + windows[..., 0]) / 2, windows[..., -1] - windows[..., 0]
+    smooth = (np.abs(velocities) <= speed_limit).all(axis=1)
+    positions, velocities = positions[smooth], velocities[smooth]
+    weights = retention ** np.arange(len(positions))[::-1]
+    places = [np.searchsorted(cuts, column) for cuts, column in zip(edges, positions.T, strict=True)]
+    cells = np.ravel_multi_index(places, [edges.shape[1] + 1] * len(edges))
+
+    result = {}
+    for cell in np.unique(cells):
+        w, x, v = weights[cells == cell], positions[cells == cell], velocities[cells == cell]
+        mean = np.average(v, axis=0, weights=w)
+        central = np.average(((v - mean)[:, None] ** powers).prod(axis=2), axis=0, weights=w)
+        result[cell] = w.sum(), np.average(x, axis=0, weights=w), mean, central
+    return result
+
+
+def basis_functions(features, origin, projection, centres):
+    z = ((features - origin) @ projection).clip(-100, 100)
+    bumps = (1 + ((z[:, :, None] - centres) ** 2).sum(axis=1) / 64) ** -32.0
+    return np.hstack([bumps / bumps.sum(axis=1, keepdims=True), 0.05 * z]), bumps.sum(axis=1) > 0.1
+
+
+def stored(features, live, capacity):
+    """The newest live rows, and whether each follows on from the one before."""
+    rows = np.flatnonzero(live)[-capacity:]
+    return features[rows], np.diff(rows) == 1
+
+
+def stamped(rows, first, rate_hz, offset_s):
+    kept = ~np.isnan(rows[:, 0])
+    return (first + np.flatnonzero(kept)) / rate_hz + offset_s, rows[kept]
+
+
+def legendre(values, degree):
+    return np.polynomial.legendre.legvander(values, degree).T
+
+
+def invariants(velocities):
+    """Eqs. 6-8 for one cell's velocities: (N, 3), I_kkk to I_kkkkk, in no set order or sign."""
+    centred = velocities - velocities.mean(axis=0)
+    white = centred @ np.linalg.inv(np.linalg.cholesky(np.cov(centred.T, bias=True))).T
+    fourth = np.einsum("tk,tl,tm,tm->kl", white, white, white, white)
+    framed = white @ np.linalg.eigh(fourth)[1]
+    return np.array([(framed**order).mean(axis=0) for order in (3, 4, 5)]).T

@@ -1,0 +1,81 @@
+"""Scenes, commands and sockets that several test files use."""
+
+import json
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from streambss.moments.store import Stretches
+from streambss.synth.scenes import make_scene
+
+PATIENCE_S = 120  # a test that waits this long has hung
+STREAMBSS = [sys.executable, "-m", "streambss"]
+PLAIN_SUBSCRIBER = [sys.executable, Path(__file__).with_name("plain_subscriber.py")]
+RECORDINGS = Path(__file__).parents[2] / "shared" / "recordings"
+
+unix_only = pytest.mark.skipif(os.name != "posix", reason="needs Unix sockets and signals")
+
+
+@cache
+def scene(name, seconds, seed=0):
+    made = make_scene(name, seconds=seconds, seed=seed)
+    made.samples.flags.writeable = False
+    return made
+
+
+def states(name, seconds, seed=0):
+    """A scene's hidden states at 100 Hz."""
+    return make_scene(name, seconds=seconds, seed=seed).truth(np.arange(100 * seconds) / 100)
+
+
+def unbroken(values):
+    return Stretches(np.ascontiguousarray(values), np.zeros(len(values), np.int64))
+
+
+def joined(chunks):
+    chunks = list(chunks)
+    return np.concatenate([c.time_s for c in chunks]), np.concatenate([c.sigma for c in chunks])
+
+
+def read_csv(path):
+    table = np.genfromtxt(path, delimiter=",", skip_header=1, ndmin=2)
+    return table[:, 0], table[:, 1:]
+
+
+def require(available, reason):
+    """Skip on a user's machine; in CI everything must run."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def run(*arguments, **options):
+    return subprocess.run(
+        [*STREAMBSS, *map(str, arguments)], capture_output=True, text=True, timeout=PATIENCE_S, **options
+    )
+
+
+def summary(*arguments, **options):
+    done = run(*arguments, "--json", **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def assert_refused(done, *words):
+    assert done.returncode != 0
+    (line,) = done.stderr.splitlines()
+    assert all(word in line for word in words), line
+
+
+def wait_for_line(process, text):
+    """The first line of standard error that holds `text`."""
+    seen = []
+    for line in process.stderr:
+        if text in line:
+            return line
+        seen.append(line)
+    pytest.fail(f"the command ended without saying {text!r}: {''.join(seen)}")

@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+
+from streambss.synth.scenes import SCENES, make_scene
+from streambss.synth.score import rank_score
+from support import states
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_a_scene_is_set_by_its_seed(name):
+    first, again, other = (make_scene(name, seconds=2, seed=seed) for seed in (0, 0, 1))
+    assert len(first.samples) == 2 * first.rate_hz
+    np.testing.assert_array_equal(first.samples, again.samples)
+    assert not np.allclose(first.samples, other.samples)
+
+
+def test_the_score_forgives_order_and_warp_and_nothing_else():
+    truth = states("sensors", 30)
+    assert rank_score(np.exp(-3 * truth[:, ::-1]), truth) == pytest.approx(1)
+    leaky = truth @ [[1, 0.5], [0, 1]]
+    assert rank_score(leaky, truth) == pytest.approx(spearmanr(leaky[:, 1], truth[:, 1]).statistic)
+    assert rank_score(truth[:, [0, 0]], truth) < 0.2
+    assert rank_score(0 * truth, truth) == 0

@@ -1,0 +1,50 @@
+"""Error beside FastICA and xSFA on the built-in scenes, as a Markdown table. About 3 minutes.
+
+    python tools/benchmark_accuracy.py [FIRST_SEED]
+
+The error is 1 − |Spearman's ρ| of the worse source, over the 30 s after those heard; the median of
+five seeds. streambss is scored on the rows that it published live, still learning. The peers fit
+the seconds heard as a batch, and xSFA keeps its best expansion, chosen with the truth.
+"""
+
+import sys
+from contextlib import suppress
+
+import numpy as np
+
+import peers
+from streambss import Separator
+from streambss.synth.scenes import make_scene
+from streambss.synth.score import rank_score
+from streambss.synth.trial import run_trial
+
+CASES = [(name, heard_s) for name in ("voices", "voices-sawtooth", "sensors") for heard_s in (30, 120)]
+SCORED_S = 30
+SEEDS = 5
+EXPANSIONS = [(2, 5), (3, 5), (4, 3), (6, 2), (6, 3)]  # components, degree
+
+
+def errors(name: str, heard_s: int, seed: int) -> list[float]:
+    scene = make_scene(name, seconds=heard_s + SCORED_S, seed=seed)
+    own = run_trial(scene, Separator(rate_hz=scene.rate_hz)).score(heard_s, heard_s + SCORED_S)
+
+    is_sound = scene.samples.shape[1] == 1
+    features = peers.log_mel(scene.samples[:, 0], scene.rate_hz) if is_sound else scene.samples
+    heard, later = np.split(features, [100 * heard_s])
+    truth = scene.truth(heard_s + 0.015 * is_sound + np.arange(len(later)) / 100)
+    xsfa = [0.0]
+    for expansion in EXPANSIONS:
+        with suppress(peers.mdp.MDPException):  # some expansions are singular
+            xsfa.append(rank_score(peers.fit_xsfa(heard, *expansion)(later), truth))
+    return [1 - score for score in (rank_score(peers.fit_fastica(heard)(later), truth), max(xsfa), own)]
+
+
+def main(first_seed: str = "500") -> None:
+    print("| scene | heard | FastICA | xSFA | streambss |\n|---|---|---|---|---|")
+    for name, heard_s in CASES:
+        medians = np.median([errors(name, heard_s, int(first_seed) + k) for k in range(SEEDS)], axis=0)
+        print(f"| `{name}` | {heard_s} s |", *(f"{error:.4f} |" for error in medians), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
