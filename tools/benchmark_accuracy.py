@@ -1,4 +1,4 @@
-"""Error beside FastICA and xSFA on the built-in scenes, as a Markdown table. About 3 minutes.
+"""Error beside FastICA and xSFA on the built-in scenes, as a Markdown table. About a minute.
 
     python tools/benchmark_accuracy.py [FIRST_SEED]
 

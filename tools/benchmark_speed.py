@@ -178,7 +178,8 @@ def main() -> int:
     with TemporaryDirectory() as folder, threadpool_limits(1):
         recording = Path(folder, "voices.wav")
         soundfile.write(recording, make_scene("voices", seconds=LONG_S, seed=1).samples, RATE_HZ, "PCM_16")
-        return int(not all([BENCHMARKS[name](recording) for name in sys.argv[1:] or BENCHMARKS]))
+        held = [BENCHMARKS[name](recording) for name in sys.argv[1:] or BENCHMARKS]
+    return int(not all(held))
 
 
 if __name__ == "__main__":

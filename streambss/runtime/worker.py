@@ -60,7 +60,7 @@ def _work(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _nudge_scheduler() -> None:
-    """Linux may leave even a niced process on a core until its next tick, 4 ms away, unless a thread wakes."""
+    """Unless a thread wakes, Linux may leave even a niced process on a core until its 4 ms tick."""
     while _working.wait():
         time.sleep(NUDGE_S)
 

@@ -25,7 +25,7 @@ def alsa_config(runtime_folder, monkeypatch):
     """Hides every real device."""
     require(sys.platform == "linux" and ctypes.util.find_library("portaudio"), "needs Linux and PortAudio")
     path = runtime_folder / "asound.conf"
-    path.write_text("pcm {}")
+    path.write_text("pcm.unplugged { type hw; card 99 }")  # PortAudio aborts on an empty list
     monkeypatch.setenv("ALSA_CONFIG_PATH", str(path))
     monkeypatch.setenv("PULSE_SERVER", f"unix:{runtime_folder}/pulse.socket")
     for name in ("HOME", "XDG_CONFIG_HOME"):

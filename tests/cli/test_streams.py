@@ -79,7 +79,7 @@ def test_an_interrupt_leaves_complete_files_and_tells_subscribers(tmp_path, voic
     messages = subscribe(timeout_s=PATIENCE_S)
     list(islice((message for message in messages if isinstance(message, Trajectory)), 10))
     replay.send_signal(number)
-    *rest, last = messages
+    *_, last = messages
     said = replay.communicate(timeout=PATIENCE_S)[1]
     assert (replay.returncode, last.ended, "verdict:" in said, "Traceback" in said) == (
         130,
