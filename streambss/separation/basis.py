@@ -44,6 +44,11 @@ class SmoothMap:
         return _evaluate(features, basis.origin, basis.projection, basis.centres, self.weights)
 
 
+def ridge_for(rows: int) -> float:
+    """While much of the surface is unvisited the linear terms should carry a fit, for they extrapolate."""
+    return (8 / rows) ** 2
+
+
 @numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
 def _evaluate(
     features: np.ndarray, origin: np.ndarray, projection: np.ndarray, centres: np.ndarray, weights: np.ndarray

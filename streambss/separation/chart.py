@@ -6,10 +6,11 @@ slowest smooth functions, which do not fold it and which take little of the feat
 
 import numpy as np
 import scipy.linalg
+from scipy.ndimage import gaussian_filter1d
 
 from streambss.moments.sampling import thinned
 from streambss.moments.store import Stretches
-from streambss.separation.basis import Basis
+from streambss.separation.basis import Basis, ridge_for
 from streambss.separation.linear import DegenerateError, standardised, whitener
 from streambss.separation.polynomials import products, ranks, squash
 
@@ -18,8 +19,10 @@ BUMPS_PER_DIMENSION = 80
 ROWS_PER_BUMP = 40
 BUMP_WIDTH = 2.2  # in spacings between neighbouring centres
 HARMONIC_DEGREE = 6  # a coordinate may not be a polynomial of the slower ones up to this degree
-RIDGE = 2e-7
+LEAST_RIDGE = 2e-7
 MOST_ROWS = 12_000
+SPEED_BINS = 40
+EVENED_SPEEDS = (0.1, 0.7)  # of the fastest: a slower bin may be noise, and a quicker one is even enough
 WHITENING = 0.15  # the power of a component's variance that it is divided by; 0.5 would whiten
 
 
@@ -99,7 +102,9 @@ def slowest_functions(functions: Stretches, lag: int, dimensions: int) -> np.nda
     state_scatter, velocity_scatter = states.T @ states, steps.T @ steps
     if not np.trace(velocity_scatter) > 0:
         raise DegenerateError("the measurements stand still nearly all the time")
-    velocity_scatter += RIDGE * np.trace(velocity_scatter) * np.eye(len(velocity_scatter))
+    velocity_scatter += (
+        (LEAST_RIDGE + ridge_for(len(functions))) * np.trace(velocity_scatter) * np.eye(len(velocity_scatter))
+    )
 
     weights = np.empty((len(state_scatter), 0))
     unexplained, last = state_scatter, len(state_scatter) - 1
@@ -111,6 +116,23 @@ def slowest_functions(functions: Stretches, lag: int, dimensions: int) -> np.nda
         slowest = scipy.linalg.eigh(unexplained, velocity_scatter, subset_by_index=[last, last])[1]
         weights = np.hstack([weights, slowest])
     return standardised(functions.values @ weights)
+
+
+def evened(points: Stretches, lag: int) -> np.ndarray:
+    """Each coordinate warped so that it moves about equally fast everywhere, as eq. 7 has it.
+
+    Slow functions go flat at the ends of their range, which hides from the fit what happens there.
+    """
+    columns, pairs = [], points.stencils(2, lag, MOST_ROWS)
+    for values in points.values.T:
+        before, after = values[pairs]
+        counts, edges = np.histogram((before + after) / 2, SPEED_BINS, (values.min(), values.max()))
+        travelled = np.histogram((before + after) / 2, edges, weights=np.abs(after - before))[0]
+        travelled, counts = gaussian_filter1d(np.stack([travelled, counts]), 1.5)
+        speeds = travelled / (counts + 1e-9)
+        stretch = 1 / (speeds / (speeds.max() + 1e-300)).clip(*EVENED_SPEEDS)
+        columns.append(np.interp(values, edges, np.r_[0, stretch.cumsum()]))
+    return tamed(np.column_stack(columns))
 
 
 def tamed(points: np.ndarray) -> np.ndarray:

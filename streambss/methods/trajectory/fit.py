@@ -8,8 +8,8 @@ import numpy as np
 from streambss.moments.local import LocalMoments
 from streambss.moments.sampling import thinned
 from streambss.moments.store import Stretches
-from streambss.separation.basis import Basis, SmoothMap
-from streambss.separation.chart import lay_basis, slowest_functions, tamed, without_outliers
+from streambss.separation.basis import Basis, SmoothMap, ridge_for
+from streambss.separation.chart import evened, lay_basis, slowest_functions, tamed, without_outliers
 from streambss.separation.continuity import continued
 from streambss.separation.cubature import Cells
 from streambss.separation.factorisation import misfit
@@ -22,7 +22,6 @@ from streambss.separation.pace import measure_pace
 ROWS_PER_CELL = 50
 MOST_CELLS = 121
 MOST_FITTED_ROWS = 8000
-RIDGE = 64.0  # over rows²: while much is unvisited the linear terms carry σ, for they extrapolate
 
 
 @dataclass
@@ -69,7 +68,9 @@ def lay_chart(
     starts = [tamed(slowest @ frame.T) for frame in turned_frames(common_frame(cells(slowest)))]
     ends = [rows.holding(tamed(integrate_frames(cells(start), start))) for start in starts]
     best = min(ends, key=partial(misfit, rows.values / units, lag=turning_lag))
-    sigma = polish(best, turning_lag, steps=6)
+    sigma = best.values
+    for _ in range(2):
+        sigma = polish(rows.holding(evened(rows.holding(sigma), turning_lag)), turning_lag)
     coordinates = _as_map(basis, rows, sigma, None)
     # Noise dilutes the invariants, and coordinates this close to σ do not mind a longer step.
     lag = max(velocity_lag, turning_lag // 2 + 1)
@@ -114,4 +115,4 @@ def _as_map(basis: Basis, rows: Stretches, sigma: np.ndarray, previous: SmoothMa
     features, target = thinned(rows.values, MOST_FITTED_ROWS), standardised(thinned(sigma, MOST_FITTED_ROWS))
     if previous:
         target = continued(target, previous(features))
-    return SmoothMap(basis, regress(basis.expand(features)[0], target, RIDGE / len(sigma) ** 2).T.copy())
+    return SmoothMap(basis, regress(basis.expand(features)[0], target, ridge_for(len(sigma))).T.copy())
