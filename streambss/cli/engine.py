@@ -53,7 +53,11 @@ def separator_for(source: Source, options: EngineOptions, loaded: Separator | No
 
 
 def save_model(separator: Separator, options: EngineOptions) -> None:
-    if options.save_model:
+    if options.save_model is None:
+        return
+    if options.save_model.exists() and not separator.models_adopted:
+        click.echo(f"no map was learnt, so {options.save_model} stays as it was", err=True)
+    else:
         separator.save(options.save_model)
 
 
@@ -69,7 +73,7 @@ def print_summary(separator: Separator, as_json: bool) -> None:
         "verdict": summary["verdict"],
         "reason": summary["reason"],
         "sources": ", ".join(f"{s['name']} ({s['dimensions']}-dimensional)" for s in summary["sources"]),
-        "invariants": shapes,
+        "invariants": shapes and f"{shapes} (for information; the verdict does not rest on them)",
         "input": f"{summary['seconds']:.1f} s of {channels} channel(s){averaged}, in {summary['mode']} mode",
         "dropped": summary["dropped_samples"] and f"{summary['dropped_samples']} samples, lost or not finite",
     }

@@ -49,4 +49,4 @@ def listen(
         err=True,
     )
     with closing(microphone.blocks(max(1, round(LIVE_BLOCK_S * microphone.rate_hz)))) as blocks:
-        stream(microphone, blocks, separator, engine, publish, paced=True, record=record)
+        stream(microphone, blocks, separator, engine, publish, live=True, record=record)

@@ -8,9 +8,9 @@ import click
 from streambss.cli.demo import demo
 from streambss.cli.devices import devices
 from streambss.cli.listen import listen
+from streambss.cli.options import INTERRUPTED
 from streambss.cli.replay import replay
 from streambss.cli.separate import separate
-from streambss.cli.stopping import INTERRUPTED
 from streambss.cli.subscribe import subscribe
 from streambss.cli.synth import synth
 from streambss.errors import StreambssError

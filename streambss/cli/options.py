@@ -13,6 +13,7 @@ from streambss.methods.settings import DEFAULT_MEMORY_S, DEFAULT_ROUTE, DEFAULT_
 
 Command = Callable[..., Any]
 
+INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 FILE = click.Path(dir_okay=False, path_type=Path)
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
 seed_option = click.option(

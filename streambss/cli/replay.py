@@ -2,8 +2,16 @@ import math
 
 import click
 
-from streambss.cli.options import EngineOptions, PublishOptions, engine_options, positive, publish_options
-from streambss.cli.stopping import INTERRUPTED
+from streambss.cli.options import (
+    INTERRUPTED,
+    EngineOptions,
+    PublishOptions,
+    engine_options,
+    positive,
+    publish_options,
+)
+
+FASTEST_LIVE = 20  # a quicker stream would run far ahead of background rebuilds, so it waits for them
 
 
 def _speed(text: str) -> float:
@@ -32,5 +40,5 @@ def replay(file: str, speed: float, publish: PublishOptions, engine: EngineOptio
     with open_audio(file) as audio:
         separator = separator_for(audio, engine, load_model(engine))
         blocks, lossless = paced(audio, speed), publish.wait_for > 0
-        if stream(audio, blocks, separator, engine, publish, paced=speed < math.inf, lossless=lossless):
+        if stream(audio, blocks, separator, engine, publish, live=speed <= FASTEST_LIVE, lossless=lossless):
             raise click.exceptions.Exit(INTERRUPTED)

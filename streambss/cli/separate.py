@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import click
 
 from streambss.cli.options import EngineOptions, engine_options
-from streambss.cli.stopping import orderly_stop
+from streambss.runtime.stopping import orderly_stop
 
 BLOCK_SAMPLES = 2**16
 

@@ -9,7 +9,6 @@ import click
 from streambss.cli.display import StatusLine
 from streambss.cli.engine import print_summary, save_model
 from streambss.cli.options import EngineOptions, PublishOptions
-from streambss.cli.stopping import orderly_stop
 from streambss.engine.names import column_names
 from streambss.engine.separator import Separator
 from streambss.io.endpoint import default_endpoint
@@ -17,6 +16,7 @@ from streambss.io.outputs import open_recording, open_rows
 from streambss.io.publisher import publishing
 from streambss.io.source import Block, Source
 from streambss.runtime.pump import Pump
+from streambss.runtime.stopping import orderly_stop
 from streambss.runtime.worker import Worker
 
 
@@ -27,7 +27,7 @@ def stream(
     engine: EngineOptions,
     publish: PublishOptions,
     *,
-    paced: bool,
+    live: bool,
     lossless: bool = False,
     record: Path | None = None,
 ) -> bool:
@@ -38,7 +38,7 @@ def stream(
         pump.publisher = stack.enter_context(
             publishing(endpoint, lossless=lossless, unencrypted=publish.unencrypted, stopping=stopping)
         )
-        if paced:
+        if live:
             separator.executor = stack.enter_context(Worker())
         waiting = f"; waiting for {publish.wait_for} subscriber(s)" if publish.wait_for else ""
         click.echo(f"publishing on {pump.publisher.endpoint}{waiting}", err=True)

@@ -21,10 +21,10 @@ def synth(scene: str, out: Path, seconds: float, seed: int, truth: Path | None, 
     \b
     SCENE is one of:
       voices            two synthetic voices at one microphone: the paper's experiment
-      voices-sawtooth   the same, moving so that --route invariants works
+      voices-sawtooth   the same, moving so that --route invariants works on 16 minutes
       one-voice         nothing to separate
       sensors           two sources behind eight nonlinear sensors, at 100 Hz
-      sensors-sawtooth  the same, moving so that --route invariants works
+      sensors-sawtooth  the same, moving as voices-sawtooth does
       sensors-coupled   two states that no coordinates separate
     """
     import numpy as np

@@ -64,7 +64,7 @@ class Separator:
         route: str = DEFAULT_ROUTE,
         memory_s: float = DEFAULT_MEMORY_S,
     ) -> None:
-        if not isinstance(sources, Iterable | None):
+        if isinstance(sources, str) or not isinstance(sources, Iterable | None):
             raise StreambssError(f"sources lists each source's dimensions, such as (1, 1), not {sources!r}")
         shape = DEFAULT_SOURCES if sources is None else tuple(sources)
         self.settings = Settings(rate_hz, choose_mode(mode, rate_hz), shape, route, memory_s)
@@ -172,12 +172,12 @@ class Separator:
         return assessment.verdict, assessment.reason
 
     def process_whole(self, blocks: Iterable[ArrayLike]) -> Iterator[Chunk]:
-        """Learn from a whole recording without forgetting, and then yield all of its rows.
+        """Learn from a whole recording, an array or its blocks, without forgetting; then yield its rows.
 
         It counts as a new stream. The verdict comes from stretches that were held out of the fit.
         """
         self.restart()
-        pieces = self._pieces(blocks)
+        pieces = self._pieces([np.asarray(blocks)] if hasattr(blocks, "shape") else blocks)
         if (first := next(pieces, None)) is None:
             raise StreambssError("the recording holds no samples; check how it was made")
         method = self._method_for(first.shape[1])

@@ -37,6 +37,8 @@ class AudioFile:
 @contextmanager
 def open_audio(name: str) -> Iterator[AudioFile]:
     """Any format that libsndfile reads. `-` is standard input."""
+    if Path(name).suffix.lower() in (".csv", ".tsv", ".npy", ".npz", ".xlsx"):
+        raise StreambssError(f"{name} is not audio; save it as multichannel WAV, or pass it in Python")
     with ExitStack() as stack:
         if name == STANDARD_INPUT:
             descriptor = sys.stdin.fileno()

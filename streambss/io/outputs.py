@@ -1,8 +1,9 @@
 """Files of rows. Whatever has been written is a complete file once it is closed."""
 
 import csv
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Protocol, TextIO
 
@@ -41,8 +42,6 @@ class WavRows:
         self._file = file
 
     def write(self, time_s: np.ndarray, values: np.ndarray) -> None:
-        if not len(time_s):
-            return
         # The frame that holds each instant; the quarter keeps rounding errors off the boundaries.
         frames = np.floor(time_s * self._file.samplerate + 0.25).astype(int) - self._file.frames
         aligned = np.zeros((frames[-1] + 1, values.shape[1]), np.float32)
@@ -56,15 +55,27 @@ class WavRows:
             raise StreambssError(f"cannot write {self._file.name}; check that the disk has room") from error
 
 
+class _OpenedOnDemand:
+    def __init__(self, opened: Callable[[], RowWriter]) -> None:
+        self.opened = cache(opened)
+
+    def write(self, time_s: np.ndarray, values: np.ndarray) -> None:
+        if len(time_s):
+            self.opened().write(time_s, values)
+
+
 @contextmanager
 def open_rows(path: Path, columns: Sequence[str], rate_hz: float) -> Iterator[RowWriter]:
-    """CSV or WAV, by the suffix."""
-    if path.suffix.lower() == ".wav":
-        with open_wav(path, len(columns), rate_hz) as rows:
-            yield rows
-    else:
-        with path.open("w", encoding="utf-8", newline="") as file:
-            yield CsvRows(file, columns)
+    """CSV or WAV, by the suffix. A failure before the first row leaves `path` untouched."""
+    with ExitStack() as stack:
+
+        def opened() -> RowWriter:
+            if path.suffix.lower() == ".wav":
+                return stack.enter_context(open_wav(path, len(columns), rate_hz))
+            return CsvRows(stack.enter_context(path.open("w", encoding="utf-8", newline="")), columns)
+
+        yield (rows := _OpenedOnDemand(opened))
+        rows.opened()  # a stream with no rows still has its file
 
 
 @contextmanager

@@ -109,6 +109,7 @@ def publishing(
     unencrypted: bool = False,
     stopping: Callable[[], bool] = lambda: False,
 ) -> Iterator[Publisher]:
+    endpoint = endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:")  # ZeroMQ binds to no host names
     if not endpoint.startswith((IPC, "tcp://")):
         raise StreambssError(f"{endpoint!r} is no endpoint; write ipc://PATH or tcp://127.0.0.1:PORT")
     if not (is_local(endpoint) or unencrypted):

@@ -62,7 +62,7 @@ class Pump:
     def _deliver(self, chunk: Chunk) -> None:
         if self.publisher:
             self.publisher.send_rows(chunk, self.separator.settings.mode, self.row_rate_hz)
-        if self.rows and len(chunk.time_s):
+        if self.rows:
             self.rows.write(chunk.time_s, chunk.sigma)
 
     def _send_status(self, ended: bool = False) -> None:

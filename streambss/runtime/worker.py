@@ -11,6 +11,8 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExec
 from importlib import import_module
 from typing import Any
 
+from streambss.runtime.stopping import STOP_SIGNALS
+
 NUDGE_S = 0.0005
 
 _working = threading.Event()
@@ -33,13 +35,14 @@ class Worker(Executor):
         self._pool.shutdown(wait, cancel_futures=cancel_futures)
 
     def _start(self) -> Future[int]:
-        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _settle_in)
-        # The worker inherits this, so Ctrl-C leaves it to the parent to end the stream in order.
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        # The worker inherits these, which leaves it to the parent to end the stream in order.
+        handlers = {number: signal.signal(number, signal.SIG_IGN) for number in STOP_SIGNALS}
         try:
+            self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _settle_in)
             return self._pool.submit(os.getpid)
         finally:
-            signal.signal(signal.SIGINT, handler)
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
 
 
 def _settle_in() -> None:

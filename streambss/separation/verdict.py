@@ -13,7 +13,7 @@ FEWEST_ROWS = 1000
 INDEPENDENT = 0.12  # dependence must be safely below this for `separable`
 DEPENDENT = 0.3  # and safely above this for `inseparable`
 DISTINCT = 0.15  # the least distinctness at which the separation is unique
-PRECISE = 0.04  # a larger error means too few independent samples for a failed fit to prove anything
+PRECISE = 0.04  # with a larger error, and no vast dependence, a failed fit may only lack samples
 RESOLVED = 0.6  # the least persistence of a coordinate that is more than noise
 MOST_UNEXPLAINED = 0.25  # of the features' variance
 MOST_HIDDEN = 0.06  # the same, counting only what persists: motion, not noise
@@ -73,12 +73,12 @@ def measure(
         persistence=float(persistence(published, noise_rows).min()),
         unexplained=float(np.vdot(before, before) / len(before)),
         hidden=float(np.vdot(before, after) / len(before)),
-        changed=_has_changed(features, published, lag),
+        changed=_has_changed(features, published, lag, overall.excess),
     )
 
 
-def _has_changed(features: np.ndarray, published: Stretches, lag: int) -> bool:
-    """Whether the newest rows have left the surface, or begun to move together."""
+def _has_changed(features: np.ndarray, published: Stretches, lag: int, usual: float) -> bool:
+    """Whether the newest rows have left the surface, or are more dependent than is `usual`."""
     older = spread(len(published) - NEWEST_ROWS, MOST_ROWS // 2)
     rows = np.r_[older, -NEWEST_ROWS:0]
     squared = (residuals(features[rows], published.values[rows]) ** 2).sum(axis=1)
@@ -88,7 +88,7 @@ def _has_changed(features: np.ndarray, published: Stretches, lag: int) -> bool:
     if newest.stencils(3, lag, len(newest)).shape[1] < FEWEST_ROWS / 2:
         return False
     lately = dependence(newest, lag)
-    return lately.excess - 4 * lately.error > DEPENDENT + lately.chance
+    return lately.excess - 4 * lately.error > usual + DEPENDENT + lately.chance
 
 
 def decide(evidence: Evidence | None, sources: int, previous: Verdict) -> Assessment:
@@ -99,21 +99,26 @@ def decide(evidence: Evidence | None, sources: int, previous: Verdict) -> Assess
 
     # A verdict takes a margin to reach and none to keep, so that it does not flicker.
     error = evidence.dependence_error
-    low, high = sorted([evidence.dependence, evidence.least_dependence])
+    low, high = sorted(max(value, 0) for value in (evidence.dependence, evidence.least_dependence))
+    precise = error < max(PRECISE, low / 20)
     coupled = low > DEPENDENT and (
-        previous == Verdict.INSEPARABLE or (error < PRECISE and low - 4 * error > DEPENDENT)
+        previous == Verdict.INSEPARABLE or (precise and low - 4 * error > DEPENDENT)
     )
-    independent = high + (0 if previous == Verdict.SEPARABLE else 2 * error) < INDEPENDENT
+    margin = 0 if previous == Verdict.SEPARABLE else 2 * error
+    independent = high + margin < INDEPENDENT
+    verdict = Verdict.UNDECIDED
     if coupled:
-        verdict, finding = Verdict.INSEPARABLE, "the coordinates do not move independently"
+        verdict, finding = Verdict.INSEPARABLE, f"the states are coupled, or fewer than {sources}"
     elif evidence.changed:
-        verdict, finding = Verdict.UNDECIDED, "the newest data do not fit; the mixture may have changed"
-    elif independent and evidence.distinctness > DISTINCT:
+        finding = "the newest data do not fit; the mixture may have changed"
+    elif independent and evidence.distinctness - 2 * margin > DISTINCT:
         verdict, finding = Verdict.SEPARABLE, f"{sources} sources move independently"
     elif independent:
-        verdict, finding = Verdict.UNDECIDED, "blends of these sources look just as independent as they do"
+        finding = "blends of these sources may be just as independent as they are"
+    elif precise and high > INDEPENDENT:
+        finding = "the map is still inexact, or the sources are weakly coupled"
     else:
-        verdict, finding = Verdict.UNDECIDED, "not clearly independent or coupled; more data may help"
+        finding = "not clearly independent or coupled; more data may help"
     figure = f"dependence {max(evidence.dependence, 0):.2f} ± {2 * error:.2f} on unseen data"
     return Assessment(verdict, f"{finding} ({figure})", evidence)
 

@@ -73,6 +73,7 @@ def test_a_short_recording_on_standard_input_is_undecided(tmp_path, start, comma
         ("separate empty.wav", ["no samples"]),
         ("replay header.wav", ["no samples"]),
         ("replay notes.txt", ["notes.txt", "ffmpeg"]),
+        ("separate old.csv", ["not audio", "Python"]),
         ("separate good.wav --mode sensors", ["at least 2 measurements"]),
         ("separate good.wav --out old.csv", ["old.csv exists", "--overwrite"]),
         ("separate good.wav --save-model old.csv", ["old.csv exists"]),

@@ -1,6 +1,7 @@
 """`replay` and `subscribe`, each in its own process."""
 
 import json
+import os
 import signal
 from itertools import islice
 
@@ -72,16 +73,16 @@ def test_a_paced_replay_rebuilds_in_the_background_and_misses_no_row(tmp_path, v
     assert rank_score(sigma[-1500:], scene("voices", 60).truth(time_s[-1500:])) > 0.98
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_leaves_complete_files_and_tells_subscribers(tmp_path, voices_wav, start, number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_an_interrupt_leaves_complete_files_and_tells_subscribers(tmp_path, voices_wav, start, name):
     files = ["--out", tmp_path / "out.wav", "--save-model", tmp_path / "model"]
-    replay = start("replay", voices_wav, "--speed", 4, "--wait-for", 1, *files)
+    replay = start("replay", voices_wav, "--speed", 4, "--wait-for", 1, *files, start_new_session=True)
     messages = subscribe(timeout_s=PATIENCE_S)
     list(islice((message for message in messages if isinstance(message, Trajectory)), 10))
-    replay.send_signal(number)
+    os.killpg(replay.pid, getattr(signal, name))  # the worker too, as a terminal does
     *_, last = messages
     said = replay.communicate(timeout=PATIENCE_S)[1]
-    assert (replay.returncode, last.ended, "verdict:" in said, "Traceback" in said) == (
+    assert (replay.returncode, last.ended, "verdict:" in said, "Error" in said or "failed" in said) == (
         130,
         True,
         True,
@@ -90,6 +91,24 @@ def test_an_interrupt_leaves_complete_files_and_tells_subscribers(tmp_path, voic
     heard_s = Separator.load(tmp_path / "model").samples_seen / 16_000
     assert 8 < heard_s < 60
     assert soundfile.info(tmp_path / "out.wav").duration == pytest.approx(heard_s, abs=0.03)
+
+
+def test_a_very_quick_replay_waits_for_its_rebuilds(tmp_path, voices_wav):
+    assert (
+        summary("replay", voices_wav, "--speed", 1000, "--out", tmp_path / "out.csv")["verdict"]
+        == "separable"
+    )
+    assert read_csv(tmp_path / "out.csv")[0][0] < 8
+
+
+def test_a_replay_that_fails_before_its_first_row_replaces_nothing(tmp_path):
+    soundfile.write(cut := tmp_path / "cut.flac", scene("voices", 5).samples, 16_000)
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 2])
+    out, model = tmp_path / "out.csv", tmp_path / "model"
+    for path in (out, model):
+        path.write_text("mine")
+    done = run("replay", cut, "--speed", "max", "--out", out, "--save-model", model, "--overwrite")
+    assert (done.returncode, out.read_text(), model.read_text()) == (1, "mine", "mine")
 
 
 def test_a_second_engine_is_refused_and_a_killed_one_leaves_nothing_behind(voices_wav, start):

@@ -83,7 +83,7 @@ def test_a_whole_recording_is_mapped_from_its_first_row():
 @pytest.mark.parametrize("seconds", [0.01, 3, 12])
 def test_a_short_recording_is_undecided(seconds):
     separator = Separator(rate_hz=16_000)
-    list(separator.process_whole([scene("voices", 20).samples[: round(seconds * 16_000)]]))
+    list(separator.process_whole(scene("voices", 20).samples[: round(seconds * 16_000), 0]))
     assert (separator.verdict, "too short" in separator.reason) == ("undecided", True)
 
 

@@ -46,6 +46,12 @@ def test_gaussian_twins_have_no_unique_separation():
     assert (found.verdict, "blends" in found.reason) == ("undecided", True)
 
 
+def test_short_stretches_of_gaussian_twins_are_never_separable():
+    for seed in range(40):
+        twins = lfilter([0.01], [1, -1.9, 0.9025], np.random.default_rng(seed).normal(size=(2500, 2)), axis=0)
+        assert judge(0.5 + twins / 3, twins).verdict != "separable"
+
+
 def test_a_change_in_the_newest_rows_withdraws_the_claim():
     truth = states("sensors", 200)
     published = np.vstack([truth[:-1600], (truth[-1600:] - 0.5) @ BLEND / np.sqrt(2) + 0.5])

@@ -27,7 +27,7 @@ REBUILD_GROWTH = 0.2  # each wait, as a share of the stream so far: early data t
 LONGEST_WAIT_ROWS = 2500
 FIT_GROWTH = 0.16  # with a smaller share of new rows a fit gains little, so a rebuild only tests
 NO_SIGNAL = Assessment(
-    Verdict.UNDECIDED, "the input is all zero or not finite; check that it is on and unmuted"
+    Verdict.UNDECIDED, "the input is all zero, or a channel is never finite; check each channel"
 )
 
 
@@ -41,7 +41,7 @@ class TrajectoryMethod:
         if self._front_end.width < self._dimensions:
             raise StreambssError(
                 f"{self._dimensions} sources need at least {self._dimensions} measurements, not {channels}; "
-                "add channels or, for one audio channel, use spectral mode"
+                "give blocks as (samples, channels) or, for sound, use spectral mode"
             )
         self.row_rate_hz = self._front_end.row_rate_hz
         self._retention = math.exp(-1 / (settings.memory_s * self.row_rate_hz))
