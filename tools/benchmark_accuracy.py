@@ -1,4 +1,4 @@
-"""Error beside FastICA and xSFA on the built-in scenes, as a Markdown table. About a minute.
+"""Error beside FastICA and xSFA on the built-in scenes, as a Markdown table. About two minutes.
 
     python tools/benchmark_accuracy.py [FIRST_SEED]
 
@@ -20,6 +20,7 @@ from streambss.synth.trial import run_trial
 
 CASES = [(name, heard_s) for name in ("voices", "voices-sawtooth", "sensors") for heard_s in (30, 120)]
 SCORED_S = 30
+PAPERS_S = 16 * 60
 SEEDS = 5
 EXPANSIONS = [(2, 5), (3, 5), (4, 3), (6, 2), (6, 3)]  # components, degree
 
@@ -39,11 +40,20 @@ def errors(name: str, heard_s: int, seed: int) -> list[float]:
     return [1 - score for score in (rank_score(peers.fit_fastica(heard)(later), truth), max(xsfa), own)]
 
 
+def invariants_error(seed: int) -> float:
+    scene = make_scene("voices-sawtooth", seconds=PAPERS_S + SCORED_S, seed=seed)
+    trial = run_trial(scene, Separator(rate_hz=scene.rate_hz, route="invariants"))
+    return 1 - trial.score(PAPERS_S, PAPERS_S + SCORED_S)
+
+
 def main(first_seed: str = "500") -> None:
+    seeds = range(int(first_seed), int(first_seed) + SEEDS)
     print("| scene | heard | FastICA | xSFA | streambss |\n|---|---|---|---|---|")
     for name, heard_s in CASES:
-        medians = np.median([errors(name, heard_s, int(first_seed) + k) for k in range(SEEDS)], axis=0)
+        medians = np.median([errors(name, heard_s, seed) for seed in seeds], axis=0)
         print(f"| `{name}` | {heard_s} s |", *(f"{error:.4f} |" for error in medians), flush=True)
+    error = np.median([invariants_error(seed) for seed in seeds])
+    print(f"\nroute=invariants on voices-sawtooth after {PAPERS_S} s: {error:.4f}")
 
 
 if __name__ == "__main__":
