@@ -18,6 +18,7 @@ STREAMBSS = [sys.executable, "-m", "streambss"]
 PLAIN_SUBSCRIBER = [sys.executable, Path(__file__).with_name("plain_subscriber.py")]
 RECORDINGS = Path(__file__).parents[2] / "shared" / "recordings"
 
+needs_recordings = pytest.mark.skipif(not RECORDINGS.is_dir(), reason="needs ../shared/recordings")
 unix_only = pytest.mark.skipif(os.name != "posix", reason="needs Unix sockets and signals")
 
 
@@ -45,12 +46,6 @@ def joined(chunks):
 def read_csv(path):
     table = np.genfromtxt(path, delimiter=",", skip_header=1, ndmin=2)
     return table[:, 0], table[:, 1:]
-
-
-def require(available, reason):
-    """Skip on a user's machine; in CI everything must run."""
-    if not available:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def run(*arguments, **options):

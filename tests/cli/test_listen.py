@@ -2,6 +2,7 @@
 
 import ctypes.util
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -15,9 +16,14 @@ import soundfile
 
 from streambss import Separator, subscribe
 from streambss.synth.score import rank_score
-from support import PATIENCE_S, PLAIN_SUBSCRIBER, assert_refused, require, run, scene, wait_for_line
+from support import PATIENCE_S, PLAIN_SUBSCRIBER, assert_refused, run, scene, wait_for_line
 
 MONO = ["--rate", 16_000, "--channels", 1]
+
+
+def require(available, reason):
+    if not available:
+        (pytest.fail if os.environ.get("STREAMBSS_REQUIRE_MICROPHONE") else pytest.skip)(reason)
 
 
 @pytest.fixture

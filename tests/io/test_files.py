@@ -5,7 +5,7 @@ import soundfile
 from streambss import StreambssError
 from streambss.io.audio_file import open_audio
 from streambss.io.outputs import open_rows
-from support import RECORDINGS, require
+from support import RECORDINGS, needs_recordings
 
 
 def read_all(path):
@@ -38,8 +38,8 @@ def test_wav_rows_line_up_with_the_input_and_are_not_clipped(tmp_path):
         "sox_s24.wav",
     ],
 )
+@needs_recordings
 def test_lossless_formats_from_other_programs_give_the_same_samples(name):
-    require(RECORDINGS.is_dir(), "the shared recordings are not beside the project")
     reference = read_all(RECORDINGS / "formats/reference_s16.wav")
     np.testing.assert_allclose(read_all(RECORDINGS / "formats" / name), reference, atol=1e-4)
 

@@ -71,7 +71,7 @@ def test_one_subscriber_with_two_topics_counts_once(endpoint):
 
 
 def test_a_stalled_subscriber_holds_up_neither_the_engine_nor_the_others(endpoint, monkeypatch):
-    monkeypatch.setattr(publisher_module, "BACKLOG", 20)
+    monkeypatch.setattr(publisher_module, "BACKLOG", 300)  # libzmq hears of freed room only each millisecond
     with zmq.Context() as context, context.socket(zmq.SUB) as stalled, context.socket(zmq.SUB) as keen:
         stalled.rcvhwm, keen.rcvtimeo = 1, 1000 * PATIENCE_S
         for subscriber in (stalled, keen):

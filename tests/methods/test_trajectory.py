@@ -14,7 +14,7 @@ from streambss.synth.mixing import sensor_array
 from streambss.synth.scenes import Scene
 from streambss.synth.score import rank_score
 from streambss.synth.trial import run_trial
-from support import RECORDINGS, joined, require, scene, states
+from support import RECORDINGS, joined, needs_recordings, scene, states
 
 
 def trial_of(made, **settings):
@@ -134,8 +134,8 @@ def test_no_separation_is_claimed_where_there_is_none(name):
     assert_no_claim(*NOTHING_TO_SEPARATE[name](np.random.default_rng(0)))
 
 
+@needs_recordings
 def test_two_real_talkers_at_one_microphone_are_not_called_separable():
-    require(RECORDINGS.is_dir(), "the shared recordings are not beside the project")
     first, second = (
         soundfile.read(RECORDINGS / f"speech/libri_{n}.flac", 1_600_000)[0] for n in ("19_f", "26_m")
     )
