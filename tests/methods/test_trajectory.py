@@ -63,6 +63,16 @@ def test_spikes_and_gaps_do_not_poison_the_map():
     assert trial_of(made._replace(samples=samples)).score(60, 90) > 0.995
 
 
+def test_room_noise_before_and_between_the_sounds_is_passed_over():
+    made, rng = scene("voices", 90), np.random.default_rng(0)
+    first, second = np.split(made.samples, 2)
+    samples = np.vstack([np.zeros((20 * 16_000, 1)), first, np.zeros((10 * 16_000, 1)), second])
+    samples += 0.001 * rng.normal(size=samples.shape)
+    trial = trial_of(Scene(samples, 16_000, lambda time_s: made.truth(time_s - 30)))
+    assert trial.score(90, 120) > 0.995
+    assert verdicts(trial)[-1] == "separable"
+
+
 def test_three_sources_come_apart_when_asked_for():
     truth = np.c_[states("sensors", 150), states("sensors", 150, seed=1)[:, 0]]
     separator = Separator(rate_hz=100, sources=(1, 1, 1))

@@ -13,7 +13,7 @@ from streambss.features.timing import stamp
 from streambss.methods.protocol import TimedRows
 from streambss.methods.settings import Settings
 from streambss.methods.trajectory.learnt import Learnt
-from streambss.methods.trajectory.rebuild import FEWEST_ROWS, Outcome, Snapshot
+from streambss.methods.trajectory.rebuild import FEWEST_ROWS, TESTED_SHARE, Outcome, Snapshot
 from streambss.methods.trajectory.spool import Spool
 from streambss.moments.local import LocalMoments
 from streambss.moments.store import Store
@@ -82,9 +82,8 @@ class TrajectoryMethod:
         return math.ceil(due * self._samples_per_row)
 
     def snapshot(self, frozen: bool) -> Snapshot:
-        # The first models' rows say little about the present one, so the oldest third is not tested.
         stream_rows = self._learnt.store.rows_stored - self._learnt.stream_began
-        return self._snapshot(frozen, min(2 * stream_rows // 3, STORE_ROWS), self._retention)
+        return self._snapshot(frozen, min(int(TESTED_SHARE * stream_rows), STORE_ROWS), self._retention)
 
     def adopt(self, outcome: Outcome) -> None:
         learnt = self._learnt

@@ -1,7 +1,7 @@
 """One rebuild: fit candidate maps, keep the best, and test what has been published."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -16,10 +16,12 @@ from streambss.separation.cubature import Cells
 from streambss.separation.factorisation import misfit
 from streambss.separation.invariants import InvariantMap, invariant_maps
 from streambss.separation.linear import DegenerateError
+from streambss.separation.pauses import outside_pauses
 from streambss.separation.verdict import TOO_EARLY, Assessment, Verdict, decide, measure
 
 FEWEST_ROWS = 600  # for a first model
 JUDGED_ROWS = 16_000
+TESTED_SHARE = 2 / 3  # of a stream: the first models' rows say little about the present one
 OUTGROWN = 1.4  # times the rows that a chart was laid from
 TOLERATED = 1.2  # times the misfit of the model in use, for a chart that replaces an outgrown one
 CLEARLY_BETTER = 0.7  # for any other new chart, which costs the moments' longer memory
@@ -52,6 +54,15 @@ class Snapshot:
     common_units: bool
 
     def rebuild(self) -> Outcome:
+        if len(self.features) < FEWEST_ROWS:
+            return Outcome(self.rows_stored, TOO_EARLY)
+        kept = outside_pauses(self.features.values / self._units(), self.noise_rows)
+        unseen = self.unseen[kept[len(kept) - len(self.unseen) :]]
+        if not kept.all():  # the first motion after a pause may have met a map of its noise
+            unseen = unseen[max(len(unseen) - round(TESTED_SHARE * kept.sum()), 0) :]
+        return replace(self, features=self.features.where(kept), unseen=unseen)._test_or_refit()
+
+    def _test_or_refit(self) -> Outcome:
         if self.frozen or not self.fit_due:
             assessment = self._assess(self.chart, self.model)
             steady = (
@@ -111,9 +122,11 @@ class Snapshot:
         return old, [refitted]
 
     def _lay(self) -> tuple[Chart, SmoothMap]:
+        return lay_chart(self.features, self._units(), self.unseen.shape[1], self.retention, self.model)
+
+    def _units(self) -> np.ndarray:
         values = self.features.values
-        units = np.ones(values.shape[1]) if self.common_units else robust_units(values)
-        return lay_chart(self.features, units, self.unseen.shape[1], self.retention, self.model)
+        return np.ones(values.shape[1]) if self.common_units else robust_units(values)
 
     def _misfit(self, chart: Chart, candidate: SmoothMap) -> float:
         """Every candidate is judged on the same newest rows."""

@@ -1,0 +1,26 @@
+"""Find the rows in which nothing moves, such as room noise before the sources start.
+
+A pause that the sources share says nothing about their motion, yet it would count as dependence,
+and a chart would spend a coordinate on it.
+"""
+
+import numpy as np
+
+SPAN_ROWS = 64
+NOISE, MOTION = 0.25, 0.5  # the share of a span's variance that persists: below the one, above the other
+FAINT = 0.1  # of a typical moving span's motion
+FEWEST_MOVING_SPANS = 8
+
+
+def outside_pauses(features: np.ndarray, noise_rows: int) -> np.ndarray:
+    """Which rows to keep: all of them, unless there is clear motion to prefer to the pauses."""
+    spans = features[len(features) % SPAN_ROWS :].reshape(-1, SPAN_ROWS, features.shape[1])
+    spans = spans - spans.mean(axis=1, keepdims=True)
+    variance = np.einsum("srw,srw->s", spans, spans)
+    motion = np.einsum("srw,srw->s", spans[:, noise_rows:], spans[:, :-noise_rows])
+    moving = motion > MOTION * variance
+    if moving.sum() < FEWEST_MOVING_SPANS:
+        return np.ones(len(features), np.bool_)
+    still = (motion <= NOISE * variance) & (motion < FAINT * np.median(motion[moving]))
+    still = np.convolve(still, [1, 1, 1], "same") > 0  # a neighbouring span holds the pause's edge
+    return np.pad(~still.repeat(SPAN_ROWS), (len(features) % SPAN_ROWS, 0), mode="edge")
