@@ -61,6 +61,12 @@ def persistence(sigma: Stretches, rows: int) -> np.ndarray:
     return np.min([(standardised(a) * standardised(b)).mean(axis=0) for a, b in pairs], axis=0)
 
 
+def smoothness(sigma: Stretches, lag: int) -> np.ndarray:
+    """Each coordinate's correlation between successive steps: −0.5 for noise, 0 for a random walk."""
+    earlier, later = np.diff(_paths(sigma, lag), axis=1).transpose(1, 2, 0)
+    return (standardised(earlier) * standardised(later)).mean(axis=0)
+
+
 def residuals(features: np.ndarray, sigma: np.ndarray) -> np.ndarray:
     """What no smooth function of σ explains of the features, scaled so that all of them sum to 1."""
     centred = features.clip(*np.quantile(thinned(features, 1000), [0.005, 0.995], axis=0))  # against spikes

@@ -19,8 +19,9 @@ def outside_pauses(features: np.ndarray, noise_rows: int) -> np.ndarray:
     variance = np.einsum("srw,srw->s", spans, spans)
     motion = np.einsum("srw,srw->s", spans[:, noise_rows:], spans[:, :-noise_rows])
     moving = motion > MOTION * variance
-    if moving.sum() < FEWEST_MOVING_SPANS:
+    sustained = np.convolve(moving, [1, 1, 1], "same") == 3  # unlike a click or a bang
+    if sustained.sum() < FEWEST_MOVING_SPANS:
         return np.ones(len(features), np.bool_)
-    still = (motion <= NOISE * variance) & (motion < FAINT * np.median(motion[moving]))
+    still = (motion <= NOISE * variance) & (motion < FAINT * np.median(motion[sustained]))
     still = np.convolve(still, [1, 1, 1], "same") > 0  # a neighbouring span holds the pause's edge
     return np.pad(~still.repeat(SPAN_ROWS), (len(features) % SPAN_ROWS, 0), mode="edge")

@@ -7,7 +7,14 @@ import numpy as np
 
 from streambss.moments.sampling import spread
 from streambss.moments.store import Stretches
-from streambss.separation.factorisation import MOST_ROWS, dependence, distinctness, persistence, residuals
+from streambss.separation.factorisation import (
+    MOST_ROWS,
+    dependence,
+    distinctness,
+    persistence,
+    residuals,
+    smoothness,
+)
 
 FEWEST_ROWS = 1000
 INDEPENDENT = 0.12  # dependence must be safely below this for `separable`
@@ -15,6 +22,7 @@ DEPENDENT = 0.3  # and safely above this for `inseparable`
 DISTINCT = 0.15  # the least distinctness at which the separation is unique
 PRECISE = 0.04  # with a larger error, and no vast dependence, a failed fit may only lack samples
 RESOLVED = 0.6  # the least persistence of a coordinate that is more than noise
+SMOOTH = -0.2  # below this the velocities under test are mostly noise, as in a slow drift
 MOST_UNEXPLAINED = 0.25  # of the features' variance
 MOST_HIDDEN = 0.06  # the same, counting only what persists: motion, not noise
 NEWEST_ROWS = 500
@@ -35,6 +43,7 @@ class Evidence:
     least_dependence: float  # the same for the best map that could be fitted to these rows
     distinctness: float  # how much that grows when the sources are blended again
     persistence: float  # of the noisiest coordinate
+    smoothness: float  # of the smoothest
     unexplained: float  # the share of the features' variance that σ misses
     hidden: float  # the part of that which is motion
     changed: bool  # the newest rows disagree with the rest
@@ -71,6 +80,7 @@ def measure(
         least_dependence=dependence(published.holding(best_fit), lag).excess,
         distinctness=distinctness(published.holding(best_fit), lag),
         persistence=float(persistence(published, noise_rows).min()),
+        smoothness=float(smoothness(published, lag).max()),
         unexplained=float(np.vdot(before, before) / len(before)),
         hidden=float(np.vdot(before, after) / len(before)),
         changed=_has_changed(features, published, lag, overall.excess),
@@ -125,7 +135,7 @@ def decide(evidence: Evidence | None, sources: int, previous: Verdict) -> Assess
 
 def _unresolved(evidence: Evidence, sources: int) -> str | None:
     """Noise is independent of everything, so σ must first be shown to be the state."""
-    if evidence.persistence < RESOLVED:
+    if evidence.persistence < RESOLVED or evidence.smoothness < SMOOTH:
         return (
             f"fewer than {sources} smoothly moving states stand out from the noise; "
             "a cleaner or more quickly sampled signal would help"

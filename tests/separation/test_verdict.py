@@ -34,6 +34,12 @@ def test_independent_noise_is_not_a_separation():
     assert (found.verdict, "noise" in found.reason) == ("undecided", True)
 
 
+def test_slow_drifts_whose_velocity_is_all_noise_are_not_a_separation():
+    drifts = np.repeat(states("sensors", 3), 60, axis=0)
+    found = judge(drifts, drifts + 0.05 * np.random.default_rng(0).normal(size=drifts.shape), best_fit=drifts)
+    assert (found.evidence.persistence > 0.9, "noise" in found.reason) == (True, True)
+
+
 def test_independent_coordinates_that_miss_a_third_source_are_not_a_separation():
     truth = np.c_[states("sensors", 100), states("sensors", 100, seed=1)[:, 0]]
     found = judge(truth, truth[:, :2])
