@@ -22,7 +22,7 @@ from streambss.separation.verdict import TOO_EARLY, Assessment, Verdict, decide,
 FEWEST_ROWS = 600  # for a first model
 JUDGED_ROWS = 16_000
 TESTED_SHARE = 2 / 3  # of a stream: the first models' rows say little about the present one
-OUTGROWN = 1.4  # times the rows that a chart was laid from
+OUTGROWN = 1.25  # times the rows that a chart was laid from
 TOLERATED = 1.2  # times the misfit of the model in use, for a chart that replaces an outgrown one
 CLEARLY_BETTER = 0.7  # for any other new chart, which costs the moments' longer memory
 
