@@ -8,6 +8,7 @@ from streambss.errors import StreambssError
 if TYPE_CHECKING:
     from streambss.engine.chunk import Chunk
     from streambss.engine.separator import Separator
+    from streambss.engine.transformer import SeparatorTransformer as SeparatorTransformer
     from streambss.io.messages import Status, Trajectory
     from streambss.io.subscriber import subscribe
     from streambss.separation.verdict import Verdict
@@ -18,6 +19,7 @@ __all__ = ["Chunk", "Separator", "Status", "StreambssError", "Trajectory", "Verd
 _HOMES = {
     "Chunk": "engine.chunk",
     "Separator": "engine.separator",
+    "SeparatorTransformer": "engine.transformer",  # not in `__all__`, for it needs scikit-learn
     "Status": "io.messages",
     "Trajectory": "io.messages",
     "Verdict": "separation.verdict",

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from streambss.moments.store import Stretches
+from streambss.synth.mixing import sensor_array
 from streambss.synth.scenes import make_scene
 
 PATIENCE_S = 120  # a test that waits this long has hung
@@ -34,12 +35,20 @@ def states(name, seconds, seed=0):
     return make_scene(name, seconds=seconds, seed=seed).truth(np.arange(100 * seconds) / 100)
 
 
+@cache
+def third_joins():
+    """Sensors that see two sources for 60 s and then three."""
+    truth = np.c_[states("sensors", 130), states("sensors", 130, seed=1)[:, 0]]
+    truth[:6000, 2] = -0.3
+    return sensor_array(np.random.default_rng(0), truth, 12)
+
+
 def unbroken(values):
     return Stretches(np.ascontiguousarray(values), np.zeros(len(values), np.int64))
 
 
 def joined(chunks):
-    chunks = list(chunks)
+    chunks = [chunk for chunk in chunks if chunk.sources]  # before any are found, σ has no columns
     return np.concatenate([c.time_s for c in chunks]), np.concatenate([c.sigma for c in chunks])
 
 

@@ -21,8 +21,9 @@ from threadpoolctl import threadpool_limits
 
 import streambss
 from streambss.cli.main import streambss as command_line
-from streambss.io.audio_file import open_audio
 from streambss.io.publisher import publishing
+from streambss.io.recordings import open_input
+from streambss.io.source import TableOptions
 from streambss.runtime.pacing import paced
 from streambss.runtime.pump import Pump
 from streambss.runtime.worker import Worker
@@ -133,7 +134,11 @@ def _live_delays(
 
     excerpt = recording.with_name("excerpt.wav")
     soundfile.write(excerpt, *soundfile.read(recording, live_s * RATE_HZ, start=separator.samples_seen))
-    with open_audio(str(excerpt)) as audio, publishing(endpoint) as publisher, TimedWorker() as worker:
+    with (
+        open_input(str(excerpt), TableOptions()) as audio,
+        publishing(endpoint) as publisher,
+        TimedWorker() as worker,
+    ):
         separator.executor = worker
         pump = Pump(separator, separator.prepare(1), publisher)
         publisher.wait_for(1)

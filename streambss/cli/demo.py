@@ -1,4 +1,3 @@
-from itertools import count
 from pathlib import Path
 
 import click
@@ -21,7 +20,9 @@ def demo(seconds: int, seed: int, out: Path | None, overwrite: bool) -> None:
     Two synthetic voices sound at one microphone. The engine hears only their sum, and its rows are
     scored afterwards against the hidden states.
     """
-    out = out or _unused_picture_path()
+    from streambss.io.outputs import unused_path
+
+    out = out or unused_path(Path("streambss-demo.png"))
     check_outputs([Output(out, PICTURE_SUFFIXES)], overwrite=overwrite)
     click.echo(f"streaming {seconds} s of two voices at one microphone (a first run compiles)", err=True)
 
@@ -40,8 +41,3 @@ def demo(seconds: int, seed: int, out: Path | None, overwrite: bool) -> None:
     score = trial.score(seconds - SCORED_S, seconds)
     click.echo(f"score:   {score:.4f} (rank correlation of the worse source over the last {SCORED_S} s)")
     click.echo(f"picture: {out}")
-
-
-def _unused_picture_path() -> Path:
-    names = (f"streambss-demo{f'-{k}' if k > 1 else ''}.png" for k in count(1))
-    return next(path for path in map(Path, names) if not path.exists())

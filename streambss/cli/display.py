@@ -1,10 +1,11 @@
-"""The status line and progress bar, on standard error. A log file gets only the changes of verdict."""
+"""The status line and progress bar, on standard error. A log file gets only what changes."""
 
 import sys
 from typing import Self
 
 from tqdm import tqdm
 
+from streambss.engine.names import listed_sources
 from streambss.engine.separator import Separator
 from streambss.runtime.pump import Reading
 
@@ -17,7 +18,7 @@ def progress_bar(length: int | None) -> tqdm:
 
 class StatusLine:
     def __init__(self, separator: Separator, length: int | None) -> None:
-        self._separator, self._verdict = separator, separator.verdict
+        self._separator, self._verdict, self._names = separator, separator.verdict, separator.names
         self._bar = progress_bar(length)
 
     def __enter__(self) -> Self:
@@ -28,8 +29,12 @@ class StatusLine:
 
     def show(self, reading: Reading) -> None:
         separator = self._separator
+        now_s = separator.samples_seen / separator.settings.rate_hz
+        if separator.names != self._names:
+            self._names = separator.names
+            self._bar.write(f"{now_s:.0f} s: sources: {listed_sources(separator.dimensions)}", sys.stderr)
         if separator.verdict != self._verdict:
-            self._verdict, now_s = separator.verdict, separator.samples_seen / separator.settings.rate_hz
+            self._verdict = separator.verdict
             self._bar.write(f"{now_s:.0f} s: {separator.verdict}: {separator.reason}", sys.stderr)
         self._bar.n = separator.samples_seen
         self._bar.set_description_str(

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import click
+
 from streambss.errors import StreambssError
 
 ROW_SUFFIXES = (".csv", ".wav")
@@ -35,6 +37,10 @@ def check_outputs(outputs: Sequence[Output], *, inputs: Sequence[Path | None] = 
             if path.exists() and not overwrite:
                 raise StreambssError(f"{path} exists; choose another name, or add --overwrite")
         taken.append(path)
+
+
+def tell_of_new_file(path: Path) -> None:
+    click.echo(f"there is a new source, so the rows go on in {path}", err=True)
 
 
 def _same(a: Path, b: Path) -> bool:

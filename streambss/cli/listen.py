@@ -1,4 +1,4 @@
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import click
@@ -7,46 +7,57 @@ from streambss.cli.files import Output
 from streambss.cli.options import (
     FILE,
     EngineOptions,
+    InputOptions,
+    MicrophoneOptions,
     PublishOptions,
     engine_options,
-    positive,
+    input_options,
+    microphone_options,
     publish_options,
 )
+from streambss.errors import StreambssError
 
 
 @click.command()
-@click.option("--device", metavar="NAME", help="A number or name from `streambss devices`.")
-@click.option("--channels", type=click.IntRange(1), metavar="N", help="[default: the device's, up to 8]")
-@click.option("--rate", type=click.IntRange(1), metavar="HZ", help="[default: the device's]")
+@microphone_options
 @click.option(
-    "--seconds", type=positive, metavar="SECONDS", help="Stop after this long.  [default: at Ctrl-C]"
+    "--from", "origin", metavar="ENDPOINT", help="Take samples from ZeroMQ, or - for standard input."
 )
-@click.option("--record", type=FILE, help="Also save the sound, to a .wav file.")
+@input_options
+@click.option("--record", type=FILE, help="Also save the samples, to a .wav file.")
 @publish_options
 @engine_options
 def listen(
-    device: str | None,
-    channels: int | None,
-    rate: float | None,
-    seconds: float | None,
+    microphone: MicrophoneOptions,
+    origin: str | None,
+    table: InputOptions,
     record: Path | None,
     publish: PublishOptions,
     engine: EngineOptions,
 ) -> None:
-    """Separate a microphone, live, to ZeroMQ."""
+    """Separate a microphone, or samples from another program, live, to ZeroMQ."""
     from streambss.cli.engine import check_files, load_model, separator_for
+    from streambss.cli.inputs import open_file, open_microphone
     from streambss.cli.streaming import stream
-    from streambss.io.microphone import Microphone, find_device
-    from streambss.io.source import LIVE_BLOCK_S
+    from streambss.io.receiver import receiving
+    from streambss.io.source import STANDARD_INPUT, Source
+    from streambss.runtime.pacing import live_blocks
 
     check_files(engine, more=[Output(record, (".wav",))])
-    if loaded := load_model(engine):
-        rate, channels = rate or loaded.settings.rate_hz, channels or loaded.channels
-    microphone = Microphone(find_device(device), rate_hz=rate, channels=channels, seconds=seconds)
-    separator = separator_for(microphone, engine, loaded)
-    click.echo(
-        f"input: {microphone.device.name}, {microphone.channels} channel(s), {microphone.rate_hz:g} Hz",
-        err=True,
-    )
-    with closing(microphone.blocks(max(1, round(LIVE_BLOCK_S * microphone.rate_hz)))) as blocks:
-        stream(microphone, blocks, separator, engine, publish, live=True, record=record)
+    loaded = load_model(engine)
+    if origin and (microphone.device or microphone.channels):
+        raise StreambssError("--device and --channels are for a microphone; drop them, or --from")
+    with ExitStack() as stack:
+        source: Source
+        if origin is None:
+            source = open_microphone(microphone, table, loaded)
+        elif origin == STANDARD_INPUT:
+            source = stack.enter_context(open_file(origin, table, loaded))
+        elif any(vars(table).values()):
+            raise StreambssError("the sender sets the rate and the columns; give those options to it")
+        else:
+            click.echo(f"waiting for samples from {origin}", err=True)
+            source = stack.enter_context(receiving(origin))
+        separator = separator_for(source, engine, loaded)
+        blocks = stack.enter_context(closing(live_blocks(source, microphone.seconds)))
+        stream(source, blocks, separator, engine, publish, live=True, record=record)

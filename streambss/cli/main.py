@@ -10,6 +10,7 @@ from streambss.cli.devices import devices
 from streambss.cli.listen import listen
 from streambss.cli.options import INTERRUPTED
 from streambss.cli.replay import replay
+from streambss.cli.send import send
 from streambss.cli.separate import separate
 from streambss.cli.subscribe import subscribe
 from streambss.cli.synth import synth
@@ -17,7 +18,7 @@ from streambss.errors import StreambssError
 
 
 @click.group(
-    commands=[demo, devices, listen, replay, separate, subscribe, synth],
+    commands=[demo, devices, listen, replay, send, separate, subscribe, synth],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="streambss")

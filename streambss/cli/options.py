@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import csv
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -9,7 +10,7 @@ from typing import Any
 
 import click
 
-from streambss.methods.settings import DEFAULT_MEMORY_S, DEFAULT_ROUTE, DEFAULT_SOURCES, ROUTES
+from streambss.methods.settings import DEFAULT_ROUTE, ROUTES
 
 Command = Callable[..., Any]
 
@@ -34,6 +35,20 @@ def dimensions(text: str) -> tuple[int, ...]:
     if not all(part.strip().isdecimal() for part in text.split(",")):
         raise ValueError(f"{text!r} is not a list of each source's dimensions, such as 1,1.")
     return tuple(map(int, text.split(",")))
+
+
+def names(text: str) -> tuple[str, ...]:
+    """A name that holds a comma goes in double quotes."""
+    return tuple(next(csv.reader([text])))
+
+
+def speed(text: str) -> float:
+    return math.inf if text == "max" else positive(text)
+
+
+speed_option = click.option(
+    "--speed", type=speed, default="1", metavar="N|max", show_default=True, help="Times real time."
+)
 
 
 def _bundled(name: str, bundle: Any, *options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -72,12 +87,12 @@ class EngineOptions:
 engine_options = _bundled(
     "engine",
     EngineOptions,
-    click.option("--mode", metavar="MODE", help="spectral for sound, or sensors.  [default: by sample rate]"),
+    click.option("--mode", metavar="MODE", help="spectral for sound, or sensors.  [default: by the input]"),
     click.option(
         "--sources",
         type=dimensions,
         metavar="LIST",
-        help=f"Each source's dimensions.  [default: {','.join(map(str, DEFAULT_SOURCES))}]",
+        help="Each source's dimensions, such as 2,1.  [default: found blind]",
     ),
     click.option("--route", type=click.Choice(ROUTES), help=f"How σ is found.  [default: {DEFAULT_ROUTE}]"),
     click.option(
@@ -85,7 +100,7 @@ engine_options = _bundled(
         "memory_s",
         type=float,
         metavar="SECONDS",
-        help=f"How long a stream's moments remember.  [default: {DEFAULT_MEMORY_S:g}]",
+        help="How long a stream's moments remember.  [default: 120,000 rows]",
     ),
     click.option("--model", type=FILE, help="Resume learning from a saved model."),
     click.option("--freeze", is_flag=True, help="Apply --model unchanged."),
@@ -93,6 +108,42 @@ engine_options = _bundled(
     click.option("--out", type=FILE, help="Write the trajectories to a .csv or .wav file."),
     overwrite_option,
     click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON on standard output."),
+)
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    columns: tuple[str, ...] | None
+    time_column: str | None
+    rate_hz: float | None
+
+
+input_options = _bundled(
+    "table",
+    InputOptions,
+    click.option("--columns", type=names, metavar="LIST", help="A table's measurements, such as x,y or 2-7."),
+    click.option("--time-column", metavar="NAME", help="A table's time stamps, or none.  [default: found]"),
+    click.option(
+        "--rate", "rate_hz", type=positive, metavar="HZ", help="Samples a second, of a table or a device."
+    ),
+)
+
+
+@dataclass(frozen=True)
+class MicrophoneOptions:
+    device: str | None
+    channels: int | None
+    seconds: float | None
+
+
+microphone_options = _bundled(
+    "microphone",
+    MicrophoneOptions,
+    click.option("--device", metavar="NAME", help="A number or name from `streambss devices`."),
+    click.option("--channels", type=click.IntRange(1), metavar="N", help="[default: the device's, up to 8]"),
+    click.option(
+        "--seconds", type=positive, metavar="SECONDS", help="Stop after this long.  [default: at Ctrl-C]"
+    ),
 )
 
 

@@ -1,46 +1,50 @@
 from collections.abc import Iterator
+from contextlib import ExitStack
 
 import click
 
-from streambss.cli.options import EngineOptions, engine_options
+from streambss.cli.options import EngineOptions, InputOptions, engine_options, input_options
 from streambss.runtime.stopping import orderly_stop
 
-BLOCK_SAMPLES = 2**16
+BLOCK_VALUES = 2**16
 
 
 @click.command()
 @click.argument("file")
+@input_options
 @engine_options
-def separate(file: str, engine: EngineOptions) -> None:
+def separate(file: str, table: InputOptions, engine: EngineOptions) -> None:
     """Learn from a whole recording, then map all of it.
 
-    FILE is an audio file, or - for standard input. The verdict comes from stretches that are held
-    out of the fit.
+    FILE is sound, a table (.csv, .tsv, .npy), or - for standard input. The verdict comes from
+    stretches that are held out of the fit.
     """
     from streambss.cli.display import progress_bar
-    from streambss.cli.engine import check_files, load_model, print_summary, save_model, separator_for
-    from streambss.engine.names import column_names
-    from streambss.io.audio_file import open_audio
-    from streambss.io.outputs import open_rows
+    from streambss.cli.engine import check_files, load_model, save_model, separator_for
+    from streambss.cli.inputs import open_file
+    from streambss.cli.row_files import rows_for
+    from streambss.cli.summary import print_summary
 
     check_files(engine, file)
-    with open_audio(file) as audio, progress_bar(audio.length) as bar:
-        separator = separator_for(audio, engine, load_model(engine))
-        row_rate_hz = separator.prepare(audio.channels)
+    loaded = load_model(engine)
+    with ExitStack() as stack:
+        source = stack.enter_context(open_file(file, table, loaded))
+        separator = separator_for(source, engine, loaded)
+        rows = stack.enter_context(rows_for(engine.out, source, separator))
+        with progress_bar(source.length) as bar:
 
-        def blocks() -> Iterator:
-            bar.set_description_str("reading")
-            for block in audio.blocks(BLOCK_SAMPLES):
-                yield block.samples
-                bar.update(len(block.samples))
-            bar.set_description_str("learning")
+            def blocks() -> Iterator:
+                bar.set_description_str("reading")
+                for block in source.blocks(BLOCK_VALUES // source.channels):
+                    yield block.samples
+                    bar.update(len(block.samples))
+                bar.set_description_str("learning")
 
-        chunks = separator.process_whole(blocks())
+            chunks = separator.process_whole(blocks())
 
-    with orderly_stop():  # the work is done, so finish writing it
-        if engine.out:
-            with open_rows(engine.out, column_names(separator.dimensions), row_rate_hz) as rows:
+        with orderly_stop():  # the work is done, so finish writing it
+            if rows:
                 for chunk in chunks:
-                    rows.write(chunk.time_s, chunk.sigma)
-        save_model(separator, engine)
-    print_summary(separator, engine.as_json)
+                    rows.write(chunk.time_s, chunk.sigma, chunk.dimensions)
+            save_model(separator, engine)
+    print_summary(separator, source, engine.as_json)

@@ -7,12 +7,13 @@ from pathlib import Path
 import click
 
 from streambss.cli.display import StatusLine
-from streambss.cli.engine import print_summary, save_model
+from streambss.cli.engine import save_model
 from streambss.cli.options import EngineOptions, PublishOptions
-from streambss.engine.names import column_names
+from streambss.cli.row_files import rows_for
+from streambss.cli.summary import print_summary
 from streambss.engine.separator import Separator
 from streambss.io.endpoint import default_endpoint
-from streambss.io.outputs import open_recording, open_rows
+from streambss.io.outputs import open_recording
 from streambss.io.publisher import publishing
 from streambss.io.source import Block, Source
 from streambss.runtime.pump import Pump
@@ -46,9 +47,7 @@ def stream(
         if stopping():
             raise click.Abort
 
-        if engine.out:
-            columns = column_names(separator.dimensions)
-            pump.rows = stack.enter_context(open_rows(engine.out, columns, pump.row_rate_hz))
+        pump.rows = stack.enter_context(rows_for(engine.out, source, separator))
         if record:
             pump.recording = stack.enter_context(open_recording(record, source))
         pump.watch = stack.enter_context(StatusLine(separator, source.length)).show
@@ -57,5 +56,5 @@ def stream(
         finally:
             if separator.samples_seen:  # what was learnt outlives a failed device or a damaged file
                 save_model(separator, engine)
-    print_summary(separator, engine.as_json)
+    print_summary(separator, source, engine.as_json)
     return stopping()

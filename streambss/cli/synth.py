@@ -4,6 +4,7 @@ import click
 
 from streambss.cli.files import Output, check_outputs
 from streambss.cli.options import FILE, overwrite_option, positive, seed_option
+from streambss.errors import StreambssError
 
 TRUTH_HZ = 100
 
@@ -16,29 +17,42 @@ TRUTH_HZ = 100
 @click.option("--truth", type=FILE, help="Also write the hidden states, to a .csv file.")
 @overwrite_option
 def synth(scene: str, out: Path, seconds: float, seed: int, truth: Path | None, overwrite: bool) -> None:
-    """Write a test mixture to OUT, a .wav file.
+    """Write a test mixture to OUT, a .wav file or, for sensors, a .csv file.
 
     \b
     SCENE is one of:
       voices            two synthetic voices at one microphone: the paper's experiment
       voices-sawtooth   the same, moving so that --route invariants works on 16 minutes
+      voices-joining    two voices, and a third from half-way
       one-voice         nothing to separate
+      whistles          two gliding tones, at a person's pace
       sensors           two sources behind eight nonlinear sensors, at 100 Hz
       sensors-sawtooth  the same, moving as voices-sawtooth does
       sensors-coupled   two states that no coordinates separate
+      sensors-2+1       those two, and an independent third
+      sensors-four      four sources behind sixteen sensors
+      sensors-linear    three sources, mixed by a constant matrix
     """
     import numpy as np
 
-    from streambss.io.outputs import open_rows, open_wav
+    from streambss.io.outputs import CsvRows, open_wav
     from streambss.synth.scenes import make_scene
 
-    check_outputs([Output(out, (".wav",)), Output(truth, (".csv",))], overwrite=overwrite)
+    check_outputs([Output(out, (".wav", ".csv")), Output(truth, (".csv",))], overwrite=overwrite)
     made = make_scene(scene, seconds=seconds, seed=seed)
-    with open_wav(out, made.samples.shape[1], made.rate_hz) as wav:
-        wav.append(made.samples)
+
+    def write_table(path: Path, stem: str, rate_hz: float, values: np.ndarray) -> None:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            rows = CsvRows(file, [f"{stem}{k + 1}" for k in range(values.shape[1])])
+            rows.write(np.arange(len(values)) / rate_hz, values)
+
+    if out.suffix.lower() == ".wav":
+        with open_wav(out, made.samples.shape[1], made.rate_hz) as wav:
+            wav.append(made.samples)
+    elif scene.startswith("sensors"):
+        write_table(out, "sensor", made.rate_hz, made.samples)
+    else:
+        raise StreambssError(f"{scene} is sound; end the name {out} in .wav")
     if truth:
-        time_s = np.arange(round(seconds * TRUTH_HZ)) / TRUTH_HZ
-        states = made.truth(time_s)
-        with open_rows(truth, [f"state{k + 1}" for k in range(states.shape[1])], TRUTH_HZ) as rows:
-            rows.write(time_s, states)
+        write_table(truth, "state", TRUTH_HZ, made.truth(np.arange(round(seconds * TRUTH_HZ)) / TRUTH_HZ))
     click.echo(f"wrote {seconds:g} s of {scene} to {out}", err=True)

@@ -9,7 +9,7 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from types import UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def _flatten(key: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
 
 def unpack(arrays: Mapping[str, np.ndarray], key: str, kind: Any) -> Any:
     """The part saved under `key`. Its type comes from the caller, never from the file."""
-    if isinstance(kind, UnionType):  # something or None
+    if get_origin(kind) in (UnionType, Union):  # something or None
         present = any(name == key or name.startswith(f"{key}.") for name in arrays)
         return unpack(arrays, key, get_args(kind)[0]) if present else None
     if get_origin(kind) is tuple:
@@ -93,4 +93,6 @@ def unpack(arrays: Mapping[str, np.ndarray], key: str, kind: Any) -> Any:
         return kind(
             **{name: unpack(arrays, f"{key}.{name}", of) for name, of in get_type_hints(kind).items()}
         )
+    if hasattr(kind, "_fields"):  # a named tuple
+        return kind(*(unpack(arrays, f"{key}.{k}", of) for k, of in enumerate(get_type_hints(kind).values())))
     return arrays[key] if kind is np.ndarray else kind(arrays[key].item())

@@ -16,6 +16,11 @@ class Chunk(NamedTuple):
     verdict: Verdict
     model: int  # rebuilds adopted so far
 
+    @property
+    def dimensions(self) -> dict[str, int]:
+        """`sources` by name."""
+        return dict(zip(self.names, self.sources, strict=True))
+
     def by_source(self) -> list[tuple[str, tuple[str, ...], np.ndarray]]:
         """Each source's name, column names and values."""
         result, first = [], 0

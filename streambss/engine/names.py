@@ -1,6 +1,17 @@
-"""What sources' columns are called."""
+"""What sources and their columns are called."""
 
 from collections.abc import Mapping
+from string import ascii_uppercase
+
+
+def source_name(identity: int) -> str:
+    """A to Z, and then AA, AB and so on."""
+    rest, last = divmod(identity, len(ascii_uppercase))
+    return (source_name(rest - 1) if rest > 0 else "") + ascii_uppercase[last]
+
+
+def listed_sources(dimensions: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} ({size}-dimensional)" for name, size in dimensions.items())
 
 
 def column_names(dimensions: Mapping[str, int]) -> tuple[str, ...]:

@@ -8,7 +8,6 @@ from functools import cache
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
@@ -17,15 +16,16 @@ from threadpoolctl import ThreadpoolController
 
 from streambss.engine import archive
 from streambss.engine.chunk import Chunk
+from streambss.engine.names import source_name
 from streambss.errors import StreambssError
 from streambss.methods.modes import MODES, choose_mode
 from streambss.methods.protocol import Method, Snapshot, TimedRows
-from streambss.methods.settings import DEFAULT_MEMORY_S, DEFAULT_ROUTE, DEFAULT_SOURCES, Settings
+from streambss.methods.settings import DEFAULT_ROUTE, MOST_CHANNELS, Settings
 from streambss.separation.invariants import InvariantMap
+from streambss.separation.unmixing import LinearSources
 from streambss.separation.verdict import TOO_EARLY, TOO_SHORT, Assessment, Evidence, Verdict
 
 PIECE_SAMPLES = 2**14  # long blocks are cut so that their windows stay in the processor's cache
-MOST_CHANNELS = 64
 
 log = logging.getLogger("streambss")
 
@@ -45,9 +45,10 @@ class Separator:
         rate_hz: Samples a second.
         mode: "spectral" for audio, through the log mel front end, or "sensors" for measurements
             as they are. By default, the first from 8 kHz up and the second below that.
-        sources: Each source's dimensions. By default two sources of one dimension each.
+        sources: Each source's dimensions. By default, their number and dimensions are found.
         route: "integrated", or "invariants" to read σ off the invariant curves as the paper does.
         memory_s: The time over which the moments forget by a factor of e; `math.inf` for never.
+            By default, 120,000 rows.
 
     Attributes:
         frozen: Set it to keep the map as it is. Rows are still tested, so the verdict stays true.
@@ -62,18 +63,19 @@ class Separator:
         mode: str | None = None,
         sources: Sequence[int] | None = None,
         route: str = DEFAULT_ROUTE,
-        memory_s: float = DEFAULT_MEMORY_S,
+        memory_s: float | None = None,
     ) -> None:
         if isinstance(sources, str) or not isinstance(sources, Iterable | None):
             raise StreambssError(f"sources lists each source's dimensions, such as (1, 1), not {sources!r}")
-        shape = DEFAULT_SOURCES if sources is None else tuple(sources)
+        shape = None if sources is None else tuple(sources)
         self.settings = Settings(rate_hz, choose_mode(mode, rate_hz), shape, route, memory_s)
-        self.sources = self.settings.sources
-        self.names = tuple(ascii_uppercase[: len(self.sources)])
+        self.sources: tuple[int, ...] = shape or ()
+        self.names = tuple(map(source_name, range(len(self.sources))))
         self.frozen = False
         self.executor: Executor | None = None
         self._progress = Progress()
         self._method: Method | None = None  # made once the number of channels is known
+        self._held: list[Chunk] = []  # rows not yet returned, a chunk for each set of sources
         self._rebuild_wanted = False
         self._rebuilding: Future[Any] | None = None
 
@@ -127,11 +129,12 @@ class Separator:
     def process(self, block: ArrayLike) -> Chunk:
         """Learn from the next samples, (samples, channels) or (samples,), and return their rows.
 
-        There are no rows before the first model, nor where a sample is not finite.
+        There are no rows before the first model, nor where a sample is not finite. A chunk ends where
+        the sources change, and the rest comes with the next call.
         """
         samples = _as_samples(block)
         if not len(samples):
-            return self._chunk([])
+            return self._release([])
         method, progress = self._method_for(samples.shape[1]), self._progress
         self.tend()
         parts = []
@@ -144,8 +147,12 @@ class Separator:
                 if self.executor:
                     self._rebuild_wanted = True
                 else:
-                    method.adopt(rebuild(method.snapshot(self.frozen)))
-        return self._chunk(parts)
+                    before = self._chunk([])
+                    self._adopt(method, rebuild(method.snapshot(self.frozen)))
+                    if self.names != before.names:
+                        self._hold(_holding(before, parts))
+                        parts = []
+        return self._release(parts)
 
     def tend(self) -> None:
         """With an executor, adopt a finished rebuild and start one that is due.
@@ -159,17 +166,24 @@ class Separator:
             self._rebuilding = self.executor.submit(rebuild, self._method.snapshot(self.frozen))
 
     def flush(self) -> Chunk:
-        """End the stream: finish the rebuilds that are due, and return any rows still held."""
+        """End the stream: finish the rebuilds that are due, and return any rows still held.
+
+        If the sources changed more than once within the last block, call it until it returns no rows.
+        """
         self.tend()
         while self._method and self._rebuilding:
             self._adopt_finished(self._method)
             self.tend()
-        return self._chunk([])
+        return self._release([])
 
     def conclusion(self) -> tuple[Verdict, str]:
         """The verdict and reason for a stream that ends here, when `learning` is no answer."""
         assessment = TOO_SHORT if self.verdict == Verdict.LEARNING else self._assessment
         return assessment.verdict, assessment.reason
+
+    def linear_sources(self) -> LinearSources | None:
+        """Whether a constant matrix separates the sources too, and which. None unless they are separable."""
+        return self._method.linear_sources() if self._method and self.verdict == Verdict.SEPARABLE else None
 
     def process_whole(self, blocks: Iterable[ArrayLike]) -> Iterator[Chunk]:
         """Learn from a whole recording, an array or its blocks, without forgetting; then yield its rows.
@@ -183,6 +197,7 @@ class Separator:
         method = self._method_for(first.shape[1])
         with _thread_pools().limit(limits=1):
             parts = method.learn_whole(map(self._counted, chain([first], pieces)), self.frozen)
+        self._name_sources(method)
         self._progress.rebuild_due = method.next_rebuild(self._progress.samples_seen)
         return (self._chunk([part]) for part in parts)
 
@@ -193,6 +208,7 @@ class Separator:
     def restart(self) -> None:
         """Begin a new stream with what has been learnt: time starts at 0, and the verdict anew."""
         self.flush()
+        self._held = []
         self._progress = Progress(self.channels)
         if self._method:
             self._method.restart()
@@ -207,7 +223,8 @@ class Separator:
     def save(self, path: str | PathLike[str]) -> None:
         """Write everything learnt, replacing `path` atomically."""
         learnt = self._method.learnt if self._method else None
-        archive.write(Path(path), {"settings": self.settings, "progress": self._progress, "learnt": learnt})
+        parts = {"settings": self.settings, "progress": self._progress, "held": tuple(self._held)}
+        archive.write(Path(path), {**parts, "learnt": learnt})
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Separator":
@@ -220,7 +237,9 @@ class Separator:
                     raise ValueError("the next rebuild is in the past")
                 method = separator._method_for(progress.channels)
                 method.restore(archive.unpack(arrays, "learnt", type(method.learnt)))
+                separator._name_sources(method)
             separator._progress = progress
+            separator._held = list(archive.unpack(arrays, "held", tuple[Chunk, ...]))
         return separator
 
     @property
@@ -261,15 +280,43 @@ class Separator:
         if error := finished.exception():
             log.warning("a rebuild failed, so the last model stays in use: %r", error)
         else:
-            method.adopt(finished.result())
+            self._adopt(method, finished.result())
+
+    def _adopt(self, method: Method, outcome: Any) -> None:
+        method.adopt(outcome)
+        self._name_sources(method)
+
+    def _name_sources(self, method: Method) -> None:
+        self.sources, self.names = tuple(method.sources.values()), tuple(map(source_name, method.sources))
+
+    def _hold(self, chunk: Chunk) -> None:
+        if self._held and self._held[-1].names == chunk.names:
+            chunk = _holding(chunk, [self._held.pop()[:2], chunk[:2]])
+        if len(chunk.time_s):
+            self._held.append(chunk)
+
+    def _release(self, parts: list[TimedRows]) -> Chunk:
+        """The oldest rows that share one set of sources."""
+        if not self._held:
+            return self._chunk(parts)
+        self._hold(self._chunk(parts))
+        return self._held.pop(0)
 
     def _chunk(self, parts: list[TimedRows]) -> Chunk:
-        if len(parts) == 1:
-            time_s, sigma = parts[0]
-        else:
-            nothing = (np.empty(0), np.empty((0, sum(self.sources))))
-            time_s, sigma = map(np.concatenate, zip(nothing, *parts, strict=True))
-        return Chunk(time_s, sigma, self.sources, self.names, self.verdict, self.models_adopted)
+        rows = _joined(parts, sum(self.sources))
+        return Chunk(*rows, self.sources, self.names, self.verdict, self.models_adopted)
+
+
+def _holding(chunk: Chunk, parts: list[TimedRows]) -> Chunk:
+    time_s, sigma = _joined(parts, sum(chunk.sources))
+    return chunk._replace(time_s=time_s, sigma=sigma)
+
+
+def _joined(parts: list[TimedRows], columns: int) -> TimedRows:
+    if len(parts) == 1:
+        return parts[0]
+    time_s, sigma = map(np.concatenate, zip((np.empty(0), np.empty((0, columns))), *parts, strict=True))
+    return time_s, sigma
 
 
 def rebuild(snapshot: Snapshot) -> Any:

@@ -1,8 +1,7 @@
 """Put the sources' separate messages side by side again."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,38 +14,45 @@ MOST_BEFORE_STATUS = 100_000
 class Joined(NamedTuple):
     time_s: np.ndarray
     values: np.ndarray  # (rows, every source's columns); NaN where a message was dropped
+    sources: dict[str, int]
     rate_hz: float
 
 
-def described(
-    messages: Iterator[Trajectory | Status],
-) -> tuple[dict[str, int], Iterator[Trajectory | Status]]:
-    """The stream's sources, which a late subscriber learns from the next status, and all the messages."""
-    early: deque[Trajectory | Status] = deque(maxlen=MOST_BEFORE_STATUS)
-    for message in messages:
-        early.append(message)
-        if isinstance(message, Status):
-            return message.sources, chain(early, messages)
-    return {}, iter(early)
-
-
-def joined(messages: Iterable[Trajectory], sources: dict[str, int]) -> Iterator[Joined]:
-    """The engine sends one message for each source, and then moves on in time."""
+def joined(messages: Iterable[Trajectory | Status], names: Collection[str] = ()) -> Iterator[Joined]:
+    """The engine sends one message for each source, and then moves on in time. No `names` means all."""
     held: dict[str, Trajectory] = {}
-    for message in messages:
+    held_for: dict[str, int] = {}
+    for message, sources in _described(messages, names):
         if any(
             (other.time_s, len(other.sigma)) != (message.time_s, len(message.sigma))
             for other in held.values()
         ):
-            yield _side_by_side(held, sources)
+            yield _side_by_side(held, held_for)
             held = {}
-        if sources.get(message.name) == message.sigma.shape[1]:
-            held[message.name] = message
-        if len(held) == len(sources):
+        held[message.name], held_for = message, sources
+        if held.keys() >= sources.keys():
             yield _side_by_side(held, sources)
             held = {}
     if held:
-        yield _side_by_side(held, sources)
+        yield _side_by_side(held, held_for)
+
+
+def _described(
+    messages: Iterable[Trajectory | Status], names: Collection[str]
+) -> Iterator[tuple[Trajectory, dict[str, int]]]:
+    """Each trajectory with the sources of its time. A late subscriber learns those from the next status."""
+    sources: dict[str, int] = {}
+    waiting: deque[Trajectory] = deque(maxlen=MOST_BEFORE_STATUS)
+    for message in messages:
+        if isinstance(message, Status):
+            sources = {name: size for name, size in message.sources.items() if name in names or not names}
+            own = {early.name: early.sigma.shape[1] for early in waiting}
+            yield from ((early, sources if own.items() <= sources.items() else own) for early in waiting)
+            waiting.clear()
+        elif waiting or sources.get(message.name) != message.sigma.shape[1]:
+            waiting.append(message)
+        else:
+            yield message, sources
 
 
 def _side_by_side(held: dict[str, Trajectory], sources: dict[str, int]) -> Joined:
@@ -55,4 +61,4 @@ def _side_by_side(held: dict[str, Trajectory], sources: dict[str, int]) -> Joine
         held[name].sigma if name in held else np.full((len(some.sigma), size), np.nan)
         for name, size in sources.items()
     ]
-    return Joined(some.times_s, np.hstack(parts), some.rate_hz)
+    return Joined(some.times_s, np.hstack(parts), sources, some.rate_hz)

@@ -1,7 +1,9 @@
 """The messages on the wire: a topic, a UTF-8 JSON header and a payload. See docs/messages.md."""
 
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +13,7 @@ from streambss.errors import StreambssError
 VERSION = 1
 STATUS_TOPIC = "status/"
 SIGMA_TOPIC = "sigma/"
+SAMPLES_TOPIC = "samples/"
 WIRE_TYPE = np.dtype("<f4")
 
 
@@ -50,14 +53,32 @@ class Status:
     ended: bool
 
 
-def encode(message: Trajectory | Status) -> list[bytes]:
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Input for an engine elsewhere."""
+
+    stream: str
+    seq: int
+    time_s: float  # of the first sample
+    rate_hz: float
+    samples: np.ndarray  # (samples, channels)
+    mode: str | None  # that they call for, if the rate does not tell
+    ended: bool
+
+
+Message = Trajectory | Status | Samples
+
+
+def encode(message: Message) -> list[bytes]:
     header = {"version": VERSION, **vars(message)}
     if isinstance(message, Status):
         topic, payload = STATUS_TOPIC, b""
         header["sources"] = describe_sources(message.sources)
     else:
-        topic, payload = source_topic(header.pop("name")), header.pop("sigma").astype(WIRE_TYPE).tobytes()
-        header["shape"] = message.sigma.shape
+        is_input = isinstance(message, Samples)
+        topic = SAMPLES_TOPIC if is_input else source_topic(header.pop("name"))
+        values = header.pop("samples" if is_input else "sigma")
+        header["shape"], payload = values.shape, values.astype(WIRE_TYPE).tobytes()
     return [topic.encode(), json.dumps(header).encode(), payload]
 
 
@@ -66,17 +87,38 @@ def describe_sources(sources: dict[str, int]) -> list[dict[str, str | int]]:
 
 
 def decode(frames: Sequence[bytes]) -> Trajectory | Status:
-    """Raises StreambssError if the frames are not a message of this version."""
+    """Raises StreambssError if the frames are not an engine's message of this version."""
+    with _opened(frames) as parts:
+        return _decode(*parts)
+
+
+def decode_samples(frames: Sequence[bytes]) -> Samples:
+    """Likewise, for a sender's."""
+    with _opened(frames) as (_, header, payload):
+        samples = np.frombuffer(payload, WIRE_TYPE).reshape(header["shape"])
+        time_s, rate_hz, mode = float(header["time_s"]), float(header["rate_hz"]), header.get("mode")
+        if not (samples.ndim == 2 and samples.shape[1] and math.isfinite(time_s + rate_hz) and rate_hz > 0):
+            raise ValueError("its shape, time or rate is impossible")
+        ended = bool(header.get("ended"))
+        return Samples(
+            str(header["stream"]), int(header["seq"]), time_s, rate_hz, samples, mode and str(mode), ended
+        )
+
+
+@contextmanager
+def _opened(frames: Sequence[bytes]) -> Iterator[tuple[str, dict, bytes]]:
+    """The topic, header and payload. Whatever then fails to make sense of them is a malformed message."""
     try:
-        topic, header, payload = frames
-        return _decode(topic.decode(), json.loads(header), payload)
+        topic, text, payload = frames
+        header = json.loads(text)
+        if header["version"] != VERSION:
+            raise ValueError(f"its version is {header['version']}, not {VERSION}")
+        yield topic.decode(), header, payload
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         raise StreambssError(f"a message is malformed: {error!r}") from error
 
 
 def _decode(topic: str, header: dict, payload: bytes) -> Trajectory | Status:
-    if header["version"] != VERSION:
-        raise ValueError(f"its version is {header['version']}, not {VERSION}")
     stream, seq, verdict = str(header["stream"]), int(header["seq"]), str(header["verdict"])
     if topic == STATUS_TOPIC:
         sources = {str(source["name"]): int(source["dimensions"]) for source in header["sources"]}

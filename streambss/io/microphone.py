@@ -57,6 +57,8 @@ def find_device(wanted: str | None) -> Device:
 class Microphone:
     """Nothing is captured until the first block is asked for."""
 
+    mode: str | None = None
+
     def __init__(
         self, device: Device, *, rate_hz: float | None, channels: int | None, seconds: float | None
     ) -> None:
@@ -85,11 +87,7 @@ class Microphone:
         except _sounddevice().PortAudioError as error:
             raise self._refused(error) from error
         try:
-            remaining = self.length
-            for samples, arrived in self._captured():
-                yield Block(samples[:remaining], arrived)
-                if remaining is not None and (remaining := remaining - len(samples)) <= 0:
-                    return
+            yield from self._captured()
         finally:
             # Closing hangs if the sound server is frozen.
             closer = threading.Thread(target=stream.close, daemon=True)

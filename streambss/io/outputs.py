@@ -1,15 +1,16 @@
 """Files of rows. Whatever has been written is a complete file once it is closed."""
 
 import csv
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Protocol, TextIO
 
 import numpy as np
 import soundfile
 
+from streambss.engine.names import column_names
 from streambss.errors import StreambssError
 from streambss.io.source import Source
 
@@ -17,15 +18,15 @@ LARGEST_WAV_SAMPLES = 10**9  # four bytes each, and sizes in the header have 32 
 
 
 class RowWriter(Protocol):
-    def write(self, time_s: np.ndarray, values: np.ndarray) -> None: ...
+    def write(self, time_s: np.ndarray, values: np.ndarray, sources: Mapping[str, int]) -> None: ...
 
 
 class CsvRows:
     """NaN becomes an empty cell."""
 
-    def __init__(self, file: TextIO, columns: Sequence[str]) -> None:
+    def __init__(self, file: TextIO, columns: Sequence[str], exact_times: bool = False) -> None:
         self._file = file
-        self._line = "%.6f" + ",%.7g" * len(columns) + "\n"
+        self._line = ("%.16g" if exact_times else "%.6f") + ",%.7g" * len(columns) + "\n"
         csv.writer(file, lineterminator="\n").writerow(["time_s", *map(_as_text, columns)])
 
     def write(self, time_s: np.ndarray, values: np.ndarray) -> None:
@@ -55,27 +56,68 @@ class WavRows:
             raise StreambssError(f"cannot write {self._file.name}; check that the disk has room") from error
 
 
-class _OpenedOnDemand:
-    def __init__(self, opened: Callable[[], RowWriter]) -> None:
-        self.opened = cache(opened)
+class SourceRows:
+    """A source that is gone leaves empty cells, and a new one starts a new sheet."""
 
-    def write(self, time_s: np.ndarray, values: np.ndarray) -> None:
-        if len(time_s):
-            self.opened().write(time_s, values)
+    def __init__(self, new_sheet: Callable[[Sequence[str]], CsvRows | WavRows]) -> None:
+        self._new_sheet = new_sheet
+        self._sheet: CsvRows | WavRows | None = None
+        self._sources: Mapping[str, int] = {}
+
+    def begin(self, sources: Mapping[str, int]) -> CsvRows | WavRows:
+        if self._sheet is None or not sources.items() <= self._sources.items():
+            self._sheet, self._sources = self._new_sheet(column_names(sources)), sources
+        return self._sheet
+
+    def write(self, time_s: np.ndarray, values: np.ndarray, sources: Mapping[str, int]) -> None:
+        if not len(time_s):
+            return
+        sheet = self.begin(sources)
+        if list(sources) != list(self._sources):
+            columns = column_names(self._sources)
+            widened = np.full((len(values), len(columns)), np.nan)
+            widened[:, list(map(columns.index, column_names(sources)))] = values
+            values = widened
+        sheet.write(time_s, values)
 
 
 @contextmanager
-def open_rows(path: Path, columns: Sequence[str], rate_hz: float) -> Iterator[RowWriter]:
-    """CSV or WAV, by the suffix. A failure before the first row leaves `path` untouched."""
+def open_rows(
+    path: Path,
+    rate_hz: float,
+    sources: Mapping[str, int],
+    *,
+    exact_times: bool = False,
+    moved: Callable[[Path], None] = lambda _: None,
+) -> Iterator[RowWriter]:
+    """CSV or WAV, by the suffix. A failure before the first row leaves `path` untouched.
+
+    Later sheets go to numbered files, which replace nothing; `moved` is told of each. A stream with
+    no rows still has its file, with the columns of `sources`.
+    """
+    paths: list[Path] = []
     with ExitStack() as stack:
 
-        def opened() -> RowWriter:
+        def new_sheet(columns: Sequence[str]) -> CsvRows | WavRows:
+            stack.close()
+            paths.append(unused_path(path) if paths else path)
+            if len(paths) > 1:
+                moved(paths[-1])
             if path.suffix.lower() == ".wav":
-                return stack.enter_context(open_wav(path, len(columns), rate_hz))
-            return CsvRows(stack.enter_context(path.open("w", encoding="utf-8", newline="")), columns)
+                return stack.enter_context(open_wav(paths[-1], max(len(columns), 1), rate_hz))
+            return CsvRows(
+                stack.enter_context(paths[-1].open("w", encoding="utf-8", newline="")), columns, exact_times
+            )
 
-        yield (rows := _OpenedOnDemand(opened))
-        rows.opened()  # a stream with no rows still has its file
+        yield (rows := SourceRows(new_sheet))
+        if not paths:
+            rows.begin(sources)
+
+
+def unused_path(path: Path) -> Path:
+    """`path` or, if that exists, the first of name-2, name-3 and so on that does not."""
+    numbered = (path.with_stem(f"{path.stem}-{k}") if k > 1 else path for k in count(1))
+    return next(candidate for candidate in numbered if not candidate.exists())
 
 
 @contextmanager

@@ -1,19 +1,23 @@
-"""The engine's socket."""
+"""The socket of an engine, or of a sender."""
 
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import zmq
 
-from streambss.engine.chunk import Chunk
 from streambss.errors import StreambssError
 from streambss.io.endpoint import IPC, claimed, in_use, is_local
-from streambss.io.messages import Status, Trajectory, encode
+from streambss.io.messages import SAMPLES_TOPIC, Message, Samples, Status, Trajectory, encode
+from streambss.io.source import Block, Source
+
+if TYPE_CHECKING:  # a sender has no engine, and need not wait for Numba
+    from streambss.engine.chunk import Chunk
 
 BACKLOG = 10_000  # messages held for each subscriber: most of a minute of two live sources
 LINGER_MS = 1000
@@ -41,7 +45,7 @@ class Publisher:
             elif len(self._connections) >= subscribers:
                 return
 
-    def send_rows(self, chunk: Chunk, mode: str, rate_hz: float) -> None:
+    def send_rows(self, chunk: "Chunk", mode: str, rate_hz: float) -> None:
         for first, last in _even_runs(chunk.time_s, rate_hz):
             for name, columns, sigma in chunk.by_source():
                 self._send(
@@ -67,6 +71,24 @@ class Publisher:
             Status(self._stream, self._next_seq(None), verdict, reason, sources, dropped_samples, ended)
         )
 
+    def send_samples(self, source: Source, blocks: Iterable[Block]) -> None:
+        """All of them, and then an empty message that says so, however they end."""
+        sent = 0
+
+        def send(samples: np.ndarray, ended: bool) -> None:
+            self._read_subscriptions()
+            seq, time_s = self._next_seq(SAMPLES_TOPIC), sent / source.rate_hz
+            self._send(Samples(self._stream, seq, time_s, source.rate_hz, samples, source.mode, ended))
+
+        try:
+            for block in blocks:
+                send(block.samples, ended=False)
+                sent += len(block.samples)
+                if self._stopping():
+                    break
+        finally:
+            send(np.empty((0, source.channels)), ended=True)
+
     def drain(self) -> None:
         """If lossless, wait until the subscribers have taken everything."""
         if not self._lossless:
@@ -83,7 +105,7 @@ class Publisher:
         self._sent[name] += 1
         return self._sent[name] - 1
 
-    def _send(self, message: Trajectory | Status) -> None:
+    def _send(self, message: Message) -> None:
         frames = encode(message)
         while True:
             try:

@@ -1,11 +1,14 @@
 """What every input offers."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-LIVE_BLOCK_S = 0.01
+from streambss.errors import StreambssError
+
+STANDARD_INPUT = "-"
 
 
 class Block(NamedTuple):
@@ -16,7 +19,24 @@ class Block(NamedTuple):
 class Source(Protocol):
     rate_hz: float
     channels: int
+    mode: str | None  # that its samples call for, if the rate does not tell
     length: int | None  # in samples, where that is known
 
     def blocks(self, size: int) -> Iterator[Block]:
         """Blocks of about `size` samples, to the end of the input."""
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    columns: tuple[str, ...] | None = None  # names, numbers from 1, or ranges of numbers
+    time_column: str | None = None
+    rate_hz: float | None = None
+    model_rate_hz: float | None = None  # stands in for `rate_hz`
+
+
+def shown(name: str) -> str:
+    return "standard input" if name == STANDARD_INPUT else name
+
+
+def holds_nothing(name: str) -> StreambssError:
+    return StreambssError(f"{shown(name)} holds no samples; check how it was recorded")

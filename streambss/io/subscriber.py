@@ -1,13 +1,19 @@
 """Reading a published stream."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
 
 import zmq
 
 from streambss.errors import StreambssError
 from streambss.io.endpoint import default_endpoint
 from streambss.io.messages import SIGMA_TOPIC, STATUS_TOPIC, Status, Trajectory, decode, source_topic
+
+LARGEST_MESSAGE = 2**28  # bytes; a second of 64 channels at 768 kHz fits
+
+Decoded = TypeVar("Decoded")
 
 log = logging.getLogger("streambss")
 
@@ -26,9 +32,25 @@ def subscribe(
     """
     endpoint = endpoint or default_endpoint()
     names = [sources] if isinstance(sources, str) else sources
+    topics = [STATUS_TOPIC, *([SIGMA_TOPIC] if names is None else map(source_topic, names))]
+    with subscription(endpoint, topics, decode, timeout_s) as messages:
+        for message in messages:
+            if message is None:
+                raise TimeoutError(f"nothing came from {endpoint} for {timeout_s:g} s")
+            yield message
+            if isinstance(message, Status) and message.ended:
+                return
+
+
+@contextmanager
+def subscription(
+    endpoint: str, topics: list[str], read: Callable[[list[bytes]], Decoded], timeout_s: float | None
+) -> Iterator[Iterator[Decoded | None]]:
+    """Messages without end, and None for each `timeout_s` that passes without one."""
     with zmq.Context() as context, context.socket(zmq.SUB) as socket:
-        socket.linger = 0
-        for topic in [STATUS_TOPIC, *([SIGMA_TOPIC] if names is None else map(source_topic, names))]:
+        socket.linger, socket.maxmsgsize = 0, LARGEST_MESSAGE
+        socket.rcvtimeo = -1 if timeout_s is None else round(1000 * timeout_s)
+        for topic in topics:
             socket.subscribe(topic)
         try:
             socket.connect(endpoint)
@@ -37,15 +59,13 @@ def subscribe(
                 f"cannot subscribe to {endpoint!r}: {error.strerror}; write ipc://PATH or tcp://HOST:PORT"
             ) from error
 
-        socket.rcvtimeo = -1 if timeout_s is None else round(1000 * timeout_s)
-        while True:
-            try:
-                message = decode(socket.recv_multipart())
-            except zmq.Again:
-                raise TimeoutError(f"nothing came from {endpoint} for {timeout_s:g} s") from None
-            except StreambssError as error:
-                log.warning("%s; skipped", error)
-                continue
-            yield message
-            if isinstance(message, Status) and message.ended:
-                return
+        def messages() -> Iterator[Decoded | None]:
+            while True:
+                try:
+                    yield read(socket.recv_multipart())
+                except zmq.Again:
+                    yield None
+                except StreambssError as error:
+                    log.warning("%s; skipped", error)
+
+        yield messages()

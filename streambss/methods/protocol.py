@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from streambss.separation.invariants import InvariantMap
+from streambss.separation.unmixing import LinearSources
 from streambss.separation.verdict import Assessment
 
 TimedRows = tuple[np.ndarray, np.ndarray]  # seconds (rows,) and σ (rows, N)
@@ -32,6 +33,10 @@ class Method(Protocol):
     row_rate_hz: float
 
     @property
+    def sources(self) -> dict[int, int]:
+        """Each source's dimensions in column order, under a number that stays with it."""
+
+    @property
     def learnt(self) -> Learnt: ...
 
     @property
@@ -45,6 +50,9 @@ class Method(Protocol):
 
     def learn_whole(self, blocks: Iterable[np.ndarray], frozen: bool) -> Iterator[TimedRows]:
         """Learn from all of a recording, test on held-out parts of it, and then map it."""
+
+    def linear_sources(self) -> LinearSources | None:
+        """Whether a constant matrix separates the sources too. None without a model."""
 
     def next_rebuild(self, samples_seen: int) -> int:
         """The sample count at which the rebuild after this count falls due."""

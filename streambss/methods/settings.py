@@ -5,32 +5,37 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 from streambss.errors import StreambssError
+from streambss.separation.sources import MOST_DIMENSIONS, Sources
 
 ROUTES = ("integrated", "invariants")
 DEFAULT_ROUTE = "integrated"
-DEFAULT_SOURCES = (1, 1)
-DEFAULT_MEMORY_S = 1200.0
-MOST_SOURCES = 3
+MOST_CHANNELS = 64
 
 
 @dataclass(frozen=True)
 class Settings:
     rate_hz: float
     mode: str
-    sources: tuple[int, ...]
+    sources: Sources | None  # None to find them
     route: str
-    memory_s: float
+    memory_s: float | None  # None for the mode's own
 
     def __post_init__(self) -> None:
         if not (isinstance(self.rate_hz, Real) and 0 < self.rate_hz < math.inf):
             raise StreambssError(f"the sample rate must be a positive number of hertz, not {self.rate_hz!r}")
-        if not (isinstance(self.memory_s, Real) and self.memory_s > 0):
+        if not (self.memory_s is None or (isinstance(self.memory_s, Real) and self.memory_s > 0)):
             raise StreambssError(f"the memory must be a positive number of seconds, not {self.memory_s!r}")
         if self.route not in ROUTES:
             raise StreambssError(f"there is no route {self.route!r}; choose {' or '.join(ROUTES)}")
-        ones = all(isinstance(size, Integral) and size == 1 for size in self.sources)
-        if not (ones and 2 <= len(self.sources) <= MOST_SOURCES):
+        if self.sources is None:
+            return
+        if len(self.sources) < 2 or not all(isinstance(size, Integral) and size > 0 for size in self.sources):
             raise StreambssError(
-                f"sources {self.sources} are not supported; "
-                f"ask for 2 to {MOST_SOURCES} sources of one dimension each, such as 1,1"
+                f"sources {self.sources} cannot be separated; give the dimensions of two or more, "
+                "such as 2,1, or leave them to be found"
+            )
+        if sum(self.sources) > MOST_DIMENSIONS:
+            raise StreambssError(
+                f"sources {self.sources} have {sum(self.sources)} dimensions in all; "
+                f"at most {MOST_DIMENSIONS} are supported"
             )

@@ -1,7 +1,7 @@
 """The index of a moment: one exponent for each velocity component."""
 
 from functools import cache
-from itertools import product
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,10 @@ import numpy as np
 @cache
 def exponents(dimensions: int, degree: int) -> np.ndarray:
     """Every monomial up to `degree`, (terms, dimensions): 1, then each variable, then by degree."""
-    every = [e for e in product(range(degree + 1), repeat=dimensions) if sum(e) <= degree]
+    every = [
+        tuple(factors.count(axis) for axis in range(dimensions))
+        for factors in combinations_with_replacement(range(dimensions + 1), degree)  # the last one is 1
+    ]
     return np.array(sorted(every, key=lambda e: (sum(e), e[::-1])))
 
 

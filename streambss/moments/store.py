@@ -50,7 +50,7 @@ class Store:
     features: np.ndarray  # (capacity, width)
     published: np.ndarray  # (capacity, N); NaN where there was no model
     label: np.ndarray  # (capacity,)
-    clock: np.ndarray  # [rows stored so far, label of the present stretch]
+    clock: np.ndarray  # [rows stored so far, label of the present stretch, first row that still counts]
 
     @classmethod
     def empty(cls, capacity: int, width: int, dimensions: int) -> "Store":
@@ -58,7 +58,7 @@ class Store:
             np.zeros((capacity, width)),
             np.full((capacity, dimensions), np.nan),
             np.zeros(capacity, np.int64),
-            np.zeros(2, np.int64),
+            np.zeros(3, np.int64),
         )
 
     @property
@@ -72,10 +72,16 @@ class Store:
         """The next row does not follow on from the last."""
         self.clock[1] += 1
 
+    def forget_before(self, row: int) -> None:
+        self.clock[2] = row
+
+    def forget_published(self, dimensions: int) -> None:
+        self.published = np.full((len(self.label), dimensions), np.nan)
+
     def read(self, since: int = 0) -> tuple[Stretches, np.ndarray]:
         """Copies of the features and of the published σ, from stored row number `since` on."""
         capacity = len(self.label)
-        first = max(since, self.rows_stored - capacity)
+        first = max(since, self.rows_stored - capacity, self.clock[2])
         start, count = first % capacity, self.rows_stored - first
         features, label, published = (
             np.concatenate([ring[start : start + count], ring[: max(start + count - capacity, 0)]])

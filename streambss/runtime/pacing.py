@@ -1,18 +1,30 @@
-"""Play a recording as if it were arriving live."""
+"""A source's blocks as they come, or as if they were arriving live."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 
-from streambss.io.source import LIVE_BLOCK_S, Block, Source
+from streambss.io.source import Block, Source
 
+LIVE_BLOCK_S = 0.01
 LONGEST_BLOCK_S = 1.0
+FASTEST_LIVE = 20  # times real time: a quicker stream would run far ahead of background rebuilds
 
 
-def paced(source: Source, speed: float) -> Iterator[Block]:
+def live_blocks(
+    source: Source, seconds: float | None, block_s: float = LIVE_BLOCK_S
+) -> Generator[Block, None, None]:
+    """Up to `seconds` of them. Closing this closes the source's own."""
+    remaining = None if seconds is None else round(seconds * source.rate_hz)
+    for samples, arrived in source.blocks(max(1, round(block_s * source.rate_hz))):
+        yield Block(samples[:remaining], arrived)
+        if remaining is not None and (remaining := remaining - len(samples)) <= 0:
+            return
+
+
+def paced(source: Source, speed: float, seconds: float | None = None) -> Generator[Block, None, None]:
     """Each block when its last sample is due, at `speed` times real time; `math.inf` never waits."""
-    size = max(1, round(source.rate_hz * min(LIVE_BLOCK_S * speed, LONGEST_BLOCK_S)))
     due = time.perf_counter()
-    for block in source.blocks(size):
+    for block in live_blocks(source, seconds, min(LIVE_BLOCK_S * speed, LONGEST_BLOCK_S)):
         due += len(block.samples) / source.rate_hz / speed
         if (early := due - time.perf_counter()) > 0:
             time.sleep(early)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from streambss.engine.separator import Separator
 from streambss.io.outputs import RowWriter, WavRows
 from streambss.io.publisher import Publisher
 from streambss.io.source import Block
+from streambss.runtime.pacing import FASTEST_LIVE
 
 STATUS_EVERY_S = 1.0
 READING_EVERY_S = 0.2
@@ -32,12 +33,14 @@ class Pump:
     recording: WavRows | None = None
     watch: Callable[[Reading], None] = lambda _: None
     stopping: Callable[[], bool] = lambda: False
+    _sources: dict[str, int] = field(init=False)  # as subscribers last heard
 
     def run(self, blocks: Iterable[Block]) -> None:
         """However the stream ends, subscribers are told that it has."""
         separator = self.separator
-        status_due, reading_due = time.perf_counter() + STATUS_EVERY_S, -math.inf
-        verdict = separator.verdict
+        began = time.perf_counter()
+        status_due, reading_due = began + STATUS_EVERY_S, -math.inf
+        verdict, self._sources = separator.verdict, separator.dimensions
         self._send_status()
         try:
             for block in blocks:
@@ -55,23 +58,30 @@ class Pump:
                 if self.stopping():
                     break
                 separator.tend()
+                if separator.samples_seen / separator.settings.rate_hz > FASTEST_LIVE * (now - began + 1):
+                    self._deliver(separator.flush())  # a backlog must not outrun the rebuilds
             self._deliver(separator.flush())
         finally:
             self._send_status(ended=True)
 
     def _deliver(self, chunk: Chunk) -> None:
-        if self.publisher:
-            self.publisher.send_rows(chunk, self.separator.settings.mode, self.row_rate_hz)
-        if self.rows:
-            self.rows.write(chunk.time_s, chunk.sigma)
+        """With any rows that a change of sources held back. A status tells of the change before they go."""
+        if len(chunk.time_s):
+            if (sources := chunk.dimensions) != self._sources:
+                self._sources = sources
+                self._send_status()
+            if self.publisher:
+                self.publisher.send_rows(chunk, self.separator.settings.mode, self.row_rate_hz)
+            if self.rows:
+                self.rows.write(chunk.time_s, chunk.sigma, sources)
+        if chunk.names != self.separator.names:
+            self._deliver(self.separator.process([]))
 
     def _send_status(self, ended: bool = False) -> None:
         if self.publisher:
             separator = self.separator
             verdict, reason = separator.conclusion() if ended else (separator.verdict, separator.reason)
-            self.publisher.send_status(
-                verdict, reason, separator.dimensions, separator.skipped_samples, ended
-            )
+            self.publisher.send_status(verdict, reason, self._sources, separator.skipped_samples, ended)
 
 
 def _level_db(samples: np.ndarray) -> float:

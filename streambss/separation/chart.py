@@ -1,8 +1,4 @@
-"""A chart: N coordinates on the curved surface that the features lie on.
-
-The paper patches local principal components together. Here the coordinates are the surface's
-slowest smooth functions, which do not fold it and which take little of the features' noise.
-"""
+"""What a chart is made of: bumps laid over the features' surface, and warps of its coordinates."""
 
 import numpy as np
 import scipy.linalg
@@ -10,19 +6,20 @@ from scipy.ndimage import gaussian_filter1d
 
 from streambss.moments.sampling import thinned
 from streambss.moments.store import Stretches
-from streambss.separation.basis import Basis, ridge_for
-from streambss.separation.linear import DegenerateError, standardised, whitener
-from streambss.separation.polynomials import products, ranks, squash
+from streambss.separation.basis import Basis
+from streambss.separation.linear import DegenerateError, standardised
+from streambss.separation.polynomials import squash
 
-COMPONENTS = 8
-BUMPS_PER_DIMENSION = 80
-ROWS_PER_BUMP = 40
+COMPONENTS = 16
+BUMPS_PER_DIMENSION, ROWS_PER_BUMP = 80, 40
+MORE_BUMPS_PER_DIMENSION, ROWS_PER_MORE_BUMP = 120, 60  # beyond two dimensions, once there are the rows
+MOST_BUMPS = 600
 BUMP_WIDTH = 2.2  # in spacings between neighbouring centres
-HARMONIC_DEGREE = 6  # a coordinate may not be a polynomial of the slower ones up to this degree
-LEAST_RIDGE = 2e-7
+SPARSE_BUMP_WIDTH = 1.7  # from three dimensions up, where the centres are far apart
 MOST_ROWS = 12_000
 SPEED_BINS = 40
 EVENED_SPEEDS = (0.1, 0.7)  # of the fastest: a slower bin may be noise, and a quicker one is even enough
+LEAST_SPREAD = 0.4  # of the first component's, for each of the first N
 WHITENING = 0.15  # the power of a component's variance that it is divided by; 0.5 would whiten
 
 
@@ -43,30 +40,34 @@ def lay_basis(features: Stretches, units: np.ndarray, dimensions: int) -> Basis:
     """Bumps spread over the visited part of the surface."""
     rows = thinned(features.values, 3500)
     origin = rows.mean(axis=0)
-    projection = _principal_axes(features, rows, units)
-    if projection.shape[1] < dimensions:
-        raise DegenerateError(
-            f"the measurements vary in fewer than {dimensions} independent ways, so they hold fewer sources"
-        )
+    projection = _principal_axes(features, rows, units, dimensions)
     bumps = min(BUMPS_PER_DIMENSION * dimensions, len(features) // ROWS_PER_BUMP)
+    if dimensions > 2:
+        bumps = max(
+            bumps, min(MORE_BUMPS_PER_DIMENSION * dimensions, len(features) // ROWS_PER_MORE_BUMP, MOST_BUMPS)
+        )
     centres = _spread_centres((rows - origin) @ projection, bumps)
     spacing = np.median(np.sort(np.linalg.norm(centres[:, None] - centres, axis=2))[:, 1])
     if not spacing > 0:
         raise DegenerateError("the measurements take only a few distinct values")
-    width = BUMP_WIDTH * spacing
+    width = (BUMP_WIDTH if dimensions < 3 else SPARSE_BUMP_WIDTH) * spacing
     return Basis(origin, np.ascontiguousarray(projection / width), (centres / width).T.copy())
 
 
-def _principal_axes(features: Stretches, rows: np.ndarray, units: np.ndarray) -> np.ndarray:
+def _principal_axes(features: Stretches, rows: np.ndarray, units: np.ndarray, dimensions: int) -> np.ndarray:
     """(width, components). Distance is measured against the noise, so clean directions count most."""
     first, middle, last = features.values[features.stencils(3, 1, 4000)]
     jitter = (first + last - 2 * middle) / units
     noise = jitter.T @ jitter
     noise += (0.1 * np.trace(noise) / len(noise) + 1e-12) * np.eye(len(noise))
-    variances, axes = scipy.linalg.eigh(np.cov((rows / units).T), noise)
+    variances, axes = scipy.linalg.eigh(np.atleast_2d(np.cov((rows / units).T)), noise)
     kept = np.flatnonzero(variances > 1e-12 * variances[-1])[::-1][:COMPONENTS]
     # Partly whitened: a weak source gets its share of the bumps.
-    return axes[:, kept] * variances[kept] ** -WHITENING / units[:, None]
+    spreads = (variances[kept] / variances[-1]) ** (0.5 - WHITENING)
+    spreads[:dimensions] = np.maximum(
+        spreads[:dimensions], np.minimum(10 * spreads[:dimensions], LEAST_SPREAD)
+    )
+    return axes[:, kept] * spreads / np.sqrt(variances[kept]) / units[:, None]
 
 
 def _spread_centres(points: np.ndarray, count: int, passes: int = 3) -> np.ndarray:
@@ -83,39 +84,6 @@ def _spread_centres(points: np.ndarray, count: int, passes: int = 3) -> np.ndarr
         sums = np.column_stack([np.bincount(owner, column, count) for column in points.T])
         centres = np.where(members > 0, sums / np.maximum(members, 1), centres)
     return centres
-
-
-def slowest_functions(functions: Stretches, lag: int, dimensions: int) -> np.ndarray:
-    """The chart (rows, N) from the basis `functions` at each row.
-
-    Each coordinate maximises state variance over velocity variance, counting only the state
-    variance that the slower coordinates do not explain, so that their harmonics are passed over.
-    """
-    pairs = functions.stencils(2, lag, MOST_ROWS)
-    states, steps = functions.values.take(pairs, axis=0)
-    steps -= states
-    lengths = np.einsum("ij,ij->i", steps, steps)
-    smooth = lengths <= 50 * np.quantile(lengths, 0.9)
-    if not smooth.all():
-        states, steps = states[smooth], steps[smooth]
-    states -= states.mean(axis=0)
-    state_scatter, velocity_scatter = states.T @ states, steps.T @ steps
-    if not np.trace(velocity_scatter) > 0:
-        raise DegenerateError("the measurements stand still nearly all the time")
-    velocity_scatter += (
-        (LEAST_RIDGE + ridge_for(len(functions))) * np.trace(velocity_scatter) * np.eye(len(velocity_scatter))
-    )
-
-    weights = np.empty((len(state_scatter), 0))
-    unexplained, last = state_scatter, len(state_scatter) - 1
-    for found in range(dimensions):
-        if found:
-            harmonics = products(ranks((states @ weights).T), HARMONIC_DEGREE)
-            explained = whitener(harmonics @ harmonics.T, ridge=1e-12) @ (harmonics @ states)
-            unexplained = state_scatter - explained.T @ explained
-        slowest = scipy.linalg.eigh(unexplained, velocity_scatter, subset_by_index=[last, last])[1]
-        weights = np.hstack([weights, slowest])
-    return standardised(functions.values @ weights)
 
 
 def evened(points: Stretches, lag: int) -> np.ndarray:

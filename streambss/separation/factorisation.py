@@ -1,4 +1,4 @@
-"""Step 7's measurements: does the density of the sources' motion factorise, and is σ the whole state?
+"""Step 7's measurements: does the density of the sources' motion factorise (eq. 19)?
 
 The paper tests (σ, dσ/dt). Acceleration is added here. With states drawn as in its experiment, two
 sources blended half and half give a dependence of 0.07 without it and 0.5 with it.
@@ -12,14 +12,17 @@ from scipy.special import ndtri
 
 from streambss.moments.sampling import thinned
 from streambss.moments.store import Stretches
-from streambss.separation.linear import regress, standardised, whitener
+from streambss.separation.linear import standardised, whitener
 from streambss.separation.polynomials import products, ranks
+from streambss.separation.sources import Sources, cross_pairs, owners
+from streambss.separation.surface import residuals
 
 TEST_DEGREE = 2
 MISFIT_DEGREE = 3  # two maps share their chance correlations, so comparing them can afford more terms
-SURFACE_DEGREE = 6
 SHIFTS = np.linspace(0.15, 0.85, 16)  # of the rows tested
 MOST_ROWS = 4000
+RESOLVED = 0.6  # the least persistence of a coordinate that is more than noise
+COVERAGE_BINS = 5
 
 
 class Dependence(NamedTuple):
@@ -28,20 +31,32 @@ class Dependence(NamedTuple):
     error: float  # its standard deviation from shift to shift
 
 
-def dependence(sigma: Stretches, lag: int) -> Dependence:
-    """The summed squared correlations between two sources' polynomials, for the worst pair.
+def dependence(sigma: Stretches, sources: Sources, lag: int) -> Dependence:
+    """The strongest tie between sources, through one coordinate or a product of two on either side.
 
-    A time shift keeps each source's own dynamics and breaks any tie between them.
+    The products find ties that no two coordinates show. Taking the worst of equally large tests,
+    rather than their sum, lets one threshold serve every dimension.
     """
-    results = []
-    for a, b in combinations([_white_polynomials(path) for path in _paths(sigma, lag)], 2):
-        by_chance = [_shared(a, np.roll(b, int(shift * b.shape[1]), axis=1)) for shift in SHIFTS]
-        chance = float(np.mean(by_chance))
-        results.append(Dependence(_shared(a, b) - chance, chance, float(np.std(by_chance))))
-    return max(results)
+    motions, owner = _ranked_motions(sigma, lag), owners(sources)
+    singles = [(_polynomials(motion), {owner[k]}) for k, motion in enumerate(motions)]
+    doubles = [
+        (_white((motions[i][:, None] * motions[j]).reshape(-1, motions.shape[2])), {owner[i], owner[j]})
+        for i, j in combinations(range(len(owner)), 2)
+        if len(owner) > 2
+    ]
+    apart = [(a, b) for (a, of_a), (b, of_b) in combinations(singles + doubles, 2) if not of_a & of_b]
+    suspects = sorted(apart, key=lambda pair: -_shared(*pair))[: 2 * len(owner)]
+    return max((_beyond_chance(a, b) for a, b in suspects), default=Dependence(0.0, 0.0, 0.0))
 
 
-def distinctness(sigma: Stretches, lag: int) -> float:
+def ties(points: Stretches, lag: int) -> dict[tuple[int, int], Dependence]:
+    """The dependence of every pair of coordinates."""
+    functions = [_polynomials(motion) for motion in _ranked_motions(points, lag)]
+    pairs = combinations(range(len(functions)), 2)
+    return {(i, j): _beyond_chance(functions[i], functions[j]) for i, j in pairs}
+
+
+def distinctness(sigma: Stretches, sources: Sources, lag: int) -> float:
     """How much dependence grows when two sources are blended again, for the least distinct pair.
 
     Gaussian sources with the same dynamics stay independent under any rotation, so nothing blind
@@ -49,10 +64,18 @@ def distinctness(sigma: Stretches, lag: int) -> float:
     """
 
     def shared(a: np.ndarray, b: np.ndarray) -> float:
-        return _shared(_white_polynomials(a), _white_polynomials(b))
+        return _shared(*(_polynomials(ranks(motion_of(path))) for path in (a, b)))
 
-    normal = [ndtri(0.5 + 0.4999 * ranks(path.ravel())).reshape(path.shape) for path in _paths(sigma, lag)]
-    return min(shared(a + b, a - b) - shared(a, b) for a, b in combinations(normal, 2))
+    paths = [ndtri(0.5 + 0.4999 * ranks(path.ravel())).reshape(path.shape) for path in paths_of(sigma, lag)]
+    pairs = [(paths[i], paths[j]) for i, j in cross_pairs(sources)]
+    return min((shared(a + b, a - b) - shared(a, b) for a, b in pairs), default=0.0)
+
+
+def unvisited(sigma: np.ndarray, sources: Sources) -> float:
+    """The share of two sources' combinations of states that never occur, for the worst pair."""
+    bins = ((ranks(thinned(sigma, MOST_ROWS).T) + 1) * 0.4999 * COVERAGE_BINS).astype(int)
+    visited = [len(np.unique(bins[i] * COVERAGE_BINS + bins[j])) for i, j in cross_pairs(sources)]
+    return 1 - min(visited, default=COVERAGE_BINS**2) / COVERAGE_BINS**2
 
 
 def persistence(sigma: Stretches, rows: int) -> np.ndarray:
@@ -63,45 +86,52 @@ def persistence(sigma: Stretches, rows: int) -> np.ndarray:
 
 def smoothness(sigma: Stretches, lag: int) -> np.ndarray:
     """Each coordinate's correlation between successive steps: −0.5 for noise, 0 for a random walk."""
-    earlier, later = np.diff(_paths(sigma, lag), axis=1).transpose(1, 2, 0)
+    earlier, later = np.diff(paths_of(sigma, lag), axis=1).transpose(1, 2, 0)
     return (standardised(earlier) * standardised(later)).mean(axis=0)
 
 
-def residuals(features: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-    """What no smooth function of σ explains of the features, scaled so that all of them sum to 1."""
-    centred = features.clip(*np.quantile(thinned(features, 1000), [0.005, 0.995], axis=0))  # against spikes
-    centred -= centred.mean(axis=0)
-    centred /= np.sqrt(np.vdot(centred, centred) / len(centred)) + 1e-300
-    # Half rank and half value: the first resolves crowded states, the second rare ones.
-    spread = sigma.T - sigma.T.min(axis=1, keepdims=True)
-    position = ranks(sigma.T) / 2 + spread / (spread.max(axis=1, keepdims=True) + 1e-300) - 0.5
-    design = products(position, SURFACE_DEGREE).T
-    return centred - design @ regress(design, centred)
-
-
-def misfit(features: np.ndarray, sigma: Stretches, lag: int) -> float:
+def misfit(features: np.ndarray, sigma: Stretches, sources: Sources, lag: int) -> float:
     """How badly a map separates these rows, for comparing maps: lower is better.
 
     Dependence alone would favour a map of pure noise, so noise and lost detail count too.
     """
-    sources = [_white_polynomials(path, MISFIT_DEGREE) for path in _paths(sigma, lag)]
-    shared = sum(_shared(a, b) for a, b in combinations(sources, 2))
+    functions = [_polynomials(motion, MISFIT_DEGREE) for motion in _ranked_motions(sigma, lag)]
+    shared = sum(_shared(functions[i], functions[j]) for i, j in cross_pairs(sources))
     lost = (residuals(thinned(features, 1500), thinned(sigma.values, 1500)) ** 2).sum(axis=1).mean()
     return float(shared + 2 * lost + (1 - persistence(sigma, 1)).sum())
 
 
-def _paths(sigma: Stretches, lag: int) -> np.ndarray:
-    """Each source at three instants `lag` apart: (N, 3, stencils)."""
+def paths_of(sigma: Stretches, lag: int) -> np.ndarray:
+    """Each coordinate at three instants `lag` apart: (N, 3, stencils)."""
     return sigma.values.T.take(sigma.stencils(3, lag, MOST_ROWS), axis=1)
 
 
-def _white_polynomials(path: np.ndarray, degree: int = TEST_DEGREE) -> np.ndarray:
-    """Orthonormal polynomials of the ranks of one source's state, velocity and acceleration."""
-    first, middle, last = path
-    terms = products(ranks(np.stack([middle, last - first, first + last - 2 * middle])), degree)[1:]
+def motion_of(paths: np.ndarray) -> np.ndarray:
+    """State, velocity and acceleration, in place of the three instants."""
+    return np.array([[0, 1, 0], [-1, 0, 1], [1, -2, 1.0]]) @ paths
+
+
+def _ranked_motions(sigma: Stretches, lag: int) -> np.ndarray:
+    return ranks(motion_of(paths_of(sigma, lag)))
+
+
+def _polynomials(motion: np.ndarray, degree: int = TEST_DEGREE) -> np.ndarray:
+    return _white(products(motion, degree)[1:])
+
+
+def _white(terms: np.ndarray) -> np.ndarray:
+    """Orthonormal functions with the span of `terms` less their means."""
     terms -= terms.mean(axis=1, keepdims=True)
     return whitener(terms @ terms.T, ridge=1e-6) @ terms
 
 
 def _shared(a: np.ndarray, b: np.ndarray) -> float:
+    """The summed squared correlations."""
     return float(((a @ b.T) ** 2).sum())
+
+
+def _beyond_chance(a: np.ndarray, b: np.ndarray) -> Dependence:
+    """A time shift keeps each side's own dynamics and breaks any tie between them."""
+    by_chance = [_shared(a, np.roll(b, int(shift * b.shape[1]), axis=1)) for shift in SHIFTS]
+    chance = float(np.mean(by_chance))
+    return Dependence(_shared(a, b) - chance, chance, float(np.std(by_chance)))

@@ -1,35 +1,44 @@
 """Frames: the directions in which the sources move, for the whole chart and in each cell."""
 
-from itertools import combinations, product
-
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from streambss.moments.store import Stretches
 from streambss.separation.cubature import Cells
-from streambss.separation.linear import joint_rotation, plane_rotation, whitener
+from streambss.separation.factorisation import motion_of, paths_of
+from streambss.separation.linear import joint_rotation, whitened, whitener
+
+ORDER_WEIGHTS = (2.0, 0.8, 0.35)  # of cumulants of order 2, 3 and 4: inversely as their errors
 
 
-def common_frame(cells: Cells) -> np.ndarray:
-    """The (N, N) map of the chart that best diagonalises every cell's velocity covariance.
+def in_common_frame(points: Stretches, lag: int) -> np.ndarray:
+    """The chart, turned so that each axis lies within one source.
 
-    Equally quick sources leave the slow coordinates rotated; this turns them back.
+    Equally quick sources leave the slow coordinates rotated. Every cumulant of state, velocity and
+    acceleration that spans two sources vanishes (eq. 20), so all of them are diagonalised together.
     """
-    white = whitener(np.cov(cells.positions.T, aweights=cells.counts))
-    covariances = white @ cells.covariances() @ white.T
-    weights = np.sqrt(cells.counts) / np.trace(covariances, axis1=1, axis2=2)
-    return joint_rotation(covariances * weights[:, None, None]) @ white
+    white, size = whitened(points.values), points.values.shape[1]
+    motion = motion_of(paths_of(points.holding(white), lag)).T  # (stencils, 3, N)
+    motion /= np.sqrt((motion**2).mean(axis=(0, 2), keepdims=True)) + 1e-300
+    samples = motion.reshape(len(motion), -1)
+    lengths = (samples**2).sum(axis=1)
+    samples = samples[lengths <= 4 * np.quantile(lengths, 0.9)]
+    cumulants = _cumulants(samples - samples.mean(axis=0), np.full(len(samples), 1 / len(samples)))
+    slices = np.concatenate([weight * found for weight, found in zip(ORDER_WEIGHTS, cumulants, strict=True)])
+    slices = slices.reshape(-1, 3, size, 3, size).swapaxes(2, 3).reshape(-1, size, size)
+    return white @ joint_rotation(slices + slices.mT, sweeps=6).T
 
 
-def turned_frames(frame: np.ndarray) -> list[np.ndarray]:
-    """`frame`, and the same turned by 30° and 60° in each plane.
-
-    A short stream hardly settles the rotation, and integration cannot recover from a start that is
-    45° out. With quarter turns being mere relabellings, one of these is within 15°.
-    """
-    frames = [frame]
-    for (i, j), angle in product(combinations(range(len(frame)), 2), (np.pi / 6, np.pi / 3)):
-        frames.append(plane_rotation(len(frame), i, j, np.array(angle)) @ frame)
-    return frames
+def _cumulants(centred: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+    """Orders 2, 3 and 4 of `centred` (..., samples, N), each as a stack of matrices (..., K, N, N)."""
+    *stack, count, size = centred.shape
+    pairs = (centred[..., :, None] * centred[..., None, :]).reshape(*stack, count, -1)
+    weighted = pairs * weights[..., None]
+    second = weighted.sum(axis=-2).reshape(*stack, size, size)
+    pairings = ("...kl,...mn", "...km,...ln", "...kn,...lm")
+    gaussian = np.sum([np.einsum(f"{p}->...klmn", second, second) for p in pairings], axis=0)
+    fourth = (pairs.mT @ weighted).reshape(gaussian.shape) - gaussian
+    return [found.reshape(*stack, -1, size, size) for found in (second, centred.mT @ weighted, fourth)]
 
 
 def paper_frames(cells: Cells) -> np.ndarray:
@@ -48,14 +57,7 @@ def local_frames(cells: Cells) -> np.ndarray:
     data that is the same M wherever eq. 8 defines one, and it obeys eq. 9 for any data.
     """
     frames = paper_frames(cells)
-    velocities = cells.deviations @ frames.mT
-    count, nodes, size = velocities.shape
-    pairs = (velocities[..., :, None] * velocities[..., None, :]).reshape(count, nodes, -1)
-    weighted = pairs * cells.weights[..., None]
-    delta = np.eye(size)
-    gaussian = np.sum([np.einsum(f"{p}->klmn", delta, delta) for p in ("kl,mn", "km,ln", "kn,lm")], axis=0)
-    third = (velocities.mT @ weighted).reshape(count, -1, size, size)
-    fourth = (pairs.mT @ weighted).reshape(count, -1, size, size) - gaussian.reshape(-1, size, size)
+    _, third, fourth = _cumulants(cells.deviations @ frames.mT, cells.weights)
     # A fourth cumulant's estimate has four times the variance of a third's.
     frames = joint_rotation(np.concatenate([third, fourth / 2], axis=1)) @ frames
 

@@ -12,12 +12,13 @@ factorises into averages over one source at a time, which are cheap and have lit
 
     ∂R/∂θ_ij = Σ_s <∂F/∂σ_A(s) f_i(σ_A(s))> <G f_j(σ_B(s))>.
 
+Coordinates are taken two at a time, one from each source, so the cost grows as N².
 The same steps run on the cells' moments (`integrate_frames`) and then on stored rows (`polish`).
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, product
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from streambss.moments.store import Stretches
 from streambss.separation.cubature import Cells
 from streambss.separation.linear import DegenerateError, whitener
 from streambss.separation.polynomials import legendre, legendre_slopes, squash
+from streambss.separation.sources import Sources, cross_pairs
 
 LONGEST_STEP = 0.3  # |θ|, in standard deviations of σ
 DAMPING = 1.0
@@ -65,28 +67,28 @@ ON_ROWS = Recipe(np.array([[1 / 3, 1 / 3, 1 / 3], [-1, 0, 1], [1, -2, 1]]), (4, 
 
 
 def integrate_frames(cells: Cells, points: np.ndarray, steps: int = 6) -> np.ndarray:
-    """σ at chart `points` (rows, N), from the local moments alone."""
+    """σ at `points` (rows, 2) in one plane of the chart, from that plane's local moments alone."""
     # So short a stencil reads σ's gradient at the cell's centre, and stays linear in the velocity.
     offsets = 1e-3 * (cells.mean_velocities[:, None] + cells.deviations)
     ends = np.concatenate([cells.positions[:, None] + side * offsets for side in (-1, 1)])
     ends = ends.reshape(-1, points.shape[1])
     stencils = np.arange(len(ends)).reshape(2, -1)
     weights = (cells.weights * cells.counts[:, None]).ravel()
-    return _descend(np.vstack([ends, points]), stencils, weights, ON_MOMENTS, steps)[len(ends) :]
+    return _descend(np.vstack([ends, points]), (1, 1), stencils, weights, ON_MOMENTS, steps)[len(ends) :]
 
 
-def polish(sigma: Stretches, lag: int, steps: int = 3) -> np.ndarray:
+def polish(sigma: Stretches, sources: Sources, lag: int, steps: int = 3) -> np.ndarray:
     """σ refined on the stored rows, which show detail that the cells average away."""
     stencils = sigma.stencils(3, lag, MOST_STENCILS)
     if stencils.shape[1] < FEWEST_STENCILS:
         raise DegenerateError("the stream has too many gaps to follow any motion")
     speeds = np.abs(np.diff(sigma.values[stencils], axis=0)).max(axis=0)
     smooth = (speeds <= JUMP * np.quantile(speeds, 0.95, axis=0)).all(axis=1)
-    return _descend(sigma.values, stencils[:, smooth], None, ON_ROWS, steps)
+    return _descend(sigma.values, sources, stencils[:, smooth], None, ON_ROWS, steps)
 
 
-class _Source(NamedTuple):
-    """One source's share of R and of the Jacobian. F is whitened."""
+class _Side(NamedTuple):
+    """One coordinate's share of R and of the Jacobian. F is whitened."""
 
     functions: np.ndarray  # F (functions, stencils)
     shapes: np.ndarray  # f (degree + 1, points)
@@ -96,7 +98,12 @@ class _Source(NamedTuple):
 
 
 def _descend(
-    points: np.ndarray, stencils: np.ndarray, weights: np.ndarray | None, recipe: Recipe, steps: int
+    points: np.ndarray,
+    sources: Sources,
+    stencils: np.ndarray,
+    weights: np.ndarray | None,
+    recipe: Recipe,
+    steps: int,
 ) -> np.ndarray:
     """Corrected `points`. Stencils either have `weights` or are successive samples."""
     evidence = stencils.shape[1] if weights is None else weights.sum()
@@ -107,12 +114,12 @@ def _descend(
         means = states @ shares
         sigma -= means[:, None]
         sigma /= np.sqrt(np.abs((states - means[:, None]) ** 2 @ shares) + 1e-300)[:, None]
-        sources = [_linearise(row, stencils, shares, recipe, in_time=weights is None) for row in sigma]
+        sides = [_linearise(row, stencils, shares, recipe, in_time=weights is None) for row in sigma]
         longest = 0.0
-        for a, b in combinations(range(len(sigma)), 2):
-            step = _pair_step(sources[a], sources[b], shares, recipe, evidence)
+        for a, b in cross_pairs(sources):
+            step = _pair_step(sides[a], sides[b], shares, recipe, evidence)
             for theta, (own, other) in zip(step, ((a, b), (b, a)), strict=True):
-                sigma[own] += np.einsum("jp,jp->p", theta.T @ sources[own].shapes, sources[other].shapes)
+                sigma[own] += np.einsum("jp,jp->p", theta.T @ sides[own].shapes, sides[other].shapes)
             longest = max(longest, float(np.linalg.norm(step)))
         if longest < SETTLED:
             break
@@ -121,7 +128,7 @@ def _descend(
 
 def _linearise(
     sigma: np.ndarray, stencils: np.ndarray, shares: np.ndarray, recipe: Recipe, *, in_time: bool
-) -> _Source:
+) -> _Side:
     shapes = legendre(_bounded_state(sigma)[0], recipe.correction_degree)
     shapes[1:] -= (shapes[1:, stencils[0]] @ shares)[:, None]
     functions, slopes = _functions(recipe.differences @ sigma[stencils], shares, recipe)
@@ -147,7 +154,7 @@ def _linearise(
         difference[:, None, None] * against_shapes(slope)
         for difference, slope in zip(recipe.differences, slopes, strict=True)
     )
-    return _Source(functions, shapes, white @ response, against_shapes(functions), memory)
+    return _Side(functions, shapes, white @ response, against_shapes(functions), memory)
 
 
 def _bounded_state(sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -189,7 +196,7 @@ def _memory(functions: np.ndarray) -> np.ndarray:
     return sums / functions.shape[1] * np.sqrt(2 * np.gradient(lags))
 
 
-def _pair_step(a: _Source, b: _Source, shares: np.ndarray, recipe: Recipe, evidence: float) -> np.ndarray:
+def _pair_step(a: _Side, b: _Side, shares: np.ndarray, recipe: Recipe, evidence: float) -> np.ndarray:
     """θ_ij for both sources: (2, degree + 1, degree + 1)."""
     i, j = recipe.terms
     covariance = (a.functions * shares.astype(a.functions.dtype)) @ b.functions.T

@@ -1,56 +1,54 @@
-"""Steps 3-6 of the paper: the invariants, the curves that they trace, and σ along those curves."""
+"""Steps 3-6 of the paper: the invariants, the manifolds that they trace, and σ on those manifolds."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from streambss.separation.cubature import Cells
-from streambss.separation.frames import local_frames
 from streambss.separation.linear import regress, standardised, whitener
-from streambss.separation.polynomials import legendre, products, squash
+from streambss.separation.polynomials import degree_within, legendre, products, squash
 
 ORDERS = (3, 4, 5)
 FIELD_DEGREE = 3  # of the invariants as smooth functions of the chart
 CURVE_DEGREE = 3
 FAINT = 2.0  # signal over noise variance, per cell, below which the map has no shape to judge
-THICK = 0.15  # the share of the signal that may lie off a curve
+THICK = 0.15  # the share of the signal that may lie off a manifold
 
 
 @dataclass(frozen=True)
 class InvariantMap:
-    """One source's triplet (eq. 13 or 14) in every cell, and step 5's finding."""
+    """A source's 3d invariants in every cell, for d dimensions, and step 5's finding."""
 
-    triplets: np.ndarray  # (cells, 3): I_kkk, I_kkkk, I_kkkkk
-    positions: np.ndarray  # (cells, N) in the chart
-    along: np.ndarray  # (cells,) place on the best curve through the triplets
+    values: np.ndarray  # (cells, 3d): I_kkk, I_kkkk, I_kkkkk (eqs. 13-14) for each of its indices k
+    axes: tuple[int, ...]  # of the chart, which the cells divide: the source's own and one more
+    positions: np.ndarray  # (cells, axes)
+    along: np.ndarray  # (cells, d) place on the best d-dimensional manifold through the values
     signal_to_noise: float  # variance over the state space against variance from sampling
-    off_curve: float  # the share of that signal which the curve misses
+    off_manifold: float  # the share of that signal which the manifold misses
 
     @property
     def shape(self) -> str:
-        """`curve`, as separability requires; `thick`; or `flat`, which is no evidence either way."""
-        if self.signal_to_noise < FAINT:
+        """`curve` or `manifold`, as separability requires; `thick`; or `flat`: no evidence either way."""
+        if self.signal_to_noise < FAINT * self.along.shape[1]:
             return "flat"
-        return "curve" if self.off_curve < THICK else "thick"
+        if self.off_manifold >= THICK:
+            return "thick"
+        return "curve" if self.along.shape[1] == 1 else "manifold"
 
 
 def invariants(cells: Cells, frames: np.ndarray) -> np.ndarray:
-    """I_k…k of eq. 6 with three to five equal indices: (N, cells, 3)."""
+    """I_k…k of eq. 6 with three to five equal indices, for each row k of the frames: (rows, cells, 3)."""
     velocities = cells.deviations @ frames.mT
     term = cells.weights[..., None] * velocities**2
     return np.stack([(term := term * velocities).sum(axis=1) for _ in ORDERS]).T
 
 
-def invariant_maps(cells: Cells, relabelling: np.ndarray) -> tuple[InvariantMap, ...]:
-    """A map for each source. `relabelling` takes the chart's axes to the sources' order and signs."""
-    return tuple(trace_curve(cells, own) for own in invariants(cells, relabelling @ local_frames(cells)))
-
-
-def trace_curve(cells: Cells, triplets: np.ndarray) -> InvariantMap:
-    """Steps 5 and 6 for one source."""
+def trace_manifold(cells: Cells, own_frames: np.ndarray, axes: tuple[int, ...]) -> InvariantMap:
+    """Steps 5 and 6 for one source, given its rows of the frames (cells, d, axes)."""
+    values, size = np.hstack(list(invariants(cells, own_frames))), own_frames.shape[1]
     root = np.sqrt(cells.counts / cells.counts.sum())[:, None]
-    design = _field_basis(cells.positions)
-    compressed = np.arcsinh(triplets)  # high moments have heavy-tailed errors
+    design = _field_basis(cells.positions, len(values))
+    compressed = np.arcsinh(values)  # high moments have heavy-tailed errors
     compressed -= (root**2 * compressed).sum(axis=0)
     field = design @ regress(root * design, root * compressed)
 
@@ -59,31 +57,40 @@ def trace_curve(cells: Cells, triplets: np.ndarray) -> InvariantMap:
     scatter = root * (compressed - field)
     field = field @ whitener(scatter.T @ scatter * len(design) / spare, ridge=1e-4).T
     noise = (design.shape[1] - 1) / len(design)  # left in each direction of the field
-    signal = float(((root * field) ** 2).sum()) - len(ORDERS) * noise
+    signal = float(((root * field) ** 2).sum()) - values.shape[1] * noise
 
-    along, missed = _principal_curve(field, root)
-    off_curve = (missed - (len(ORDERS) - 1) * noise) / signal if signal > 0 else 1.0
-    return InvariantMap(triplets, cells.positions, along, max(signal, 0.0), float(np.clip(off_curve, 0, 1)))
-
-
-def sigma_from_curves(maps: tuple[InvariantMap, ...], points: np.ndarray) -> np.ndarray:
-    """Step 6: σ at chart `points` (rows, N), interpolated between the cells' places on the curves."""
-    weights = regress(_field_basis(maps[0].positions), np.column_stack([m.along for m in maps]), 1e-4)
-    return standardised(_field_basis(points) @ weights)
+    along = field @ np.linalg.svd(root * field, full_matrices=False)[2][:size].T
+    along, missed = (_principal_curve if size == 1 else _principal_graph)(field, along, root)
+    off = (missed - (values.shape[1] - size) * noise) / signal if signal > 0 else 1.0
+    return InvariantMap(values, axes, cells.positions, along, max(signal, 0.0), float(np.clip(off, 0, 1)))
 
 
-def _field_basis(points: np.ndarray) -> np.ndarray:
-    return products(2 * squash(points.T / 3)[0], FIELD_DEGREE).T
+def sigma_on_manifold(found: InvariantMap, points: np.ndarray) -> np.ndarray:
+    """Step 6: a source's σ at chart `points` (rows, N), interpolated between the cells' places."""
+    cells = len(found.positions)
+    weights = regress(_field_basis(found.positions, cells), found.along, 1e-4)
+    return standardised(_field_basis(points[:, found.axes], cells) @ weights)
 
 
-def _principal_curve(points: np.ndarray, root: np.ndarray, passes: int = 3) -> tuple[np.ndarray, float]:
+def _field_basis(points: np.ndarray, cells: int) -> np.ndarray:
+    degree = degree_within(points.shape[1], 2 * cells // 3, FIELD_DEGREE)
+    return products(2 * squash(points.T / 3)[0], degree).T
+
+
+def _principal_graph(points: np.ndarray, along: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, float]:
+    """The manifold as a graph over the principal components `along`, and the mean squared distance."""
+    design = root * _field_basis(standardised(along), len(points))
+    return along, float(((root * points - design @ regress(design, root * points)) ** 2).sum())
+
+
+def _principal_curve(points: np.ndarray, start: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, float]:
     """Each point's arc length along a polynomial curve, and the mean squared distance from it."""
-    along = points @ np.linalg.svd(root * points, full_matrices=False)[2][0]
+    along = start[:, 0]
     grid = legendre(np.linspace(-1.1, 1.1, 200), CURVE_DEGREE).T
-    for _ in range(passes):
+    for _ in range(3):
         design = legendre(2 * (along - along.min()) / (np.ptp(along) + 1e-300) - 1, CURVE_DEGREE).T
         curve = grid @ regress(root * design, root * points)
         squared = (points**2).sum(axis=1)[:, None] - 2 * points @ curve.T + (curve**2).sum(axis=1)
         arc = np.cumsum(np.linalg.norm(np.diff(curve, axis=0, prepend=curve[:1]), axis=1))
         along = arc[squared.argmin(axis=1)]
-    return along, float(root[:, 0] ** 2 @ squared.min(axis=1))
+    return along[:, None], float(root[:, 0] ** 2 @ squared.min(axis=1))

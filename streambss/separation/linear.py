@@ -23,10 +23,22 @@ def standardised(columns: np.ndarray) -> np.ndarray:
     return (centred / (centred.std(axis=-1, keepdims=True) + 1e-300)).T
 
 
+def whitened(columns: np.ndarray) -> np.ndarray:
+    """Zero mean and unit covariance."""
+    centred = columns - columns.mean(axis=0)
+    return centred @ whitener(centred.T @ centred / len(centred)).T
+
+
 def regress(design: np.ndarray, targets: np.ndarray, ridge: float = 1e-9) -> np.ndarray:
     """Coefficients (design columns, target columns). `ridge` is relative to the Gram matrix's trace."""
     gram = design.T @ design
     return np.linalg.solve(gram + ridge * np.trace(gram) * np.eye(len(gram)), design.T @ targets)
+
+
+def nearest_turn(matrix: np.ndarray) -> np.ndarray:
+    """The closest matrix with orthonormal columns."""
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
 
 
 def joint_rotation(matrices: np.ndarray, sweeps: int = 4) -> np.ndarray:

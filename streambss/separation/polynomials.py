@@ -1,5 +1,7 @@
 """Legendre polynomials of variables brought into [−1, 1]."""
 
+from math import comb
+
 import numba
 import numpy as np
 
@@ -38,6 +40,11 @@ def products(variables: np.ndarray, degree: int) -> np.ndarray:
     for variable, power in zip(variables[1:], powers.T[1:], strict=True):
         result *= legendre(variable, degree)[power]
     return result
+
+
+def degree_within(variables: int, terms: int, highest: int) -> int:
+    """The highest total degree, at least 1, whose `products` have no more than `terms` terms."""
+    return max(d for d in range(1, highest + 1) if d == 1 or comb(variables + d, d) <= terms)
 
 
 def ranks(variables: np.ndarray) -> np.ndarray:

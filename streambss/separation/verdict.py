@@ -5,27 +5,28 @@ from enum import StrEnum
 
 import numpy as np
 
-from streambss.moments.sampling import spread
 from streambss.moments.store import Stretches
 from streambss.separation.factorisation import (
-    MOST_ROWS,
+    RESOLVED,
     dependence,
     distinctness,
     persistence,
-    residuals,
     smoothness,
+    unvisited,
 )
+from streambss.separation.sources import MOST_DIMENSIONS, Sources
+from streambss.separation.surface import Missed, missed
 
 FEWEST_ROWS = 1000
 INDEPENDENT = 0.12  # dependence must be safely below this for `separable`
 DEPENDENT = 0.3  # and safely above this for `inseparable`
 DISTINCT = 0.15  # the least distinctness at which the separation is unique
 PRECISE = 0.04  # with a larger error, and no vast dependence, a failed fit may only lack samples
-RESOLVED = 0.6  # the least persistence of a coordinate that is more than noise
 SMOOTH = -0.2  # below this the velocities under test are mostly noise, as in a slow drift
 MOST_UNEXPLAINED = 0.25  # of the features' variance
 MOST_HIDDEN = 0.06  # the same, counting only what persists: motion, not noise
-NEWEST_ROWS = 500
+MOST_UNVISITED = 0.1
+SIMPLER = "fewer or simpler sources, less echo or more data would help"
 
 
 class Verdict(StrEnum):
@@ -46,6 +47,7 @@ class Evidence:
     smoothness: float  # of the smoothest
     unexplained: float  # the share of the features' variance that σ misses
     hidden: float  # the part of that which is motion
+    unvisited: float  # the share of two sources' combinations of states that never occurred
     changed: bool  # the newest rows disagree with the rest
 
 
@@ -57,11 +59,18 @@ class Assessment:
 
 
 TOO_EARLY = Assessment(Verdict.LEARNING, "too little data so far")
+CHANGED = Assessment(Verdict.UNDECIDED, "the newest data do not fit; the mixture may have changed")
+UNTESTED = Assessment(Verdict.UNDECIDED, "the sources have changed, and the new ones are still to be tested")
 TOO_SHORT = Assessment(Verdict.UNDECIDED, "the input was too short to learn from and test; give it more")
 
 
 def measure(
-    features: np.ndarray, published: Stretches, best_fit: np.ndarray, lag: int, noise_rows: int
+    features: np.ndarray,
+    published: Stretches,
+    best_fit: np.ndarray,
+    sources: Sources,
+    lag: int,
+    noise_rows: int,
 ) -> Evidence | None:
     """Test `published`, which must come from maps fitted without these rows. None if they are too few.
 
@@ -70,42 +79,39 @@ def measure(
     """
     if published.stencils(3, max(lag, noise_rows), len(published) + 1).shape[1] < FEWEST_ROWS:
         return None
-    overall = dependence(published, lag)
-    pairs = published.stencils(2, noise_rows, MOST_ROWS // 2).ravel()
-    before, after = np.split(residuals(features[pairs], best_fit[pairs]), 2)
+    overall, fitted = dependence(published, sources, lag), published.holding(best_fit)
+    least = (overall if best_fit is published.values else dependence(fitted, sources, lag)).excess
     return Evidence(
         rows=len(published),
         dependence=overall.excess,
         dependence_error=overall.error,
-        least_dependence=dependence(published.holding(best_fit), lag).excess,
-        distinctness=distinctness(published.holding(best_fit), lag),
+        least_dependence=least,
+        # A fit takes out chance correlations too, and a blend would only be bringing those back.
+        distinctness=distinctness(fitted, sources, lag) + min(least, 0),
         persistence=float(persistence(published, noise_rows).min()),
         smoothness=float(smoothness(published, lag).max()),
-        unexplained=float(np.vdot(before, before) / len(before)),
-        hidden=float(np.vdot(before, after) / len(before)),
-        changed=_has_changed(features, published, lag, overall.excess),
+        **missed(features, fitted, noise_rows)._asdict(),
+        unvisited=unvisited(best_fit, sources),
+        changed=_newly_dependent(published, sources, lag, overall.excess),
     )
 
 
-def _has_changed(features: np.ndarray, published: Stretches, lag: int, usual: float) -> bool:
-    """Whether the newest rows have left the surface, or are more dependent than is `usual`."""
-    older = spread(len(published) - NEWEST_ROWS, MOST_ROWS // 2)
-    rows = np.r_[older, -NEWEST_ROWS:0]
-    squared = (residuals(features[rows], published.values[rows]) ** 2).sum(axis=1)
-    if np.median(squared[len(older) :]) > 0.02 + 3 * np.quantile(squared[: len(older)], 0.75):
-        return True
+def _newly_dependent(published: Stretches, sources: Sources, lag: int, usual: float) -> bool:
     newest = published.newest(max(FEWEST_ROWS, len(published) // 12))
     if newest.stencils(3, lag, len(newest)).shape[1] < FEWEST_ROWS / 2:
         return False
-    lately = dependence(newest, lag)
-    return lately.excess - 4 * lately.error > usual + DEPENDENT + lately.chance
+    lately = dependence(newest, sources, lag)
+    return lately.excess - 4 * lately.error > usual + INDEPENDENT + lately.chance
 
 
-def decide(evidence: Evidence | None, sources: int, previous: Verdict) -> Assessment:
+def decide(evidence: Evidence | None, sources: Sources, previous: Verdict) -> Assessment:
+    """For a single source, the evidence is about the best attempt to cut it in two."""
     if evidence is None:
         return TOO_EARLY
-    if doubt := _unresolved(evidence, sources):
+    if doubt := _unresolved(evidence, sum(sources)):
         return Assessment(Verdict.UNDECIDED, doubt, evidence)
+    if sources == (1,) and not evidence.changed:
+        return Assessment(Verdict.INSEPARABLE, "a single source with one degree of freedom", evidence)
 
     # A verdict takes a margin to reach and none to keep, so that it does not flicker.
     error = evidence.dependence_error
@@ -115,36 +121,53 @@ def decide(evidence: Evidence | None, sources: int, previous: Verdict) -> Assess
         previous == Verdict.INSEPARABLE or (precise and low - 4 * error > DEPENDENT)
     )
     margin = 0 if previous == Verdict.SEPARABLE else 2 * error
-    independent = high + margin < INDEPENDENT
+    independent = high + margin < INDEPENDENT and len(sources) > 1
     verdict = Verdict.UNDECIDED
-    if coupled:
-        verdict, finding = Verdict.INSEPARABLE, f"the states are coupled, or fewer than {sources}"
+    if coupled and len(sources) == 1:
+        verdict, finding = Verdict.INSEPARABLE, f"a single source with {sum(sources)} coupled coordinates"
+    elif coupled and len(sources) == 2 == sum(sources):
+        verdict, finding = Verdict.INSEPARABLE, "the states are coupled, or there is only one"
+    elif coupled:
+        finding = "some of these sources are coupled; another grouping may separate"
     elif evidence.changed:
-        finding = "the newest data do not fit; the mixture may have changed"
+        finding = CHANGED.reason
     elif independent and evidence.distinctness - 2 * margin > DISTINCT:
-        verdict, finding = Verdict.SEPARABLE, f"{sources} sources move independently"
+        verdict, finding = Verdict.SEPARABLE, f"{len(sources)} sources move independently"
     elif independent:
         finding = "blends of these sources may be just as independent as they are"
+    elif evidence.hidden > MOST_HIDDEN / 3 and evidence.unexplained > MOST_UNEXPLAINED / 4:
+        finding = f"too many degrees of freedom: these coordinates are tied by what they miss; {SIMPLER}"
+    elif evidence.unvisited > MOST_UNVISITED:
+        finding = (
+            f"{evidence.unvisited:.0%} of the state space is unvisited; "
+            "let each source move through its range while the others move through theirs"
+        )
     elif precise and high > INDEPENDENT:
-        finding = "the map is still inexact, or the sources are weakly coupled"
+        finding = "the map is still inexact, or the sources are weakly coupled; more data may help"
     else:
         finding = "not clearly independent or coupled; more data may help"
-    figure = f"dependence {max(evidence.dependence, 0):.2f} ± {2 * error:.2f} on unseen data"
-    return Assessment(verdict, f"{finding} ({figure})", evidence)
+    figure = f"dependence {max(evidence.dependence, 0):.2f} ± {2 * error:.2f}"
+    return Assessment(verdict, f"{finding} ({figure}{' on unseen data' * (len(sources) > 1)})", evidence)
 
 
-def _unresolved(evidence: Evidence, sources: int) -> str | None:
+def _unresolved(evidence: Evidence, dimensions: int) -> str | None:
     """Noise is independent of everything, so σ must first be shown to be the state."""
     if evidence.persistence < RESOLVED or evidence.smoothness < SMOOTH:
         return (
-            f"fewer than {sources} smoothly moving states stand out from the noise; "
+            f"fewer than {dimensions} smoothly moving states stand out from the noise; "
             "a cleaner or more quickly sampled signal would help"
         )
-    if evidence.hidden > MOST_HIDDEN:
+    return shortfall(Missed(evidence.unexplained, evidence.hidden), dimensions)
+
+
+def shortfall(shares: Missed, dimensions: int) -> str | None:
+    """Why coordinates that miss so much are not the whole state, if they are not."""
+    if shares.hidden > MOST_HIDDEN:
+        limit = ", the most supported," * (dimensions == MOST_DIMENSIONS)
         return (
-            f"{sources} coordinates miss {evidence.hidden:.0%} of the motion; "
-            "the signal has more degrees of freedom, or has changed"
+            f"too many degrees of freedom: {dimensions} coordinate(s){limit} miss {shares.hidden:.0%} "
+            f"of the motion; {SIMPLER}"
         )
-    if evidence.unexplained > MOST_UNEXPLAINED:
-        return f"{evidence.unexplained:.0%} of the signal is noise to the model; a cleaner signal would help"
+    if shares.unexplained > MOST_UNEXPLAINED:
+        return f"{shares.unexplained:.0%} of the signal is noise to the model; a cleaner signal would help"
     return None

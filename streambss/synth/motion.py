@@ -1,6 +1,6 @@
 """Hidden states: a new target every 100 to 120 ms, joined smoothly, as in the paper's Section III."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -12,24 +12,44 @@ Course = Callable[[np.ndarray], np.ndarray]  # instants (rows,) to states (rows,
 Targets = Callable[[Generator, int], np.ndarray]  # (count, dimensions)
 
 
-def course(targets: Targets, rng: Generator, seconds: float) -> Course:
-    instants = np.cumsum(rng.uniform(*HOLD_S, size=round(seconds / HOLD_S[0]) + 10)) - 4 * HOLD_S[1]
-    return Akima1DInterpolator(instants, targets(rng, len(instants)), method="makima")
+def course(targets: Targets, rng: Generator, seconds: float, pace: float = 1.0) -> Course:
+    """`pace` scales its speed."""
+    count = round(pace * seconds / HOLD_S[0]) + 10
+    instants = np.cumsum(rng.uniform(*HOLD_S, size=count)) - 4 * HOLD_S[1]
+    return Akima1DInterpolator(instants / pace, targets(rng, count), method="makima")
+
+
+def together(courses: Sequence[Course]) -> Course:
+    return lambda time_s: np.hstack([states(time_s) for states in courses])
 
 
 def unrelated(rng: Generator, count: int) -> np.ndarray:
-    """Two states whose every target is a fresh draw. Time-reversible, so odd invariants vanish."""
-    return rng.random((count, 2))
+    """A state whose every target is a fresh draw. Time-reversible, so odd invariants vanish."""
+    return rng.random((count, 1))
 
 
 def sawtooth(rng: Generator, count: int) -> np.ndarray:
-    """Two states that climb slowly and fall at once, so that their invariants vary with the state."""
-    falls, strides = rng.random((2, count, 2))
-    states = np.zeros((count, 2))
-    for k, last in enumerate(states[:-1], start=1):
-        climbed = last + 0.3 * strides[k] * (1 - last)
-        states[k] = np.where(falls[k] < 0.45 * last, last * strides[k], climbed)
+    """A state that climbs slowly and falls at once, so that its invariants vary with it."""
+    falls, strides = rng.random((2, count))
+    states = [0.0]
+    for fall, stride in zip(falls[1:], strides[1:], strict=True):
+        last = states[-1]
+        states.append(last * stride if fall < 0.45 * last else last + 0.3 * stride * (1 - last))
+    return np.array(states)[:, None]
+
+
+def stop_and_go(rng: Generator, count: int) -> np.ndarray:
+    """Two states that are uncorrelated, but dawdle and hurry together."""
+    states = rng.random((count, 2))
+    for k in np.flatnonzero(rng.random(count - 1) < 0.5):
+        states[k + 1] = 0.9 * states[k] + 0.1 * states[k + 1]
     return states
+
+
+def ratchet(rng: Generator, count: int) -> np.ndarray:
+    """Two sawtooth states that rest together at times. They are one source, whose invariants vary."""
+    moves = np.hstack([sawtooth(rng, count), sawtooth(rng, count)])
+    return moves[np.cumsum(rng.random(count) < 0.6).clip(max=count - 1)]
 
 
 def orbit(rng: Generator, count: int) -> np.ndarray:

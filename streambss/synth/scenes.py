@@ -1,6 +1,6 @@
 """Mixtures whose sources are known."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,51 +8,73 @@ import numpy as np
 from numpy.random import Generator
 
 from streambss.errors import StreambssError
-from streambss.synth.mixing import AUDIO_HZ, Tract, sensor_array, voice
-from streambss.synth.motion import Course, Targets, course, orbit, sawtooth, unrelated
+from streambss.synth.mixing import AUDIO_HZ, Tract, linear_array, sensor_array, voice, whistle
+from streambss.synth.motion import Course, Targets, course, orbit, sawtooth, together, unrelated
 
 SENSOR_HZ = 100
 SECONDS = (0.1, 3600)
-# The pitches, and the 2.4 dB between the voices, are the paper's.
+# The first two pitches, and the 2.4 dB between those voices, are the paper's.
 TRACTS = (
     Tract(100, gain=(1.0, 2.2), formant_hz=(450, 1400), decay_per_s=(850, 1350)),
     Tract(160, gain=(1.8, 1.0), formant_hz=(1900, 3400), decay_per_s=(1100, 1700)),
+    Tract(210, gain=(1.0, 1.7), formant_hz=(4400, 6800), decay_per_s=(1400, 2200)),
 )
-LEVELS = (1.0, 10 ** (-2.4 / 20))
+LEVELS = (1.0, 10 ** (-2.4 / 20), 0.6)
+WHISTLES_HZ = ((280, 520), (1000, 2000))  # a hum, and a whistle
+WHISTLING_PACE = 0.35
+ROOM_NOISE = 0.03
 
 
 class Scene(NamedTuple):
     samples: np.ndarray  # (samples, channels)
     rate_hz: float
     truth: Course
+    sources: tuple[int, ...]
 
 
-def _voices(targets: Targets, count: int, rng: Generator, seconds: float) -> Scene:
-    columns = [course(targets, rng, seconds) for _ in range(count)]  # each voice keeps its own time
-    wave = sum(LEVELS[k] * voice(TRACTS[k], states, k, seconds) for k, states in enumerate(columns))
-    samples = np.reshape(wave, (-1, 1))
-    return Scene(0.9 * samples / np.abs(samples).max(), AUDIO_HZ, partial(_own_columns, columns))
+def voices(motions: Sequence[Targets], rng: Generator, seconds: float, last_joins: float = 0.0) -> Scene:
+    """The last voice is silent for the share `last_joins` of the time."""
+    courses = [course(targets, rng, seconds) for targets in motions]
+    waves = [LEVELS[k] * voice(TRACTS[k], states, seconds) for k, states in enumerate(courses)]
+    waves[-1][: round(last_joins * len(waves[-1]))] = 0
+    return _at_one_microphone(waves, courses)
 
 
-def _own_columns(courses: list[Course], time_s: np.ndarray) -> np.ndarray:
-    return np.column_stack([states(time_s)[:, k] for k, states in enumerate(courses)])
+def whistles(rng: Generator, seconds: float) -> Scene:
+    courses = [course(unrelated, rng, seconds, WHISTLING_PACE) for _ in WHISTLES_HZ]
+    waves = [
+        whistle(range_hz, states, seconds) for range_hz, states in zip(WHISTLES_HZ, courses, strict=True)
+    ]
+    return _at_one_microphone([*waves, ROOM_NOISE * rng.standard_normal(len(waves[0]))], courses)
 
 
-def _sensors(targets: Targets, coupled: bool, rng: Generator, seconds: float) -> Scene:
-    first, second = course(targets, rng, seconds), course(targets, rng, seconds)
-    truth = first if coupled else partial(_own_columns, [first, second])
-    return Scene(
-        sensor_array(rng, truth(np.arange(round(seconds * SENSOR_HZ)) / SENSOR_HZ)), SENSOR_HZ, truth
-    )
+def _at_one_microphone(waves: list[np.ndarray], courses: list[Course]) -> Scene:
+    samples = np.sum(waves, axis=0)[:, None]
+    return Scene(0.9 * samples / np.abs(samples).max(), AUDIO_HZ, together(courses), (1,) * len(courses))
+
+
+def sensors(
+    motions: Sequence[Targets], rng: Generator, seconds: float, mix: Callable[..., np.ndarray] = sensor_array
+) -> Scene:
+    """A source for each of `motions`, and four channels for each dimension."""
+    courses = [course(targets, rng, seconds) for targets in motions]
+    parts = [states(np.arange(round(seconds * SENSOR_HZ)) / SENSOR_HZ) for states in courses]
+    shape = tuple(part.shape[1] for part in parts)
+    return Scene(mix(rng, np.hstack(parts), 4 * sum(shape)), SENSOR_HZ, together(courses), shape)
 
 
 SCENES: dict[str, Callable[[Generator, float], Scene]] = {
-    "voices": partial(_voices, unrelated, 2),
-    "voices-sawtooth": partial(_voices, sawtooth, 2),
-    "one-voice": partial(_voices, unrelated, 1),
-    "sensors": partial(_sensors, unrelated, False),
-    "sensors-sawtooth": partial(_sensors, sawtooth, False),
-    "sensors-coupled": partial(_sensors, orbit, True),
+    "voices": partial(voices, [unrelated] * 2),
+    "voices-sawtooth": partial(voices, [sawtooth] * 2),
+    "voices-joining": partial(voices, [unrelated] * 3, last_joins=0.5),
+    "one-voice": partial(voices, [unrelated]),
+    "whistles": whistles,
+    "sensors": partial(sensors, [unrelated] * 2),
+    "sensors-sawtooth": partial(sensors, [sawtooth] * 2),
+    "sensors-coupled": partial(sensors, [orbit]),
+    "sensors-2+1": partial(sensors, [orbit, unrelated]),
+    "sensors-four": partial(sensors, [unrelated, sawtooth] * 2),
+    "sensors-linear": partial(sensors, [unrelated, sawtooth, unrelated], mix=linear_array),
 }
 
 

@@ -3,8 +3,11 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from streambss.separation.linear import standardised
-from streambss.separation.polynomials import ranks
+from streambss.separation.linear import regress, standardised
+from streambss.separation.polynomials import products, ranks
+from streambss.separation.sources import Sources, axes_of
+
+WARP_DEGREE = 5
 
 
 def pair_up(sigma: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -20,3 +23,26 @@ def pair_up(sigma: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def rank_score(sigma: np.ndarray, truth: np.ndarray) -> float:
     """|Spearman's ρ| of the worse source: 1 is perfect."""
     return float(np.abs(pair_up(sigma, truth)[1]).min())
+
+
+def source_score(sigma: np.ndarray, sources: Sources, truth: np.ndarray, true_sources: Sources) -> float:
+    """The same for sources of any dimensions, and 0 if those are wrong.
+
+    A multidimensional source may be any smooth warp of the truth, so each true state is first
+    predicted from that source's columns alone.
+    """
+
+    def agreement(found: np.ndarray, true: np.ndarray) -> float:
+        if found.shape != true.shape:
+            return 0.0
+        if found.shape[1] > 1:
+            design = products(ranks(found.T), WARP_DEGREE).T
+            found = design @ regress(design, true)
+        return rank_score(found, true)
+
+    if sorted(sources) != sorted(true_sources):
+        return 0.0
+    table = np.array(
+        [[agreement(sigma[:, a], truth[:, b]) for b in axes_of(true_sources)] for a in axes_of(sources)]
+    )
+    return float(table[linear_sum_assignment(table, maximize=True)].min())

@@ -85,6 +85,13 @@ def test_a_plain_subscriber_receives_two_voices_from_one_microphone(
     assert 35 < sum(message["topic"] == "status/" for message in messages) < 60
 
 
+def test_a_sender_carries_the_microphone_to_an_engine(sound_server, endpoint, start):
+    listening = start("listen", "--from", endpoint, "--json")
+    sending = start("send", *MONO, "--seconds", 2, "--publish", endpoint, "--wait-for", 1)
+    found = json.loads(listening.communicate(timeout=PATIENCE_S)[0])
+    assert (sending.wait(PATIENCE_S), found["seconds"], found["channels"]) == (0, 2, 1)
+
+
 def heard_for_a_second(start, *options):
     listening = start("listen", "--wait-for", 1, *options)
     messages = subscribe(timeout_s=PATIENCE_S)

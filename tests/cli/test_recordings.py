@@ -72,9 +72,12 @@ def test_a_short_recording_on_standard_input_is_undecided(tmp_path, start, comma
         ("separate missing.wav", ["missing.wav", "No such file"]),
         ("separate empty.wav", ["no samples"]),
         ("replay header.wav", ["no samples"]),
-        ("replay notes.txt", ["notes.txt", "ffmpeg"]),
-        ("separate old.csv", ["not audio", "Python"]),
-        ("separate good.wav --mode sensors", ["at least 2 measurements"]),
+        ("replay notes.m4a", ["notes.m4a", "ffmpeg"]),
+        ("separate old.csv", ["no column of numbers"]),
+        ("separate old.xlsx", [".csv"]),
+        ("separate good.wav --columns 1", ["for tables"]),
+        ("listen --from nonsense --rate 5", ["the sender sets"]),
+        ("separate good.wav --mode sensors --sources 1,1", ["at least 2 measurements"]),
         ("separate good.wav --out old.csv", ["old.csv exists", "--overwrite"]),
         ("separate good.wav --save-model old.csv", ["old.csv exists"]),
         ("separate good.wav --out good.wav --overwrite", ["named twice"]),
@@ -93,7 +96,12 @@ def test_a_short_recording_on_standard_input_is_undecided(tmp_path, start, comma
 def test_bad_input_gets_one_line_and_changes_no_file(tmp_path, arguments, words):
     soundfile.write(tmp_path / "good.wav", np.zeros(1000), 16_000)
     soundfile.write(tmp_path / "header.wav", np.zeros(0), 16_000)
-    for name, text in {"empty.wav": "", "notes.txt": "not sound at all", "old.csv": "mine"}.items():
+    for name, text in {
+        "empty.wav": "",
+        "notes.txt": "no model",
+        "notes.m4a": "no sound",
+        "old.csv": "mine",
+    }.items():
         (tmp_path / name).write_text(text)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert_refused(run(*arguments.split(), cwd=tmp_path), *words)

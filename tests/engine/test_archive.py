@@ -72,8 +72,10 @@ def test_nothing_in_a_model_file_is_executed(tmp_path):
     ("changes", "cause"),
     [
         ({"streambss_model_version": 99}, "upgrade"),
-        ({"learnt.model.weights": np.zeros((2, 3))}, "damaged"),
-        ({"learnt.chart.moments.sums": np.zeros((1, 28))}, "damaged"),
+        ({"learnt.model.sigma.weights": np.zeros((2, 3))}, "damaged"),
+        ({"learnt.chart.views.0.axes.1": 5}, "damaged"),
+        ({"learnt.model.sources.0": 2}, "damaged"),
+        ({"learnt.chart.views.0.moments.sums": np.zeros((1, 28))}, "damaged"),
         ({"progress.rebuild_due": 0}, "damaged"),
     ],
 )

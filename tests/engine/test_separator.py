@@ -123,7 +123,9 @@ def test_rows_flow_on_the_old_map_while_a_rebuild_runs_or_fails():
         ({"mode": "spectrum"}, "spectral or sensors"),
         ({"route": "best"}, "integrated or invariants"),
         ({"sources": 2}, r"\(1, 1\)"),
-        ({"sources": (2, 1)}, "one dimension each"),
+        ({"sources": (2,)}, "two or more"),
+        ({"sources": (1, 0.5)}, "two or more"),
+        ({"sources": (4, 3)}, "at most 6"),
         ({"memory_s": -1}, "memory"),
     ],
 )
@@ -142,7 +144,7 @@ def test_bad_settings_are_named(options, cause):
     ],
 )
 def test_a_bad_block_is_named_and_leaves_the_separator_usable(block, cause):
-    separator = Separator(rate_hz=100)
+    separator = Separator(rate_hz=100, sources=(1, 1))
     with pytest.raises(StreambssError, match=cause):
         separator.process(block)
     separator.process(np.zeros((10, 3)))

@@ -3,26 +3,35 @@ import pytest
 import soundfile
 
 from streambss import StreambssError
-from streambss.io.audio_file import open_audio
 from streambss.io.outputs import open_rows
+from streambss.io.recordings import open_input
+from streambss.io.source import TableOptions
 from support import RECORDINGS, needs_recordings
 
 
 def read_all(path):
-    with open_audio(str(path)) as audio:
+    with open_input(str(path), TableOptions()) as audio:
         return np.vstack([block.samples for block in audio.blocks(1000)])
 
 
 def test_csv_keeps_names_as_text_and_holes_empty(tmp_path):
-    with open_rows(tmp_path / "x.csv", ["=cmd()", "a,b"], 100) as rows:
-        rows.write(np.array([86_400.01]), np.array([[np.nan, 1.25]]))
-    assert (tmp_path / "x.csv").read_text() == 'time_s,\'=cmd(),"a,b"\n86400.010000,,1.25\n'
+    with open_rows(tmp_path / "x.csv", 100, {}) as rows:
+        rows.write(np.array([86_400.01]), np.array([[np.nan, 1.25]]), {"=cmd()": 1, "a,b": 1})
+    assert (tmp_path / "x.csv").read_text() == 'time_s,\'=cmd()1,"a,b1"\n86400.010000,,1.25\n'
+
+
+def test_a_source_that_is_gone_leaves_empty_cells_and_a_new_one_starts_a_file(tmp_path):
+    with open_rows(tmp_path / "x.csv", 1, {}) as rows:
+        for second, sources in enumerate([{"A": 2, "B": 1}, {"B": 1}, {"B": 1, "C": 1}]):
+            rows.write(np.array([second]), np.full((1, sum(sources.values())), second), sources)
+    assert (tmp_path / "x.csv").read_text() == "time_s,A1,A2,B1\n0.000000,0,0,0\n1.000000,,,1\n"
+    assert (tmp_path / "x-2.csv").read_text() == "time_s,B1,C1\n2.000000,2,2\n"
 
 
 def test_wav_rows_line_up_with_the_input_and_are_not_clipped(tmp_path):
-    with open_rows(tmp_path / "x.wav", ["A1"], 100) as rows:
-        rows.write(np.array([0.02, 0.03]), np.array([[2.5], [-3.0]]))
-        rows.write(np.array([0.05]), np.array([[1.0]]))
+    with open_rows(tmp_path / "x.wav", 100, {}) as rows:
+        rows.write(np.array([0.02, 0.03]), np.array([[2.5], [-3.0]]), {"A": 1})
+        rows.write(np.array([0.05]), np.array([[1.0]]), {"A": 1})
     assert soundfile.read(tmp_path / "x.wav")[0].tolist() == [0, 0, 2.5, -3, 0, 1]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from streambss.io import microphone
 from streambss.io.microphone import Device, Microphone
+from streambss.runtime.pacing import live_blocks
 
 
 def test_lost_samples_keep_their_place_in_time(monkeypatch):
@@ -22,7 +23,8 @@ def test_lost_samples_keep_their_place_in_time(monkeypatch):
             )
 
     portaudio.InputStream.return_value.start = lambda: capture(1, 2, 3)
-    blocks = Microphone(Device(0, "mock", 1, 100, True), rate_hz=None, channels=None, seconds=0.11).blocks(2)
+    source = Microphone(Device(0, "mock", 1, 100, True), rate_hz=None, channels=None, seconds=0.11)
+    blocks = live_blocks(source, 0.11, block_s=0.02)
     heard = [next(blocks), next(blocks)]
     capture(4)
     capture(6, overflow=True)

@@ -190,5 +190,6 @@ def test_any_text_survives_the_wire(reason, sources):
 
 
 def test_a_dropped_message_leaves_a_hole_in_its_own_column():
-    parts = joined([trajectory("A", 0), trajectory("A", 1), trajectory("B", 1), trajectory("B", 2)], SOURCES)
+    status = Status("s", 0, "separable", "why", SOURCES, 0, False)
+    parts = joined([trajectory("A", 0), trajectory("A", 1), status, trajectory("B", 1), trajectory("B", 2)])
     np.testing.assert_equal([part.values[0] for part in parts], [[1, np.nan], [1, 1], [np.nan, 1]])

@@ -11,7 +11,6 @@ from streambss import Separator
 from streambss.methods.trajectory import rebuild
 from streambss.separation.basis import SmoothMap
 from streambss.synth.mixing import sensor_array
-from streambss.synth.scenes import Scene
 from streambss.synth.score import rank_score
 from streambss.synth.trial import run_trial
 from support import RECORDINGS, joined, needs_recordings, scene, states
@@ -46,7 +45,7 @@ def test_no_linear_map_does_as_well_even_given_the_truth():
 def test_any_rate_and_level_will_do(rate_hz, gain):
     made = scene("voices", 60)
     samples = gain * resample_poly(made.samples, rate_hz // 100, 160)
-    assert trial_of(Scene(samples, rate_hz, made.truth)).score(40, 60) > 0.99
+    assert trial_of(made._replace(samples=samples, rate_hz=rate_hz)).score(40, 60) > 0.99
 
 
 def test_sensors_may_have_any_units_and_some_may_be_dead():
@@ -68,14 +67,14 @@ def test_room_noise_before_and_between_the_sounds_is_passed_over():
     first, second = np.split(made.samples, 2)
     samples = np.vstack([np.zeros((20 * 16_000, 1)), first, np.zeros((10 * 16_000, 1)), second])
     samples += 0.001 * rng.normal(size=samples.shape)
-    trial = trial_of(Scene(samples, 16_000, lambda time_s: made.truth(time_s - 30)))
+    trial = trial_of(made._replace(samples=samples, truth=lambda time_s: made.truth(time_s - 30)))
     assert trial.score(90, 120) > 0.995
     assert verdicts(trial)[-1] == "separable"
 
 
 def test_three_sources_come_apart_when_asked_for():
     truth = np.c_[states("sensors", 150), states("sensors", 150, seed=1)[:, 0]]
-    separator = Separator(rate_hz=100, sources=(1, 1, 1))
+    separator = Separator(rate_hz=100, sources=[1, 1, 1])
     chunk = separator.process(sensor_array(np.random.default_rng(0), truth, channels=12))
     assert chunk.names == ("A", "B", "C")
     assert rank_score(chunk.sigma[-3000:], truth[-3000:]) > 0.98
@@ -98,12 +97,12 @@ def test_a_worse_map_never_replaces_a_better_one():
     separator = Separator(rate_hz=100)
     separator.process(scene("sensors", 90).samples)
     snapshot = replace(separator._method.snapshot(frozen=False), fit_due=True, may_lay=False)
-    good = snapshot.model
-    blended = SmoothMap(good.basis, np.array([[0.9, 0.4], [-0.4, 0.9]]) @ good.weights)
+    good = snapshot.model.sigma
+    blended = replace(snapshot.model, sigma=SmoothMap(good.basis, [[0.9, 0.4], [-0.4, 0.9]] @ good.weights))
     assert replace(snapshot, model=blended).rebuild().model is not None
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rebuild, "integrated_map", lambda *_: blended)
+        patch.setattr(rebuild, "integrated_model", lambda *_: blended)
         assert snapshot.rebuild().model is None
 
 
@@ -139,9 +138,10 @@ NOTHING_TO_SEPARATE = {
 }
 
 
+@pytest.mark.parametrize("sources", [None, (1, 1)])
 @pytest.mark.parametrize("name", NOTHING_TO_SEPARATE)
-def test_no_separation_is_claimed_where_there_is_none(name):
-    assert_no_claim(*NOTHING_TO_SEPARATE[name](np.random.default_rng(0)))
+def test_no_separation_is_claimed_where_there_is_none(name, sources):
+    assert_no_claim(*NOTHING_TO_SEPARATE[name](np.random.default_rng(0)), sources)
 
 
 @needs_recordings
@@ -152,12 +152,12 @@ def test_two_real_talkers_at_one_microphone_are_not_called_separable():
     assert_no_claim(first / first.std() + second / second.std(), 16_000)
 
 
-def assert_no_claim(samples, rate_hz):
-    separator = Separator(rate_hz=rate_hz)
+def assert_no_claim(samples, rate_hz, sources=None):
+    separator = Separator(rate_hz=rate_hz, sources=sources)
     chunks = [separator.process(second) for second in np.array_split(samples, len(samples) // rate_hz)]
     assert "separable" not in {chunk.verdict for chunk in chunks}
     assert separator.verdict != "learning"
-    assert np.isfinite(joined(chunks)[1]).all()
+    assert all(np.isfinite(chunk.sigma).all() for chunk in chunks)
     list(separator.process_whole([samples]))
     assert separator.verdict != "separable"
 

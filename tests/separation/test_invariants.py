@@ -11,7 +11,7 @@ from streambss.moments.local import LocalMoments
 from streambss.separation.cubature import Cells
 from streambss.separation.frames import local_frames, paper_frames
 from streambss.separation.integration import integrate_frames
-from streambss.separation.invariants import invariant_maps, invariants, sigma_from_curves
+from streambss.separation.invariants import invariants, sigma_on_manifold, trace_manifold
 from streambss.separation.linear import standardised
 from streambss.synth.score import rank_score
 from support import states
@@ -30,6 +30,10 @@ def cells_of(points, across):
     moments.speed_limit[:] = np.inf
     moments.update(points)
     return Cells.of(moments)
+
+
+def invariant_maps(cells):
+    return [trace_manifold(cells, local_frames(cells)[:, [k]], (0, 1)) for k in range(2)]
 
 
 def hops(velocities_at, count=1_000_000):
@@ -123,14 +127,14 @@ def test_frames_transform_as_covariant_vectors():
 )
 def test_step_5_tells_a_curve_from_a_surface_and_from_no_evidence(velocities_at, shape):
     cells = cells_of(4 * hops(velocities_at) - 2, 10)
-    assert [found.shape for found in invariant_maps(cells, np.eye(2))] == [shape, shape]
+    assert [found.shape for found in invariant_maps(cells)] == [shape, shape]
 
 
 def test_step_6_reads_the_states_off_the_curves_in_a_chart_that_mixes_them():
     x = separable_hops()
     u, v = 3.5 * (x.T - 0.5)
     points = np.c_[u + 0.5 * v + 0.05 * v**2, v - 0.4 * u + 0.05 * u * v]  # axes within 45° of the frames
-    sigma = sigma_from_curves(invariant_maps(cells_of(points, 11), np.eye(2)), points[:30_000:3])
+    sigma = np.hstack([sigma_on_manifold(m, points[:30_000:3]) for m in invariant_maps(cells_of(points, 11))])
     assert rank_score(sigma, x[:30_000:3]) > 0.98
     assert rank_score(points[:30_000:3], x[:30_000:3]) < 0.92
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import lfilter
 
 from streambss import Verdict
-from streambss.separation.continuity import continued
+from streambss.separation.continuity import Portrait, continued, counterparts, loadings_of
 from streambss.separation.pace import measure_pace
 from streambss.separation.verdict import decide, measure
 from streambss.synth.mixing import sensor_array
@@ -14,8 +14,10 @@ BLEND = np.array([[1, 1], [1, -1]])
 
 def judge(truth, published, best_fit=None):
     features = sensor_array(np.random.default_rng(0), truth)
-    evidence = measure(features, unbroken(published), published if best_fit is None else best_fit, 3, 1)
-    return decide(evidence, 2, Verdict.LEARNING)
+    evidence = measure(
+        features, unbroken(published), published if best_fit is None else best_fit, (1, 1), 3, 1
+    )
+    return decide(evidence, (1, 1), Verdict.LEARNING)
 
 
 def test_warped_true_states_are_separable_and_their_blend_is_not():
@@ -65,6 +67,14 @@ def test_a_change_in_the_newest_rows_withdraws_the_claim():
     assert (found.verdict, "changed" in found.reason) == ("undecided", True)
 
 
+def test_sources_that_never_met_in_some_states_are_told_to_move_on():
+    truth = states("sensors", 14)
+    truth[:, 1] = 0.25 * truth[:, 1] + np.interp(np.arange(1400), [0, 1400], [0, 1])
+    truth[:, 0] = 0.25 * truth[:, 0] + np.interp(np.arange(1400), [0, 500, 1400], [0, 1, 0.3])
+    found = judge(truth, truth)
+    assert (found.verdict, "unvisited" in found.reason) == ("undecided", True)
+
+
 def test_a_few_rows_decide_nothing():
     truth = states("sensors", 5)
     assert judge(truth, truth).verdict == "learning"
@@ -73,7 +83,14 @@ def test_a_few_rows_decide_nothing():
 def test_a_new_map_takes_the_old_order_direction_and_scale():
     old = 3 * states("sensors", 30) - 1
     new = np.c_[-np.exp(old[:, 1]), 10 * old[:, 0] + old[:, 0] ** 2]
-    assert np.quantile(np.abs(continued(new, old) - old), 0.99) < 0.02
+    features = sensor_array(np.random.default_rng(0), states("sensors", 30))
+    portraits = (Portrait(sigma, (1, 1), loadings_of(sigma, features)) for sigma in (new, old))
+    found = counterparts(*portraits, np.ones(8))
+    assert [now for now, _ in found.values()] == [1, 0]
+    for was, (now, turn) in found.items():
+        assert (
+            np.quantile(np.abs(continued(new[:, [now]] @ turn, old[:, [was]]) - old[:, [was]]), 0.99) < 0.02
+        )
 
 
 def test_pace_scales_with_the_sample_rate():

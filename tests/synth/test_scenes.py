@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import spearmanr
 
 from streambss.synth.scenes import SCENES, make_scene
-from streambss.synth.score import rank_score
+from streambss.synth.score import rank_score, source_score
 from support import states
 
 
@@ -22,3 +22,11 @@ def test_the_score_forgives_order_and_warp_and_nothing_else():
     assert rank_score(leaky, truth) == pytest.approx(spearmanr(leaky[:, 1], truth[:, 1]).statistic)
     assert rank_score(truth[:, [0, 0]], truth) < 0.2
     assert rank_score(0 * truth, truth) == 0
+
+
+def test_a_source_of_two_dimensions_may_be_warped_but_not_split_or_blended():
+    truth = states("sensors-2+1", 30)
+    x, y, z = truth.T
+    assert source_score(np.c_[z, x + y, np.exp(x - y)], (1, 2), truth, (2, 1)) > 0.995
+    assert source_score(np.c_[x + z, y, z], (2, 1), truth, (2, 1)) < 0.8
+    assert source_score(truth, (1, 1, 1), truth, (2, 1)) == 0

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streambss.methods.trajectory.fit import Chart
+from streambss.methods.trajectory.chart import Chart, viewed_axes
+from streambss.methods.trajectory.model import Model
 from streambss.moments.local import ORDER
 from streambss.moments.monomials import exponents
 from streambss.moments.store import Store
-from streambss.separation.basis import SmoothMap
 from streambss.separation.invariants import InvariantMap
+from streambss.separation.sources import MOST_DIMENSIONS
 from streambss.separation.verdict import TOO_EARLY, Assessment
 
 
@@ -19,7 +20,7 @@ class Learnt:
     pending_samples: np.ndarray  # the front end's, as of the last time that this was read
     rows_made: int = 0  # likewise
     chart: Chart | None = None
-    model: SmoothMap | None = None
+    model: Model | None = None
     models_adopted: int = 0
     rows_learnt: int = 0
     last_fit: int = 0  # the store's row count then
@@ -27,31 +28,46 @@ class Learnt:
     assessment: Assessment = TOO_EARLY
     invariant_maps: tuple[InvariantMap, ...] = ()
 
-    def check(self, width: int, dimensions: int) -> None:
+    def check(self, width: int) -> None:
         """Raise ValueError unless the arrays fit together: the kernels do not check their indices."""
-        store, rows = self.store, len(self.store.label)
+        store, chart, model, rows = self.store, self.chart, self.model, len(self.store.label)
+        dimensions = sum(model.sources) if model else 0
         reals: list[tuple[np.ndarray, tuple[int, ...]]] = [
             (self.pending_samples, (self.pending_samples.size,))
         ]
         reals += [(store.features, (rows, width)), (store.published, (rows, dimensions))]
-        counters = [(store.label, (rows,)), (store.clock, (2,))]
-        sizes = [rows, self.rows_made + 1]
-        for smooth in filter(None, (self.model, self.chart.coordinates if self.chart else None)):
-            components, bumps = smooth.basis.centres.shape
-            reals += [(smooth.basis.origin, (width,)), (smooth.basis.projection, (width, components))]
-            reals += [(smooth.basis.centres, (components, bumps))]
-            reals += [(smooth.weights, (dimensions, components + bumps))]
-        if self.chart:
-            moments = self.chart.moments
-            across, lag = moments.edges.shape[-1] + 1, len(moments.recent)
-            cells, terms = across**dimensions, len(exponents(dimensions, ORDER))
-            reals += [(moments.edges, (dimensions, across - 1)), (moments.speed_limit, (dimensions,))]
-            reals += [(moments.recent, (lag, dimensions)), (moments.means, (cells, 2, dimensions))]
-            reals += [(moments.sums, (cells, terms)), (self.chart.units, (width,))]
-            counters += [(moments.clock, (2,)), (moments.touched, (cells,))]
-            sizes += [lag, self.chart.lag]
+        counters = [(store.label, (rows,)), (store.clock, (3,))]
+        sizes = [rows, self.rows_made + 1, MOST_DIMENSIONS + 1 - dimensions]
+        if chart or model:
+            if not (chart and model and _same_sources(chart, model)):
+                raise ValueError("the chart and the model have different sources")
+            reals += [(chart.units, (width,)), (model.loadings, (dimensions, width))]
+            sizes += [chart.lag, *model.sources, *chart.parts]
+            for smooth in (model.sigma, model.published, chart.coordinates):
+                components, bumps = smooth.basis.centres.shape
+                reals += [(smooth.basis.origin, (width,)), (smooth.basis.projection, (width, components))]
+                reals += [(smooth.basis.centres, (components, bumps))]
+                reals += [(smooth.weights, (dimensions, components + bumps))]
+            for view in chart.views:
+                moments, axes = view.moments, len(view.axes)
+                across, lag = moments.edges.shape[-1] + 1, len(moments.recent)
+                cells, terms = across**axes, len(exponents(axes, ORDER))
+                reals += [(moments.edges, (axes, across - 1)), (moments.speed_limit, (axes,))]
+                reals += [(moments.recent, (lag, axes)), (moments.means, (cells, 2, axes))]
+                reals += [(moments.sums, (cells, terms))]
+                counters += [(moments.clock, (2,)), (moments.touched, (cells,))]
+                sizes += [lag]
         for arrays, dtype in ((reals, np.float64), (counters, np.int64)):
             if any(array.shape != shape or array.dtype != dtype for array, shape in arrays):
                 raise ValueError("an array has the wrong shape or type")
         if min(sizes) < 1:
-            raise ValueError("a size is not positive")
+            raise ValueError("a size is out of range")
+
+
+def _same_sources(chart: Chart, model: Model) -> bool:
+    return (
+        sorted(chart.sources) == sorted(model.sources)
+        and sum(chart.parts) == sum(chart.sources) <= MOST_DIMENSIONS
+        and len(set(model.identities)) == len(model.sources)
+        and [view.axes for view in chart.views] == viewed_axes(chart.sources)
+    )

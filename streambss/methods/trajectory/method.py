@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,10 +18,14 @@ from streambss.methods.trajectory.spool import Spool
 from streambss.moments.local import LocalMoments
 from streambss.moments.store import Store
 from streambss.separation.basis import Basis, SmoothMap
+from streambss.separation.chart import without_outliers
+from streambss.separation.pauses import outside_pauses
 from streambss.separation.polynomials import legendre
-from streambss.separation.verdict import TOO_EARLY, TOO_SHORT, Assessment, Verdict
+from streambss.separation.unmixing import LinearSources, linear_sources
+from streambss.separation.verdict import TOO_EARLY, TOO_SHORT, UNTESTED, Assessment, Verdict
 
 STORE_ROWS = 2**15
+MEMORY_ROWS = 120_000  # by default; 20 minutes of sound
 FIRST_REBUILD_ROWS = 800
 REBUILD_GROWTH = 0.2  # each wait, as a share of the stream so far: early data teach the most
 LONGEST_WAIT_ROWS = 2500
@@ -35,18 +39,25 @@ class TrajectoryMethod:
     def __init__(
         self, front_end: Callable[[float, int], FrontEnd], settings: Settings, channels: int
     ) -> None:
-        self._new_front_end = lambda: front_end(settings.rate_hz, channels)
+        self._new_front_end = partial(front_end, settings.rate_hz, channels)
         self._front_end = self._new_front_end()
-        self._settings, self._channels, self._dimensions = settings, channels, sum(settings.sources)
-        if self._front_end.width < self._dimensions:
+        self._settings, self._channels = settings, channels
+        if settings.sources and self._front_end.width < (needed := sum(settings.sources)):
             raise StreambssError(
-                f"{self._dimensions} sources need at least {self._dimensions} measurements, not {channels}; "
+                f"sources {settings.sources} need at least {needed} measurements, not {channels}; "
                 "give blocks as (samples, channels) or, for sound, use spectral mode"
             )
         self.row_rate_hz = self._front_end.row_rate_hz
-        self._retention = math.exp(-1 / (settings.memory_s * self.row_rate_hz))
-        store = Store.empty(STORE_ROWS, self._front_end.width, self._dimensions)
-        self._learnt = Learnt(store, self._front_end.pending)
+        memory_rows = settings.memory_s * self.row_rate_hz if settings.memory_s else MEMORY_ROWS
+        self._retention = math.exp(-1 / memory_rows)
+        self._learnt = Learnt(Store.empty(STORE_ROWS, self._front_end.width, 0), self._front_end.pending)
+
+    @property
+    def sources(self) -> dict[int, int]:
+        model = self._learnt.model
+        if model is None:
+            return dict(enumerate(self._settings.sources or ()))
+        return dict(zip(model.identities, model.sources, strict=True))
 
     @property
     def learnt(self) -> Learnt:
@@ -76,6 +87,14 @@ class TrajectoryMethod:
         self._learn_spool(spool, frozen)
         return (self._timed(first, self._map(rows)) for first, rows in spool.in_order())
 
+    def linear_sources(self) -> LinearSources | None:
+        chart, model = self._learnt.chart, self._learnt.model
+        if not (chart and model):
+            return None
+        rows = without_outliers(self._learnt.store.read()[0], chart.units)
+        rows = rows.where(outside_pauses(rows.values / chart.units, self._front_end.noise_rows))
+        return linear_sources(rows, model.sigma(rows.values), model.sources, chart.lag)
+
     def next_rebuild(self, samples_seen: int) -> int:
         rows = samples_seen / self._samples_per_row
         due = max(FIRST_REBUILD_ROWS, rows + min(REBUILD_GROWTH * rows, LONGEST_WAIT_ROWS))
@@ -89,15 +108,23 @@ class TrajectoryMethod:
         learnt = self._learnt
         if outcome.fitted:
             learnt.last_fit = outcome.rows_stored
+        if outcome.relevant_rows:
+            learnt.store.forget_before(outcome.rows_stored - outcome.relevant_rows)
         if outcome.chart:
             self._catch_up(outcome)
             learnt.chart = outcome.chart
-        if outcome.model:
-            learnt.model = outcome.model
+        if model := outcome.model:
+            if outcome.relevant_rows or not learnt.model or model.identities != learnt.model.identities:
+                learnt.store.forget_published(sum(model.sources))
+            learnt.model = model
             learnt.models_adopted += 1
         learnt.invariant_maps = outcome.invariant_maps or learnt.invariant_maps
-        heard = outcome.rows_stored > learnt.stream_began
-        learnt.assessment = outcome.assessment if heard else NO_SIGNAL
+        if outcome.rows_stored <= learnt.stream_began:
+            learnt.assessment = NO_SIGNAL
+        elif outcome.assessment == TOO_EARLY and learnt.model and learnt.assessment != TOO_EARLY:
+            learnt.assessment = UNTESTED
+        else:
+            learnt.assessment = outcome.assessment
 
     def restart(self) -> None:
         self._front_end = self._new_front_end()
@@ -106,7 +133,7 @@ class TrajectoryMethod:
         self._learnt.assessment = TOO_EARLY  # the old verdict was about another stream
 
     def restore(self, learnt: Learnt) -> None:
-        learnt.check(self._front_end.width, self._dimensions)
+        learnt.check(self._front_end.width)
         self._learnt = learnt
         self._front_end.pending, self._front_end.rows_made = learnt.pending_samples, learnt.rows_made
 
@@ -127,10 +154,12 @@ class TrajectoryMethod:
 
     def _map(self, rows: Rows) -> np.ndarray:
         model = self._learnt.model
-        return model(rows.values) if model else np.full((len(rows.live), self._dimensions), np.nan)
+        return model.published(rows.values) if model else np.empty((len(rows.live), 0))
 
     def _timed(self, first: int, sigma: np.ndarray) -> TimedRows:
         """Rows with no value, for want of a model or of finite samples, are left out."""
+        if not self._learnt.model:
+            return np.empty(0), np.empty((0, sum(self.sources.values())))
         return stamp(sigma, first, self.row_rate_hz, self._front_end.first_row_s)
 
     def _remember(self, rows: Rows, sigma: np.ndarray, frozen: bool) -> None:
@@ -146,22 +175,25 @@ class TrajectoryMethod:
     def _interrupt(self) -> None:
         self._learnt.store.interrupt()
         if self._learnt.chart:
-            self._learnt.chart.moments.interrupt()
+            self._learnt.chart.interrupt()
 
     def _snapshot(self, frozen: bool, tested_rows: int, retention: float) -> Snapshot:
         learnt = self._learnt
         stored, (features, published) = learnt.store.rows_stored, learnt.store.read()
-        unseen = published[len(published) - tested_rows :]
+        unseen = published[max(len(published) - tested_rows, 0) :]
         return Snapshot(
             features=features,
-            unseen=unseen[np.count_nonzero(np.isnan(unseen[:, 0])) :],  # rows before any model come first
+            unseen=unseen[np.isnan(unseen).all(axis=1).sum() :],  # rows from before these sources come first
+            unfitted_rows=stored - learnt.last_fit,
             rows_stored=stored,
-            chart=learnt.chart and replace(learnt.chart, moments=deepcopy(learnt.chart.moments)),
+            chart=learnt.chart and learnt.chart.copy(),
             model=learnt.model,
-            verdict=learnt.assessment.verdict,
+            assessment=learnt.assessment,
             fit_due=stored - learnt.last_fit >= min(FIT_GROWTH * stored, STORE_ROWS // 3),
             may_lay=True,
+            may_regroup=True,
             frozen=frozen,
+            told=self._settings.sources,
             route=self._settings.route,
             retention=retention,
             noise_rows=self._front_end.noise_rows,
@@ -172,9 +204,9 @@ class TrajectoryMethod:
         """Give a new chart the rows that arrived while it was being laid."""
         assert outcome.chart
         missed, _ = self._learnt.store.read(since=outcome.rows_stored)
-        outcome.chart.moments.interrupt()
+        outcome.chart.interrupt()
         outcome.chart.update(missed.with_gaps())
-        outcome.chart.moments.interrupt()
+        outcome.chart.interrupt()
 
     def _learn_spool(self, spool: Spool, frozen: bool) -> None:
         learnt = self._learnt
@@ -187,9 +219,12 @@ class TrajectoryMethod:
                 self._interrupt()
                 yield spool.read(first)
 
-        def rebuild(tested_rows: int, may_lay: bool) -> None:
-            snapshot = self._snapshot(frozen, tested_rows, retention=1.0)
-            self.adopt(replace(snapshot, fit_due=True, may_lay=may_lay).rebuild())
+        def rebuild(tested_rows: int, may_lay: bool, only_test: bool = False) -> None:
+            snapshot = self._snapshot(frozen or only_test, tested_rows, retention=1.0)
+            # Other sources would have no rows left to be tested on.
+            self.adopt(
+                replace(snapshot, fit_due=True, may_lay=may_lay, may_regroup=not tested_rows).rebuild()
+            )
 
         self._set_retention(1.0)
         for rows in stretches(stored):
@@ -203,8 +238,9 @@ class TrajectoryMethod:
         before = learnt.store.rows_stored
         for rows in stretches(held_out):
             self._remember(rows, self._map(rows), frozen)
-        # A new chart would forget the rest, which only the moments hold.
-        rebuild(learnt.store.rows_stored - before, may_lay=not rest)
+        # A new chart would forget the rest, which only the moments hold. A long rest leaves little to add.
+        is_long = len(rest) > len(held_out) and learnt.model is not None
+        rebuild(learnt.store.rows_stored - before, may_lay=not rest, only_test=is_long)
         self._set_retention(self._retention)
         self._interrupt()
         if learnt.assessment == TOO_EARLY or spool.rows < FEWEST_ROWS:
@@ -212,4 +248,4 @@ class TrajectoryMethod:
 
     def _set_retention(self, retention: float) -> None:
         if self._learnt.chart:
-            self._learnt.chart.moments.retention = retention
+            self._learnt.chart.retain(retention)

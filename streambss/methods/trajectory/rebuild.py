@@ -1,30 +1,41 @@
 """One rebuild: fit candidate maps, keep the best, and test what has been published."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from streambss.methods.trajectory.fit import Chart, integrated_map, invariant_map, lay_chart
-from streambss.moments.sampling import thinned
+from streambss.methods.trajectory.chart import Chart
+from streambss.methods.trajectory.judge import Judge
+from streambss.methods.trajectory.laying import Survey, lay_chart
+from streambss.methods.trajectory.model import Model
+from streambss.methods.trajectory.routes import integrated_model, invariant_maps_of, invariant_model
 from streambss.moments.store import Stretches
-from streambss.separation.basis import SmoothMap
+from streambss.separation.change import rows_at_rest, rows_off_surface
 from streambss.separation.chart import robust_units
-from streambss.separation.continuity import relabelling
-from streambss.separation.cubature import Cells
-from streambss.separation.factorisation import misfit
-from streambss.separation.invariants import InvariantMap, invariant_maps
+from streambss.separation.echo import without_delay
+from streambss.separation.invariants import InvariantMap
 from streambss.separation.linear import DegenerateError
 from streambss.separation.pauses import outside_pauses
-from streambss.separation.verdict import TOO_EARLY, Assessment, Verdict, decide, measure
+from streambss.separation.sources import Sources
+from streambss.separation.verdict import (
+    CHANGED,
+    INDEPENDENT,
+    MOST_HIDDEN,
+    TOO_EARLY,
+    Assessment,
+    Verdict,
+    decide,
+    measure,
+)
 
 FEWEST_ROWS = 600  # for a first model
-JUDGED_ROWS = 16_000
 TESTED_SHARE = 2 / 3  # of a stream: the first models' rows say little about the present one
 OUTGROWN = 1.25  # times the rows that a chart was laid from
 TOLERATED = 1.2  # times the misfit of the model in use, for a chart that replaces an outgrown one
 CLEARLY_BETTER = 0.7  # for any other new chart, which costs the moments' longer memory
+KNOWN_ROWS = 4000  # tested; on fewer, even noise seems to lie on a surface
+LASTING_ROWS = 1500  # off the surface for this long, the mixture is learnt afresh
 
 
 @dataclass(frozen=True)
@@ -32,26 +43,31 @@ class Outcome:
     rows_stored: int  # when the snapshot was taken
     assessment: Assessment
     fitted: bool = False
-    model: SmoothMap | None = None  # only if it beat the one in use
+    model: Model | None = None  # only if it beat the one in use
     chart: Chart | None = None  # only if a new one was laid and kept
     invariant_maps: tuple[InvariantMap, ...] | None = None
+    relevant_rows: int | None = None  # if the older ones are of another mixture
 
 
 @dataclass(frozen=True)
 class Snapshot:
     features: Stretches
     unseen: np.ndarray  # σ as published for the newest rows of `features`, which are to be tested
+    unfitted_rows: int  # the newest, which came after the last fit
     rows_stored: int
     chart: Chart | None
-    model: SmoothMap | None
-    verdict: Verdict  # so far
+    model: Model | None
+    assessment: Assessment  # so far
     fit_due: bool  # otherwise the rows are only tested, unless that test goes badly
     may_lay: bool  # a new chart, where there is a working one
+    may_regroup: bool  # into other sources
     frozen: bool
+    told: Sources | None
     route: str
     retention: float
     noise_rows: int
     common_units: bool
+    _judges: dict[Chart, Judge] = field(default_factory=dict, init=False)  # they remember their findings
 
     def rebuild(self) -> Outcome:
         if len(self.features) < FEWEST_ROWS:
@@ -60,13 +76,46 @@ class Snapshot:
         unseen = self.unseen[kept[len(kept) - len(self.unseen) :]]
         if not kept.all():  # the first motion after a pause may have met a map of its noise
             unseen = unseen[max(len(unseen) - round(TESTED_SHARE * kept.sum()), 0) :]
-        return replace(self, features=self.features.where(kept), unseen=unseen)._test_or_refit()
+        unfitted = int(kept[::-1][: self.unfitted_rows].sum())
+        moving = replace(self, features=self.features.where(kept), unseen=unseen, unfitted_rows=unfitted)
+        if strange := moving._rows_since_change():
+            relearnt = moving._relearn(strange)
+            relevant = len(kept) - int(np.flatnonzero(kept)[-strange])
+            return (
+                replace(relearnt, relevant_rows=relevant) if relearnt else Outcome(self.rows_stored, CHANGED)
+            )
+        return moving._test_or_refit()
+
+    def _rows_since_change(self) -> int:
+        if not (self.chart and self.model and self._surface_is_known()):
+            return 0
+        features, sigma = self.features.values, self.model.sigma
+        off_surface = rows_off_surface(features, self.chart.units, sigma, len(features) - self.unfitted_rows)
+        return off_surface or rows_at_rest(features, sigma, self.chart.lag)
+
+    def _surface_is_known(self) -> bool:
+        if self.assessment == CHANGED or self.assessment.verdict in (Verdict.SEPARABLE, Verdict.INSEPARABLE):
+            return True
+        evidence = self.assessment.evidence
+        return bool(evidence and evidence.rows >= KNOWN_ROWS and evidence.hidden < MOST_HIDDEN)
+
+    def _relearn(self, rows: int) -> Outcome | None:
+        """From the newest rows alone. A passing disturbance, or one too complex to follow, erases nothing."""
+        if rows >= LASTING_ROWS and not self.frozen:
+            recent = replace(self, features=self.features.newest(rows), unseen=self.unseen[:0])
+            with suppress(DegenerateError):
+                chart, model = recent._lay()
+                if recent._judge(chart).resolves(model):
+                    return recent._adopting(chart, model, model)
+        return None
 
     def _test_or_refit(self) -> Outcome:
         if self.frozen or not self.fit_due:
-            assessment = self._assess(self.chart, self.model)
+            assessment = self._assess(self.chart, None)
             steady = (
-                assessment.verdict == self.verdict and assessment.evidence and not assessment.evidence.changed
+                assessment.verdict == self.assessment.verdict
+                and assessment.evidence
+                and not assessment.evidence.changed
             )
             if self.frozen or steady:
                 return Outcome(self.rows_stored, assessment)
@@ -79,64 +128,97 @@ class Snapshot:
 
     def _refit(self) -> Outcome:
         chart, fitted = self._fit_charts()
-        judge = partial(self._misfit, chart)
-        incumbent = [self.model] if self.model else []  # first, so that it wins a tie
-        if self.route == "invariants":
-            best_fit = fitted[0]
-            model = min([*incumbent, invariant_map(chart, self.features, self.model)], key=judge)
-        else:
-            model = best_fit = min(incumbent + fitted, key=judge)
+        judge = self._judge(chart)
+        incumbent = [self.model] if self.model and _alike(self.model, chart) else []
+        if self.route == "invariants" and len(chart.sources) > 1:
+            model = judge.best([*incumbent, invariant_model(chart, self.features, self.model)])
+            return self._adopting(chart, model, fitted[0])
+        model = judge.best(incumbent + fitted)
+        return self._adopting(chart, model, model)
 
-        newest = thinned(self.features.values, 2000)
-        to_sources = relabelling(chart.coordinates(newest), model(newest))
+    def _adopting(self, chart: Chart, model: Model, best_fit: Model) -> Outcome:
+        changed = model is not self.model
+        if changed:
+            prompt = without_delay(model.sigma, self.features, chart.units, chart.lag, self.noise_rows)
+            model = replace(model, prompt=prompt)
+        same_sources = self.model and model.identities == self.model.identities
+        tested = replace(self, model=model, unseen=self.unseen if same_sources else self.unseen[:0])
         return Outcome(
             self.rows_stored,
-            self._assess(chart, best_fit),
+            tested._assess(chart, best_fit),
             fitted=True,
-            model=None if model is self.model else model,
+            model=model if changed else None,
             chart=None if chart is self.chart else chart,
-            invariant_maps=invariant_maps(Cells.of(chart.moments), to_sources),
+            invariant_maps=invariant_maps_of(model, chart, self.features),
         )
 
-    def _fit_charts(self) -> tuple[Chart, list[SmoothMap]]:
+    def _fit_charts(self) -> tuple[Chart, list[Model]]:
         """The chart to go on with, and σ from each chart tried, that one's first."""
-        old = self.chart
-        if old is None or (self.may_lay and old.laid_from < len(self.features) / OUTGROWN):
-            # The store still holds nearly all that the moments do, so finer cells come free.
-            new, fresh = self._lay()
-            if not (old and self.model) or self._misfit(new, fresh) < TOLERATED * self._misfit(
-                new, self.model
-            ):
-                return new, [fresh]
-        try:
-            refitted = integrated_map(old, self.features, self.model)
-        except DegenerateError:
+        old, model = self.chart, self.model
+        if not (old and model):
             new, fresh = self._lay()
             return new, [fresh]
-        if self.may_lay and self.verdict != Verdict.SEPARABLE:
-            with suppress(DegenerateError):
-                new, fresh = self._lay()
-                if self._misfit(new, fresh) < CLEARLY_BETTER * self._misfit(new, refitted):
-                    return new, [fresh, refitted]
-                return old, [refitted, fresh]
-        return old, [refitted]
+        # While the store holds nearly all that the moments do, finer cells come free.
+        outgrown = old.laid_from < len(self.features) / OUTGROWN
+        laid = None
+        if self.may_lay and (outgrown or not self._is_promising()):
+            laid = new, fresh = self._lay()
+            judge = self._judge(new)
+            if not _alike(model, new):
+                if self.may_regroup and judge.prefers_sources_of(fresh, model):
+                    return new, [fresh]
+                laid = None
+            elif len(new.sources) == 1 or (
+                outgrown and judge.misfit(fresh) < TOLERATED * judge.misfit(model)
+            ):
+                return new, [fresh]
+        if len(old.sources) == 1:
+            return old, [model]
+        try:
+            refitted = integrated_model(old, self.features, model)
+        except DegenerateError:
+            new, fresh = laid or self._lay()
+            return new, [fresh]
+        if laid and judge.misfit(fresh) < CLEARLY_BETTER * judge.misfit(refitted):
+            return new, [fresh, refitted]
+        return old, [refitted, fresh] if laid else [refitted]
 
-    def _lay(self) -> tuple[Chart, SmoothMap]:
-        return lay_chart(self.features, self._units(), self.unseen.shape[1], self.retention, self.model)
+    def _is_promising(self) -> bool:
+        """Whether the sources are probably the right ones, so that only the map needs work."""
+        evidence = self.assessment.evidence
+        nearly = evidence and evidence.least_dependence < INDEPENDENT and evidence.hidden < MOST_HIDDEN / 3
+        return self.assessment.verdict == Verdict.SEPARABLE or bool(nearly)
+
+    def _lay(self) -> tuple[Chart, Model]:
+        survey = Survey(self._units(), self.noise_rows, self.retention, self.told, self.model)
+        return lay_chart(self.features, survey)
 
     def _units(self) -> np.ndarray:
         values = self.features.values
         return np.ones(values.shape[1]) if self.common_units else robust_units(values)
 
-    def _misfit(self, chart: Chart, candidate: SmoothMap) -> float:
-        """Every candidate is judged on the same newest rows."""
-        rows = self.features.newest(JUDGED_ROWS)
-        return misfit(rows.values / chart.units, rows.holding(candidate(rows.values)), chart.lag)
+    def _judge(self, chart: Chart) -> Judge:
+        if chart not in self._judges:
+            self._judges[chart] = Judge(self.features, chart, self.noise_rows)
+        return self._judges[chart]
 
-    def _assess(self, chart: Chart | None, best_fit: SmoothMap | None) -> Assessment:
-        if not (chart and best_fit and len(self.unseen)):
+    def _assess(self, chart: Chart | None, best_fit: Model | None) -> Assessment:
+        """Without `best_fit`, the published rows stand for the best map too."""
+        if not (chart and self.model):
             return TOO_EARLY
-        rows = self.features.newest(len(self.unseen))
-        published, fitted = rows.holding(self.unseen), best_fit(rows.values)
-        evidence = measure(rows.values / chart.units, published, fitted, chart.lag, self.noise_rows)
-        return decide(evidence, self.unseen.shape[1], self.verdict)
+        if len(chart.sources) == 1:  # a failed cut is the stronger evidence for having seen the rows
+            rows = self.features.newest(round(TESTED_SHARE * len(self.features)))
+            published = fitted = chart.coordinates(rows.values)
+            parts = chart.parts
+        else:
+            rows = self.features.newest(len(self.unseen))
+            published, parts = self.unseen, self.model.sources
+            fitted = best_fit.sigma(rows.values) if best_fit else published
+        evidence = measure(
+            rows.values / chart.units, rows.holding(published), fitted, parts, chart.lag, self.noise_rows
+        )
+        return decide(evidence, self.model.sources, self.assessment.verdict)
+
+
+def _alike(model: Model, chart: Chart) -> bool:
+    return sorted(model.sources) == sorted(chart.sources)

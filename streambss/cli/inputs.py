@@ -1,0 +1,35 @@
+"""From the options to an open source of samples. A loaded model supplies what they leave unsaid."""
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+import click
+
+from streambss.cli.options import InputOptions, MicrophoneOptions
+from streambss.errors import StreambssError
+from streambss.io.microphone import Microphone, find_device
+from streambss.io.recordings import open_input
+from streambss.io.source import Source, TableOptions
+
+if TYPE_CHECKING:
+    from streambss.engine.separator import Separator
+
+
+def open_file(name: str, options: InputOptions, loaded: "Separator | None") -> AbstractContextManager[Source]:
+    return open_input(
+        name, TableOptions(**vars(options), model_rate_hz=loaded.settings.rate_hz if loaded else None)
+    )
+
+
+def open_microphone(
+    options: MicrophoneOptions, table: InputOptions, loaded: "Separator | None"
+) -> Microphone:
+    if table.columns or table.time_column:
+        raise StreambssError("--columns and --time-column are for tables; for a microphone, use --channels")
+    rate_hz, channels = table.rate_hz, options.channels
+    if loaded:
+        rate_hz, channels = rate_hz or loaded.settings.rate_hz, channels or loaded.channels
+    device = find_device(options.device)
+    microphone = Microphone(device, rate_hz=rate_hz, channels=channels, seconds=options.seconds)
+    click.echo(f"input: {device.name}, {microphone.channels} channel(s), {microphone.rate_hz:g} Hz", err=True)
+    return microphone

@@ -1,0 +1,31 @@
+"""The `--out` of the commands that run an engine."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from streambss.cli.files import tell_of_new_file
+from streambss.engine.separator import Separator
+from streambss.io.outputs import RowWriter, open_rows
+from streambss.io.source import Source
+from streambss.io.tables.resampling import Restamped
+from streambss.io.tables.table import Table
+
+
+@contextmanager
+def rows_for(path: Path | None, source: Source, separator: Separator) -> Iterator[RowWriter | None]:
+    """Enter it before the source is read: a table's CSV output keeps its time stamps."""
+    if path is None:
+        yield None
+        return
+    rate_hz = separator.prepare(source.channels)
+    stamped = isinstance(source, Table) and source.has_stamps and path.suffix.lower() == ".csv"
+    with open_rows(path, rate_hz, separator.dimensions, exact_times=stamped, moved=tell_of_new_file) as rows:
+        if not (stamped and isinstance(source, Table)):
+            yield rows
+            return
+        source.stamps = deque()
+        restamped = Restamped(rows, rate_hz, source.stamps)
+        yield restamped
+        restamped.finish()

@@ -1,0 +1,78 @@
+"""What a command says at its end."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from streambss.engine.names import listed_sources
+from streambss.engine.separator import Separator
+from streambss.io.messages import describe_sources
+from streambss.io.source import Source
+from streambss.io.tables.table import Table
+
+
+def print_summary(separator: Separator, source: Source, as_json: bool) -> None:
+    summary = _summary(separator, source)
+    if as_json:
+        click.echo(json.dumps(summary))
+        return
+    channels, linear = separator.channels or 0, summary["linear"]
+    averaged = ", averaged" if channels > 1 and summary["mode"] == "spectral" else ""
+    shapes = ", ".join(f"{name} {found['shape']}" for name, found in summary["invariants"].items())
+    lines = {
+        "verdict": summary["verdict"],
+        "reason": summary["reason"],
+        "sources": summary["sources"] and listed_sources(separator.dimensions),
+        "linear": linear and ("yes; --json gives the unmixing matrix" if linear["exist"] else "no"),
+        "invariants": shapes and f"{shapes} (for information; the verdict does not rest on them)",
+        "input": f"{summary['seconds']:.1f} s of {channels} channel(s){averaged}, in {summary['mode']} mode",
+        **(_column_lines(summary["columns"]) if summary["columns"] else {}),
+        "dropped": summary["dropped_samples"] and f"{summary['dropped_samples']} samples, lost or not finite",
+    }
+    click.echo("\n".join(f"{name + ':':12}{text}" for name, text in lines.items() if text), err=True)
+
+
+def _column_lines(columns: dict[str, Any]) -> dict[str, Any]:
+    """Names are quoted, so that no control character of theirs reaches the terminal."""
+    return {
+        "time": columns["time"] and repr(columns["time"]),
+        "used": ", ".join(map(repr, columns["used"])),
+        "ignored": ", ".join(f"{column['name']!r} ({column['reason']})" for column in columns["ignored"]),
+        "missing": columns["missing_cells"]
+        and f"{columns['missing_cells']} cell(s); short runs were interpolated",
+        "skipped": columns["skipped_rows"] and f"{columns['skipped_rows']} row(s) with no new time stamp",
+    }
+
+
+def _summary(separator: Separator, source: Source) -> dict[str, Any]:
+    verdict, reason = separator.conclusion()
+    linear = separator.linear_sources()
+    return {
+        "verdict": verdict,
+        "reason": reason,
+        "sources": describe_sources(separator.dimensions) if separator.models_adopted else [],
+        "mode": separator.settings.mode,
+        "channels": separator.channels,
+        "columns": source.summary() if isinstance(source, Table) else None,
+        "rate_hz": separator.settings.rate_hz,
+        "seconds": separator.samples_seen / separator.settings.rate_hz,
+        "learnt_s": separator.learnt_s,
+        "dropped_samples": separator.skipped_samples,
+        "models": separator.models_adopted,
+        "evidence": separator.evidence and asdict(separator.evidence),
+        "linear": linear
+        and {
+            name: value.tolist() if hasattr(value, "tolist") else value
+            for name, value in vars(linear).items()
+        },
+        "invariants": {
+            name: {
+                "shape": found.shape,
+                "signal_to_noise": found.signal_to_noise,
+                "off_manifold": found.off_manifold,
+            }
+            for name, found in zip(separator.names, separator.invariant_maps, strict=False)
+        },
+    }

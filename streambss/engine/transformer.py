@@ -1,0 +1,88 @@
+"""`Separator` as a scikit-learn transformer, for arrays of measurements."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streambss.engine.names import column_names
+from streambss.engine.separator import Separator
+from streambss.errors import StreambssError
+from streambss.methods.settings import DEFAULT_ROUTE
+
+try:
+    from sklearn.base import BaseEstimator, TransformerMixin
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError("SeparatorTransformer needs scikit-learn: pip install 'scikit-learn>=1.6'") from error
+
+
+class SeparatorTransformer(TransformerMixin, BaseEstimator):
+    """Rows are consecutive, evenly spaced samples, so never shuffle them.
+
+    The parameters are `Separator`'s, in `sensors` mode. `rate_hz` matters only to `memory_s`.
+
+    Attributes:
+        separator_: The engine, with its evidence and `linear_sources`.
+        sources_, verdict_, reason_: Copied from it.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[int] | None = None,
+        *,
+        route: str = DEFAULT_ROUTE,
+        rate_hz: float = 1.0,
+        memory_s: float | None = None,
+    ) -> None:
+        self.sources, self.route, self.rate_hz, self.memory_s = sources, route, rate_hz, memory_s
+
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Learn afresh from all of `X`, and test on held-out stretches of it."""
+        samples = self._samples(X, reset=True)
+        self.separator_ = Separator(mode="sensors", **self.get_params())
+        self.separator_.process_whole(samples)
+        if not self.separator_.models_adopted:
+            raise StreambssError(f"no map was learnt from {len(samples)} sample(s): {self.separator_.reason}")
+        return self._described()
+
+    def partial_fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Learn from the rows that follow the last. The sources, and so the output's columns, may change."""
+        is_first = not hasattr(self, "separator_")
+        samples = self._samples(X, reset=is_first)
+        if is_first:
+            self.separator_ = Separator(mode="sensors", **self.get_params())
+        self.separator_.process(samples)
+        while len(self.separator_.flush().time_s):
+            pass
+        return self._described()
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """σ for each row; NaN where the row is not finite."""
+        check_is_fitted(self)
+        samples = self._samples(X, reset=False)
+        chunk = self.separator_.transform(samples)
+        sigma = np.full((len(samples), sum(self.sources_)), np.nan)
+        sigma[np.rint(chunk.time_s * self.separator_.settings.rate_hz).astype(int)] = chunk.sigma
+        return sigma
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array(column_names(self.separator_.dimensions), object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "separator_") and self.separator_.models_adopted > 0
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _samples(self, X: ArrayLike, reset: bool) -> np.ndarray:
+        return validate_data(self, X, reset=reset, dtype=float, ensure_all_finite=False)
+
+    def _described(self) -> Self:
+        self.sources_ = self.separator_.sources
+        self.verdict_, self.reason_ = self.separator_.verdict, self.separator_.reason
+        return self

@@ -1,0 +1,1 @@
+"""Tables of measurements: from text or arrays, through chosen columns, to evenly spaced rows."""

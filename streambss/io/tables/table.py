@@ -1,0 +1,125 @@
+"""A table of measurements as a source of evenly spaced samples."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from streambss.errors import StreambssError
+from streambss.io.source import Block, TableOptions
+from streambss.io.tables.columns import NO_TIME, choose_columns
+from streambss.io.tables.resampling import Resampler, typical_step
+from streambss.io.tables.rows import Numbers, TableRows
+
+MOST_REPEATED = 0.2  # of the stamps; more, and the clock is coarser than the samples
+MOST_UPSAMPLING = 10
+WITHOUT_STAMPS = f"give --rate with --time-column {NO_TIME}"
+
+
+class Table:
+    mode: str | None = "sensors"
+    length: int | None = None
+
+    def __init__(self, rows: TableRows, options: TableOptions, name: str) -> None:
+        self._rows, self._name = rows, name
+        self._choice = choose_columns(rows.columns, options, name)
+        self.channels = len(self._choice.used)
+        self.stamps: deque[np.ndarray] | None = None  # if set, it receives what `Restamped` needs
+        rate_hz = options.rate_hz or options.model_rate_hz
+        if self.has_stamps:
+            self._unit_s, step_s = self._clock()
+            self.rate_hz = rate_hz or float(f"{1 / step_s:.5g}")
+            if self.rate_hz * step_s > MOST_UPSAMPLING:
+                raise StreambssError(
+                    f"the stamps of {name} give {1 / step_s:.4g} Hz, not {self.rate_hz:g}; "
+                    f"name their unit, as in time_ms, or {WITHOUT_STAMPS}"
+                )
+        elif rate_hz:
+            self.rate_hz, step_s = rate_hz, 1 / rate_hz
+        else:
+            raise StreambssError(f"{name} has no time column; give --rate, or name one with --time-column")
+        self._resampler = Resampler(self.rate_hz, step_s, self.channels)
+        self._lowest, self._highest = np.full(self.channels, np.nan), np.full(self.channels, np.nan)
+        self._missing_cells = self._skipped_rows = self._rows_read = 0
+        self._last_s = -np.inf
+
+    @property
+    def has_stamps(self) -> bool:
+        return self._choice.time is not None
+
+    def blocks(self, size: int) -> Iterator[Block]:
+        stamp = [] if self._choice.time is None else [self._choice.time]
+        for numbers in self._rows.read(self._choice.used + stamp, size):
+            times_s, values = self._timed(numbers)
+            if len(times_s):
+                self._tally(values)
+                places = self._resampler.places(times_s)
+                if self.stamps is not None:
+                    self.stamps.append(np.stack([places, times_s]))
+                yield Block(self._resampler.push(places, values), time.perf_counter())
+        yield Block(
+            self._resampler.push(np.empty(0), np.empty((0, self.channels)), last=True), time.perf_counter()
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """The columns used and ignored, as of the rows read so far."""
+        names, choice = [column.name for column in self._rows.columns], self._choice
+        still = {
+            k: "constant"
+            for k, varies in zip(choice.used, self._highest > self._lowest, strict=True)
+            if not varies
+        }
+        return {
+            "time": None if choice.time is None else names[choice.time],
+            "used": [names[k] for k in choice.used if k not in still],
+            "ignored": [
+                {"name": names[k], "reason": why} for k, why in sorted((choice.ignored | still).items())
+            ],
+            "missing_cells": self._missing_cells,
+            "skipped_rows": self._skipped_rows,
+        }
+
+    def _clock(self) -> tuple[float, float]:
+        """The stamps' unit and their typical step, in seconds."""
+        assert self._choice.time is not None
+        column = self._rows.columns[self._choice.time]
+        steps, problem = column.steps, None
+        if column.kind in ("text", "empty"):
+            problem = "holds neither numbers nor ISO 8601 times, such as 2024-01-31T09:30:00.25; rewrite it"
+        elif not len(steps):
+            problem = "has only one stamp; give more rows"
+        elif np.mean(steps == 0) > MOST_REPEATED:
+            problem = "repeats its stamps, so it is coarser than the samples; save more digits"
+        elif not column.rises:
+            problem = "does not rise; sort the rows by time"
+        if problem:
+            raise StreambssError(
+                f"the time column {column.name!r} of {self._name} {problem}, or {WITHOUT_STAMPS}"
+            )
+        return column.unit_s, column.unit_s * typical_step(np.unique(column.head[np.isfinite(column.head)]))
+
+    def _timed(self, numbers: Numbers) -> tuple[np.ndarray, np.ndarray]:
+        """Rows with no stamp, or with that of the row before, are left out."""
+        if self._choice.time is None:
+            self._rows_read += len(numbers.values)
+            return np.arange(
+                self._rows_read - len(numbers.values), self._rows_read
+            ) / self.rate_hz, numbers.values
+        stamped = np.flatnonzero(np.isfinite(numbers.values[:, -1]))
+        times_s = numbers.values[stamped, -1] * self._unit_s
+        steps = np.diff(times_s, prepend=self._last_s)
+        if (steps < 0).any():
+            raise StreambssError(
+                f"{self._name}, line {numbers.lines[stamped[np.argmax(steps < 0)]]}: time runs backwards; "
+                f"sort the rows by time, or {WITHOUT_STAMPS}"
+            )
+        self._last_s = times_s.max(initial=self._last_s)
+        self._skipped_rows += len(numbers.values) - int(np.count_nonzero(steps))
+        return times_s[steps > 0], numbers.values[stamped[steps > 0], :-1]
+
+    def _tally(self, values: np.ndarray) -> None:
+        self._missing_cells += int(np.count_nonzero(~np.isfinite(values)))
+        self._lowest = np.fmin(self._lowest, np.fmin.reduce(values))
+        self._highest = np.fmax(self._highest, np.fmax.reduce(values))

@@ -1,0 +1,149 @@
+"""From stored rows to a chart: find N, pull the coordinates apart, and group them into sources."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streambss.methods.trajectory.chart import Chart, View, seeded_moments, viewed_axes
+from streambss.methods.trajectory.model import Model, fitted_model
+from streambss.methods.trajectory.routes import on_surface
+from streambss.moments.store import Stretches
+from streambss.separation.basis import Basis
+from streambss.separation.chart import evened, lay_basis, tamed, without_outliers
+from streambss.separation.cubature import Cells
+from streambss.separation.factorisation import misfit, ties
+from streambss.separation.frames import in_common_frame
+from streambss.separation.grouping import Groups, best_groups, tied_groups, weakest_cut
+from streambss.separation.integration import FEWEST_STENCILS, integrate_frames, polish
+from streambss.separation.linear import DegenerateError, plane_rotation
+from streambss.separation.pace import Pace, measure_pace
+from streambss.separation.sharpening import sharpened
+from streambss.separation.slowness import slow_chart
+from streambss.separation.sources import Sources
+from streambss.separation.unmixing import best_unmixing
+
+# A short stream hardly settles the rotation, and integration cannot recover from a start that is
+# 45° out. With quarter turns being mere relabellings, one of these is within 15°.
+TURNS = np.radians([0, 30, 60])
+APART = 0.08  # dependence below which no second polish is needed to tell the groups
+SETTLED_ROWS = 4000  # with fewer, a lone plane is tried at each turn however it looks
+TANGLED = 0.15  # dependence from which a plane is tried at each turn
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What is known before a chart is laid."""
+
+    units: np.ndarray
+    noise_rows: int
+    retention: float
+    told: Sources | None
+    previous: Model | None
+
+
+@dataclass(frozen=True)
+class _Surface:
+    basis: Basis
+    rows: Stretches  # the features that lie on it
+    scaled: np.ndarray  # the same, in their units
+    functions: np.ndarray  # the basis at those rows
+    pace: Pace
+
+    def best(self, candidates: list[np.ndarray], sources: Sources) -> np.ndarray:
+        lag = self.pace.turning_lag
+        return min(candidates, key=lambda sigma: misfit(self.scaled, self.rows.holding(sigma), sources, lag))
+
+    def polished(self, sigma: np.ndarray, sources: Sources) -> np.ndarray:
+        lag = self.pace.turning_lag
+        return polish(self.rows.holding(evened(self.rows.holding(sigma), lag)), sources, lag)
+
+
+def lay_chart(features: Stretches, survey: Survey) -> tuple[Chart, Model]:
+    """A new chart, with moments seeded from `features`, and its σ continued from the previous model."""
+    features = without_outliers(features, survey.units)
+    if not np.ptp(features.values, axis=0).any():
+        raise DegenerateError("nothing moves: the measurements are constant; check the sensors")
+    if features.stencils(3, 2, len(features)).shape[1] < 3 * FEWEST_STENCILS:
+        raise DegenerateError("the stream has too many gaps to follow any motion")
+    expected = survey.told or (survey.previous.sources if survey.previous else ())
+    surface, slowest = _slow_coordinates(features, survey, max(sum(expected), 2))
+    sigma, sources, parts = _separated(surface, slowest, survey)
+
+    basis, rows, pace = surface.basis, surface.rows, surface.pace
+    coordinates = fitted_model(basis, rows, sigma, sources, survey.units, None).sigma
+    points = coordinates(rows.values)
+    # Noise dilutes the invariants, and coordinates this close to σ do not mind a longer step.
+    lag = max(pace.velocity_lag, pace.turning_lag // 2 + 1)
+    views = tuple(
+        View(axes, seeded_moments(rows.holding(points[:, axes]), lag, survey.retention))
+        for axes in viewed_axes(sources)
+    )
+    chart = Chart(coordinates, sources, parts, survey.units, pace.turning_lag, len(features), views)
+    return chart, fitted_model(basis, rows, sigma, sources, survey.units, survey.previous)
+
+
+def _slow_coordinates(features: Stretches, survey: Survey, expected: int) -> tuple[_Surface, np.ndarray]:
+    """With a basis that is fine enough for the dimensions found."""
+    basis, dimensions = lay_basis(features, survey.units, expected), survey.told and sum(survey.told)
+    if dimensions and basis.projection.shape[1] < dimensions:
+        raise DegenerateError(
+            f"the measurements vary in fewer than {dimensions} independent ways, so they hold fewer sources"
+        )
+    rows, functions = on_surface(features, *basis.expand(features.values))
+    scaled = rows.values / survey.units
+    slowest = slow_chart(functions, scaled, 1, survey.noise_rows, dimensions or None)
+    pace = measure_pace(rows.holding(slowest))
+    if pace.velocity_lag > 1:
+        slowest = slow_chart(functions, scaled, pace.velocity_lag, survey.noise_rows, dimensions or None)
+    if slowest.shape[1] > expected:
+        return _slow_coordinates(features, survey, slowest.shape[1])
+    return _Surface(basis, rows, scaled, functions.values, pace), slowest
+
+
+def _separated(surface: _Surface, slowest: np.ndarray, survey: Survey) -> tuple[np.ndarray, Sources, Sources]:
+    """σ at the rows, with its sources and its parts, as `Chart` has them."""
+    rows, dimensions, lag = surface.rows, slowest.shape[1], surface.pace.turning_lag
+    singles = (1,) * dimensions
+    if dimensions == 1:
+        return evened(rows.holding(slowest), lag), singles, singles
+
+    # Where the mixing is linear, the closest linear map is free of the chart's chance wiggles.
+    turned = in_common_frame(rows.holding(slowest), lag)
+    unmixing, offset = best_unmixing(rows.values, turned, singles)
+    start = surface.best([tamed(turned), tamed((rows.values - offset) @ unmixing.T)], singles)
+    sigma = _untangled(surface, start)
+    for _ in range(2):
+        sigma = surface.polished(sigma, singles)
+        found = ties(rows.holding(sigma), lag)
+        if max(found.values()).excess < APART:
+            break
+
+    groups = best_groups(found, survey.told) if survey.told else tied_groups(found, dimensions)
+    cut = groups if len(groups) > 1 else weakest_cut(found, dimensions)
+    order, parts = np.concatenate(cut), _sizes(cut)
+    sigma = sigma[:, order]
+    if parts != singles:  # trying to split a source may have folded it
+        sigma = surface.best([sigma, surface.polished(start[:, order], parts)], parts)
+    sigma = sharpened(surface.functions, rows.holding(sigma), parts, lag)
+    return polish(rows.holding(sigma), parts, lag, steps=2), _sizes(groups), parts
+
+
+def _untangled(surface: _Surface, points: np.ndarray) -> np.ndarray:
+    """The most dependent planes, each integrated from its moments at several turns."""
+    rows, size, pace = surface.rows, points.shape[1], surface.pace
+    found = ties(rows.holding(points), pace.turning_lag)
+
+    def integrated(plane: tuple[int, int], turn: np.ndarray) -> np.ndarray:
+        start, result = tamed(points[:, plane] @ plane_rotation(2, 0, 1, turn).T), points.copy()
+        cells = Cells.of(seeded_moments(rows.holding(start), pace.velocity_lag))
+        result[:, plane] = tamed(integrate_frames(cells, start))
+        return result
+
+    for plane in sorted(found, key=found.__getitem__, reverse=True)[: size - 1]:
+        if found[plane].excess > TANGLED or (size == 2 and len(rows) < SETTLED_ROWS):
+            points = surface.best([integrated(plane, turn) for turn in TURNS], (1,) * size)
+    return points
+
+
+def _sizes(groups: Groups) -> Sources:
+    return tuple(map(len, groups))

@@ -1,0 +1,186 @@
+"""Tables as people save them."""
+
+from collections import deque
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streambss import StreambssError
+from streambss.io.recordings import open_input
+from streambss.io.source import TableOptions
+from streambss.io.tables.resampling import LONGEST_GAP, Resampler, Restamped
+from support import RECORDINGS, needs_recordings
+
+ROWS = 300
+TIMES = np.arange(ROWS) / 50
+VALUES = np.round(np.c_[1500 * np.sin(3 * TIMES), np.cos(7 * TIMES), 3 * TIMES % 1], 4)
+START = datetime(2026, 3, 1, 23, 59, 58, tzinfo=UTC)
+
+
+def text(row="{t},{x},{y},{z}", header="time,x,y,z\n", end="\n"):
+    lines = [
+        row.format(t=t, k=k, ms=20 * k, x=x, y=y, z=z, date=START + timedelta(seconds=t))
+        for k, (t, (x, y, z)) in enumerate(zip(TIMES, VALUES, strict=True))
+    ]
+    return header + end.join(lines) + end
+
+
+def with_line(table, number, line):
+    lines = table.splitlines(keepends=True)
+    return "".join([*lines[: number - 1], line + "\n", *lines[number - 1 :]])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def opened(content, suffix=".csv", size=64, **options):
+        path = tmp_path / f"table{suffix}"
+        if isinstance(content, np.ndarray):
+            np.save(path, content)
+        else:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        with open_input(str(path), TableOptions(**options)) as table:
+            return table, np.vstack([block.samples for block in table.blocks(size)])
+
+    return opened
+
+
+SAME_TABLE = {
+    "clean": text(),
+    "tabs": text().replace(",", "\t"),
+    "spaces": text("  {t}   {x} {y} {z}", "# time x y z\n"),
+    "semicolons and decimal commas": text().replace(",", ";").replace(".", ","),
+    "quoted decimal commas": text('"{t}","{x}","{y}","{z}"').replace(".", ","),
+    "thousands": text('{t},"{x:,}",{y},{z}'),
+    "continental thousands": text("{t};{x:,};{y};{z}", "t;x;y;z\n").translate(str.maketrans(".,", ",.")),
+    "a title and units": text(header="Run 7, left arm\n\ntime,x,y,z\ns,mV,mV,mV\n"),
+    "no header": text(header=""),
+    "numbered columns": text("{k},{t},{x},{y},{z}", ",time,0,1,2\n"),
+    "Windows": ("\ufeff" + text(header="time,x,y,z\r\n", end="\r\n")).encode(),
+    "an old encoding": text(header="time,x (°),y (µT),z\n").encode("cp1252"),
+    "text and empty columns": text("{t},walking,{x},{y},{z},", "time,label,x,y,z,\n"),
+    "milliseconds": text("{x},{y},{z},{ms}", "x,y,z,elapsedMs\n"),
+    "milliseconds since 1970": text("17700000{ms:05},{x},{y},{z}", "timestamp,x,y,z\n"),
+    "dates": text("{date},{x},{y},{z}", "when,x,y,z\n"),
+    "blank lines and a second header": with_line(with_line(text(), 250, "time,x,y,z"), 40, ",,,"),
+    "a total": text() + "Total,1,2,3\n",
+    "a repeated row": with_line(text(), 2, text().splitlines()[1]),
+}
+
+
+@pytest.mark.parametrize("name", SAME_TABLE)
+def test_every_spelling_gives_the_same_samples(read, name):
+    table, samples = read(SAME_TABLE[name])
+    np.testing.assert_array_equal(samples, VALUES)
+    assert table.rate_hz == 50
+
+
+@pytest.mark.parametrize(
+    ("content", "suffix"),
+    [
+        (text("{x},{y},{z}", ""), ".csv"),
+        (text("{x},{y},{z}", "0,1,2\n"), ".txt"),
+        (text("{k},{x},{y},{z}", "sample,x,y,z\n"), ".csv"),
+        (text(header=""), ".csv"),
+        (VALUES, ".npy"),
+        (np.rec.fromarrays([TIMES, *VALUES.T], names="time,x,y,z"), ".npy"),
+    ],
+    ids=range(6),
+)
+def test_a_given_rate_stands_in_for_time_stamps(read, content, suffix):
+    np.testing.assert_array_equal(read(content, suffix, rate_hz=50)[1], VALUES)
+
+
+def test_columns_are_chosen_by_name_or_number_and_all_are_accounted_for(read):
+    content = text("{t},{k},{x},on,{y},7,{z}", "clock,n,x,state,Y,gain,z\n")
+    np.testing.assert_array_equal(read(content, columns=("y", "7"), time_column="1")[1], VALUES[:, 1:])
+    found = read(content)[0].summary()
+    assert (found["time"], found["used"]) == ("clock", ["x", "Y", "z"])
+    assert {column["name"]: column["reason"] for column in found["ignored"]} == {
+        "n": "a counter",
+        "state": "text",
+        "gain": "constant",
+    }
+
+
+@pytest.mark.parametrize("mark", ["", "NA", "#N/A", "nan", "ERR"])
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_a_few_missing_cells_are_interpolated_and_a_long_run_is_a_gap(read, caplog, mark, size):
+    cells = [line.split(",") for line in text().splitlines()]
+    for row in (20, 21, *range(100, 120)):
+        cells[1 + row][2] = mark
+    table, samples = read("\n".join(map(",".join, cells)), size=size)
+    np.testing.assert_array_equal(np.flatnonzero(np.isnan(samples).any(axis=1)), np.arange(100, 120))
+    np.testing.assert_allclose(samples[:100], VALUES[:100], atol=0.02)
+    assert table.summary()["missing_cells"] == 22
+    assert ("line 22: 'ERR' under 'y'" in caplog.text) == (mark == "ERR")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        (text("{x},{y}", "x,y\n"), {}, "no time column; give --rate"),
+        (text(), {"columns": ("w",)}, "no column 'w'.*'x', 'y'"),
+        (text(), {"columns": ("time", "x")}, "'time' .* holds time"),
+        (with_line(text(), 280, "0.5,1,2,3"), {}, "line 280: time runs backwards"),
+        (text("{date:%H:%M:%S},{x}", "time,x\n"), {}, "coarser than the samples"),
+        (text("{date:%d/%m/%Y %H:%M:%S.%f},{x}", "time,x\n"), {}, "ISO 8601"),
+        (text("-{t},{x}", "time,x\n"), {}, "does not rise"),
+        (text("{ms},{x}", "time,x\n"), {"rate_hz": 50}, "name their unit"),
+        (text('{k},"1,{k:03}"', "time,x\n"), {}, "line 2: the comma in 1,000 may mark"),
+        (text().replace(".", ","), {}, "decimal marks"),
+        (text().encode("utf-16"), {}, "CSV UTF-8"),
+        ("Dear diary,\nnothing moved.\n", {}, "no column of numbers"),
+        (text("{t}" + ",{y}" * 65, ""), {}, "65 columns"),
+        ("1," * 100_000, {}, "give each sample a row"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",
+)
+def test_what_cannot_be_read_is_refused_with_its_cause(read, content, options, cause):
+    with pytest.raises(StreambssError, match=cause):
+        read(content, **options)
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [(VALUES.T, "transpose"), (np.zeros((4, 2, 2)), "shape"), (np.array([print]), "numpy.save")],
+)
+def test_an_unfit_array_is_refused(read, array, cause):
+    with pytest.raises(StreambssError, match=cause):
+        read(array, ".npy", rate_hz=50)
+
+
+def test_a_long_pause_is_a_gap_of_bounded_length(read):
+    _, samples = read(text() + text("864{t:08.4f},{x},{y},{z}", ""))
+    assert np.isnan(samples[:, 0]).sum() == LONGEST_GAP - 1
+    np.testing.assert_array_equal(samples[-ROWS:], VALUES)
+
+
+class Kept(list):
+    def write(self, time_s, values, sources):
+        self.extend(np.c_[time_s, values])
+
+
+@given(st.integers(0, 999), st.integers(1, 40))
+def test_uneven_samples_go_to_an_even_grid_and_come_back_at_their_own_instants(seed, pieces):
+    times = 1e6 + np.cumsum(np.random.default_rng(seed).uniform(0.002, 0.03, 200))
+    resampler, stamps, kept, made = Resampler(100, 0.01, 1), deque(), Kept(), 0
+    restamped = Restamped(kept, 100, stamps)
+    for part in np.array_split(times, pieces):
+        stamps.append(np.stack([places := resampler.places(part), part]))
+        rows = resampler.push(places, np.sin(part)[:, None])
+        grid_s, made = (made + np.arange(len(rows))) / 100, made + len(rows)
+        np.testing.assert_allclose(rows[:, 0], np.sin(times[0] + grid_s), atol=2e-4)
+        restamped.write(grid_s, rows, {"A": 1})
+    restamped.finish()
+    np.testing.assert_array_equal(np.array(kept)[:, 0], times)
+    np.testing.assert_allclose(np.array(kept)[:-5, 1], np.sin(times[:-5]), atol=2e-4)
+
+
+@needs_recordings
+def test_a_real_logger_with_uneven_stamps_leaves_no_gap(read):
+    table, samples = read((RECORDINGS / "tables/imu.csv").read_bytes(), size=5000)
+    assert (table.rate_hz, table.channels) == (pytest.approx(100, rel=0.01), 9)
+    assert (len(samples) / table.rate_hz, np.isfinite(samples).all()) == (pytest.approx(135.3, abs=0.1), True)
