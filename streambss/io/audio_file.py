@@ -48,5 +48,5 @@ def open_audio(descriptor: int, name: str) -> Iterator[AudioFile]:
 def _unreadable(name: str, error: soundfile.LibsndfileError, where: str = "") -> StreambssError:
     return StreambssError(
         f"cannot read {shown(name)} as audio{where} ({error.error_string.rstrip('.')}); "
-        f"if it is sound, convert it: ffmpeg -i {shlex.quote(name)} converted.wav"
+        f"if it is sound, convert it: ffmpeg -i {shlex.quote(name)} converted.wav; name a table .csv"
     )

@@ -101,7 +101,7 @@ def _newly_dependent(published: Stretches, sources: Sources, lag: int, usual: fl
     if newest.stencils(3, lag, len(newest)).shape[1] < FEWEST_ROWS / 2:
         return False
     lately = dependence(newest, sources, lag)
-    return lately.excess - 4 * lately.error > usual + INDEPENDENT + lately.chance
+    return lately.excess - 4 * lately.error > usual + INDEPENDENT + lately.chance / 2
 
 
 def decide(evidence: Evidence | None, sources: Sources, previous: Verdict) -> Assessment:

@@ -6,21 +6,23 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "nil", "-", "--", "?"}
+DRESSED_NUMBER = re.compile(r"\s*[^\w\s]{0,2}\s*\d+[.,]\d+\D{1,8}|\s*[$€£<>]\s*\d+[.,]\d+\s*")  # (0.5), 0.5 V
 CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)")
 
 
 def number_reader(decimal: str) -> Callable[[str], float]:
     """Its result is NaN for a missing value, and it raises ValueError for other text."""
     group = re.escape("," if decimal == "." else ".")
-    thousands = re.compile(rf"(?<=\d)[{group}'\s](?=\d{{3}}(?!\d))")
+    grouped = re.compile(rf"[-+−]?[1-9]\d{{0,2}}([{group}'\s]\d{{3}})+({re.escape(decimal)}\d*)?")
+    separators = re.compile(rf"[{group}'\s]")
 
     def read(cell: str) -> float:
         text = cell.strip()
         if text.lower() in MISSING:
             return math.nan
-        if decimal == "," and "." in thousands.sub("", text):
-            raise ValueError(cell)
-        return float(thousands.sub("", text).replace(decimal, ".").replace("−", "-"))
+        if grouped.fullmatch(text):
+            text = separators.sub("", text)
+        return float(text.replace(",", ".").replace("−", "-"))  # any mark that is left is decimal
 
     return read
 

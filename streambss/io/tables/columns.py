@@ -31,6 +31,7 @@ class Column:
     name: str  # or its number from 1, if it has none
     kind: str  # "numbers", "instants", "text" or "empty"
     head: np.ndarray  # NaN where there is no value
+    dressed_number: str | None = None  # an example, if its numbers come with units or brackets
 
     @property
     def steps(self) -> np.ndarray:
@@ -79,6 +80,12 @@ class Choice:
 def choose_columns(columns: Sequence[Column], options: TableOptions, name: str) -> Choice:
     time = _time_column(columns, options, name)
     others = [k for k in range(len(columns)) if k != time]
+    for k in range(len(columns)) if options.columns is None else ():
+        if example := columns[k].dressed_number:  # to pass it over as text would lose a measurement
+            raise StreambssError(
+                f"column {columns[k].name!r} of {name} holds {example!r}; "
+                "save plain numbers, or choose other columns with --columns"
+            )
     if options.columns is None:
         ignored = {k: reason for k in others if (reason := _reason_to_ignore(columns[k]))}
         used = [k for k in others if k not in ignored]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from streambss.errors import StreambssError
-from streambss.io.tables.cells import number_reader, read_instant
+from streambss.io.tables.cells import DRESSED_NUMBER, number_reader, read_instant
 from streambss.io.tables.columns import Column
 from streambss.io.tables.text import HEAD_LINES, Line, TextTable
 
@@ -75,6 +75,8 @@ class TextRows:
     def _column(self, index: int, name: str) -> Column:
         cells = [line.cells[index] if index < len(line.cells) else "" for line in self._table.head]
         _, texts = _attempted(self._readers["numbers"], cells)
+        if 10 * len(dressed := list(filter(DRESSED_NUMBER.fullmatch, texts))) > len(cells):
+            return Column(name, "text", np.full(len(cells), np.nan), dressed[0])
         for kind, reader in self._readers.items():
             values = np.array(_attempted(reader, cells)[0])
             if 2 * np.isfinite(values).sum() > len(texts):
