@@ -1,6 +1,6 @@
 """How often the verdict is wrong, at its thresholds and around them. About 20 minutes on two cores.
 
-    python tools/benchmark_verdict.py [--seed 0] [--streams 20] [--speech FOLDER]
+    python tools/benchmark_verdict.py [--seed 0] [--streams 24] [--speech FOLDER]
 
 Every stream runs blind for five minutes. A false claim is `separable` at any moment of an inseparable
 stream. A detection is `separable` at the end, with the true sources' dimensions. `--speech` names a

@@ -19,11 +19,13 @@ from streambss.separation.surface import Missed, missed
 
 FEWEST_ROWS = 1000
 INDEPENDENT = 0.12  # dependence must be safely below this for `separable`
+PER_DIMENSION = 0.02  # more is allowed for each past the second: the tests are more, and the map coarser
 DEPENDENT = 0.3  # and safely above this for `inseparable`
 DISTINCT = 0.15  # the least distinctness at which the separation is unique
 PRECISE = 0.04  # with a larger error, and no vast dependence, a failed fit may only lack samples
 SMOOTH = -0.2  # below this the velocities under test are mostly noise, as in a slow drift
 MOST_UNEXPLAINED = 0.25  # of the features' variance
+CLEAN = 0.06  # likewise
 MOST_HIDDEN = 0.06  # the same, counting only what persists: motion, not noise
 MOST_UNVISITED = 0.1
 SIMPLER = "fewer or simpler sources, less echo or more data would help"
@@ -121,7 +123,9 @@ def decide(evidence: Evidence | None, sources: Sources, previous: Verdict) -> As
         previous == Verdict.INSEPARABLE or (precise and low - 4 * error > DEPENDENT)
     )
     margin = 0 if previous == Verdict.SEPARABLE else 2 * error
-    independent = high + margin < INDEPENDENT and len(sources) > 1
+    is_clean = evidence.unexplained < CLEAN  # or the dependence may come from what σ misses
+    limit = INDEPENDENT + is_clean * PER_DIMENSION * (sum(sources) - 2)
+    independent = high + margin < limit and len(sources) > 1
     verdict = Verdict.UNDECIDED
     if coupled and len(sources) == 1:
         verdict, finding = Verdict.INSEPARABLE, f"a single source with {sum(sources)} coupled coordinates"
@@ -135,14 +139,14 @@ def decide(evidence: Evidence | None, sources: Sources, previous: Verdict) -> As
         verdict, finding = Verdict.SEPARABLE, f"{len(sources)} sources move independently"
     elif independent:
         finding = "blends of these sources may be just as independent as they are"
-    elif evidence.hidden > MOST_HIDDEN / 3 and evidence.unexplained > MOST_UNEXPLAINED / 4:
+    elif evidence.hidden > MOST_HIDDEN / 3 and not is_clean:
         finding = f"too many degrees of freedom: these coordinates are tied by what they miss; {SIMPLER}"
     elif evidence.unvisited > MOST_UNVISITED:
         finding = (
             f"{evidence.unvisited:.0%} of the state space is unvisited; "
             "let each source move through its range while the others move through theirs"
         )
-    elif precise and high > INDEPENDENT:
+    elif precise and high > limit:
         finding = "the map is still inexact, or the sources are weakly coupled; more data may help"
     else:
         finding = "not clearly independent or coupled; more data may help"
