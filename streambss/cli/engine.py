@@ -11,6 +11,7 @@ from streambss.cli.options import EngineOptions
 from streambss.engine.separator import Separator
 from streambss.errors import StreambssError
 from streambss.io.source import Source
+from streambss.io.tables.table import Table
 
 
 def check_files(options: EngineOptions, recording: str | None = None, more: Sequence[Output] = ()) -> None:
@@ -41,7 +42,9 @@ def load_model(options: EngineOptions) -> Separator | None:
 
 def separator_for(source: Source, options: EngineOptions, loaded: Separator | None) -> Separator:
     if loaded is None:
-        return Separator(rate_hz=source.rate_hz, **{"mode": source.mode, **_chosen_settings(options)})
+        separator = Separator(rate_hz=source.rate_hz, **{"mode": source.mode, **_chosen_settings(options)})
+        separator.channel_names = source.channel_names if isinstance(source, Table) else ()
+        return separator
     if loaded.settings.rate_hz != source.rate_hz:
         raise StreambssError(
             f"the input is at {source.rate_hz:g} Hz but {options.model} was learnt at "

@@ -1,6 +1,7 @@
 """From the options to an open source of samples. A loaded model supplies what they leave unsaid."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -15,10 +16,13 @@ if TYPE_CHECKING:
     from streambss.engine.separator import Separator
 
 
-def open_file(name: str, options: InputOptions, loaded: "Separator | None") -> AbstractContextManager[Source]:
-    return open_input(
-        name, TableOptions(**vars(options), model_rate_hz=loaded.settings.rate_hz if loaded else None)
-    )
+def open_file(
+    name: str, options: InputOptions, loaded: "Separator | None", *, is_live: bool = False
+) -> AbstractContextManager[Source]:
+    table = TableOptions(**vars(options), is_live=is_live)
+    if loaded:
+        table = replace(table, model_rate_hz=loaded.settings.rate_hz, model_columns=loaded.channel_names)
+    return open_input(name, table)
 
 
 def open_microphone(

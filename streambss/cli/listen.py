@@ -52,7 +52,8 @@ def listen(
         if origin is None:
             source = open_microphone(microphone, table, loaded)
         elif origin == STANDARD_INPUT:
-            source = stack.enter_context(open_file(origin, table, loaded))
+            click.echo("waiting for the first samples on standard input", err=True)
+            source = stack.enter_context(open_file(origin, table, loaded, is_live=True))
         elif any(vars(table).values()):
             raise StreambssError("the sender sets the rate and the columns; give those options to it")
         else:

@@ -27,7 +27,8 @@ def print_summary(separator: Separator, source: Source, as_json: bool) -> None:
         "sources": summary["sources"] and listed_sources(separator.dimensions),
         "linear": linear and ("yes; --json gives the unmixing matrix" if linear["exist"] else "no"),
         "invariants": shapes and f"{shapes} (for information; the verdict does not rest on them)",
-        "input": f"{summary['seconds']:.1f} s of {channels} channel(s){averaged}, in {summary['mode']} mode",
+        "input": f"{summary['seconds']:.1f} s of {channels} channel(s){averaged} "
+        f"at {summary['rate_hz']:g} Hz, in {summary['mode']} mode",
         **(_column_lines(summary["columns"]) if summary["columns"] else {}),
         "dropped": summary["dropped_samples"] and f"{summary['dropped_samples']} samples, lost or not finite",
     }
@@ -41,8 +42,9 @@ def _column_lines(columns: dict[str, Any]) -> dict[str, Any]:
         "used": ", ".join(map(repr, columns["used"])),
         "ignored": ", ".join(f"{column['name']!r} ({column['reason']})" for column in columns["ignored"]),
         "missing": columns["missing_cells"]
-        and f"{columns['missing_cells']} cell(s); short runs were interpolated",
-        "skipped": columns["skipped_rows"] and f"{columns['skipped_rows']} row(s) with no new time stamp",
+        and f"{columns['missing_cells']} cell(s), interpolated where few are together",
+        "skipped": columns["skipped_rows"]
+        and f"{columns['skipped_rows']} row(s) with no new stamp, or no values",
     }
 
 

@@ -51,6 +51,7 @@ class Separator:
             By default, 120,000 rows.
 
     Attributes:
+        channel_names: Saved with the model, so that a command can find its columns in another table.
         frozen: Set it to keep the map as it is. Rows are still tested, so the verdict stays true.
         executor: Set it to have rebuilds run there and be adopted when ready. Without one,
             `process` completes each rebuild, and the result does not depend on block sizes.
@@ -71,6 +72,7 @@ class Separator:
         self.settings = Settings(rate_hz, choose_mode(mode, rate_hz), shape, route, memory_s)
         self.sources: tuple[int, ...] = shape or ()
         self.names = tuple(map(source_name, range(len(self.sources))))
+        self.channel_names: tuple[str, ...] = ()
         self.frozen = False
         self.executor: Executor | None = None
         self._progress = Progress()
@@ -224,7 +226,7 @@ class Separator:
         """Write everything learnt, replacing `path` atomically."""
         learnt = self._method.learnt if self._method else None
         parts = {"settings": self.settings, "progress": self._progress, "held": tuple(self._held)}
-        archive.write(Path(path), {**parts, "learnt": learnt})
+        archive.write(Path(path), {**parts, "channel_names": self.channel_names, "learnt": learnt})
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Separator":
@@ -239,6 +241,7 @@ class Separator:
                 method.restore(archive.unpack(arrays, "learnt", type(method.learnt)))
                 separator._name_sources(method)
             separator._progress = progress
+            separator.channel_names = archive.unpack(arrays, "channel_names", tuple[str, ...])
             separator._held = list(archive.unpack(arrays, "held", tuple[Chunk, ...]))
         return separator
 

@@ -96,6 +96,8 @@ def open_rows(
     no rows still has its file, with the columns of `sources`.
     """
     paths: list[Path] = []
+    if is_wav := path.suffix.lower() == ".wav":
+        _check_wav_rate(path, rate_hz)
     with ExitStack() as stack:
 
         def new_sheet(columns: Sequence[str]) -> CsvRows | WavRows:
@@ -103,7 +105,7 @@ def open_rows(
             paths.append(unused_path(path) if paths else path)
             if len(paths) > 1:
                 moved(paths[-1])
-            if path.suffix.lower() == ".wav":
+            if is_wav:
                 return stack.enter_context(open_wav(paths[-1], max(len(columns), 1), rate_hz))
             return CsvRows(
                 stack.enter_context(paths[-1].open("w", encoding="utf-8", newline="")), columns, exact_times
@@ -123,8 +125,9 @@ def unused_path(path: Path) -> Path:
 @contextmanager
 def open_wav(path: Path, channels: int, rate_hz: float, container: str = "WAV") -> Iterator[WavRows]:
     """In floats, because integer formats clip silently."""
+    _check_wav_rate(path, rate_hz)
     try:
-        file = soundfile.SoundFile(path, "w", round(rate_hz), channels, "FLOAT", format=container)
+        file = soundfile.SoundFile(path, "w", int(rate_hz), channels, "FLOAT", format=container)
     except soundfile.LibsndfileError as error:
         raise StreambssError(f"cannot write {path} ({error.error_string}); choose another place") from error
     with file:
@@ -135,6 +138,14 @@ def open_recording(path: Path, source: Source) -> AbstractContextManager[WavRows
     """As RF64, the long form of WAV, unless it is sure to fit."""
     fits = source.length is not None and source.length * source.channels < LARGEST_WAV_SAMPLES
     return open_wav(path, source.channels, source.rate_hz, "WAV" if fits else "RF64")
+
+
+def _check_wav_rate(path: Path, rate_hz: float) -> None:
+    if rate_hz % 1:
+        raise StreambssError(
+            f"{path} cannot hold {rate_hz:g} rows a second, for WAV needs a whole number; "
+            "write a .csv file, or give a table a whole --rate"
+        )
 
 
 def _as_text(cell: str) -> str:

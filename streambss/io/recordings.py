@@ -16,7 +16,7 @@ from streambss.io.audio_file import open_audio
 from streambss.io.source import STANDARD_INPUT, Source, TableOptions, holds_nothing, shown
 from streambss.io.tables.rows import ArrayRows, TextRows
 from streambss.io.tables.table import Table
-from streambss.io.tables.text import read_text_table
+from streambss.io.tables.text import HEAD_LINES, LIVE_HEAD_LINES, read_text_table
 
 SUFFIXES = {
     "text": (".csv", ".tsv", ".tab", ".txt", ".dat", ".log"),
@@ -58,7 +58,8 @@ def open_input(name: str, options: TableOptions) -> Iterator[Source]:
         else:
             # Only names can hold other than ASCII, so a wrong encoding spoils no number.
             text = io.TextIOWrapper(file, "utf-8-sig", "replace", newline="")
-            yield Table(TextRows(read_text_table(text, shown(name)), shown(name)), options, shown(name))
+            table = read_text_table(text, shown(name), LIVE_HEAD_LINES if options.is_live else HEAD_LINES)
+            yield Table(TextRows(table, shown(name)), options, shown(name))
 
 
 def _file(name: str) -> tuple[str, BinaryIO]:

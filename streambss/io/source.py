@@ -32,6 +32,8 @@ class TableOptions:
     time_column: str | None = None
     rate_hz: float | None = None
     model_rate_hz: float | None = None  # stands in for `rate_hz`
+    model_columns: tuple[str, ...] = ()  # and for `columns`, in a table that names its own
+    is_live: bool = False  # so that its form is settled from fewer rows
 
 
 def shown(name: str) -> str:

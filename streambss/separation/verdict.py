@@ -132,7 +132,7 @@ def decide(evidence: Evidence | None, sources: Sources, previous: Verdict) -> As
     elif coupled and len(sources) == 2 == sum(sources):
         verdict, finding = Verdict.INSEPARABLE, "the states are coupled, or there is only one"
     elif coupled:
-        finding = "some of these sources are coupled; another grouping may separate"
+        finding = "some of these sources are coupled, or come and go; another grouping may separate"
     elif evidence.changed:
         finding = CHANGED.reason
     elif independent and evidence.distinctness - 2 * margin > DISTINCT:

@@ -44,6 +44,17 @@ def test_an_unevenly_stamped_table_separates_and_keeps_its_stamps(tmp_path, comm
     assert rank_score(sigma[-3000:], made.truth(stamps[-3000:] - 1000)) > 0.995
 
 
+def test_a_model_finds_its_columns_in_another_order(tmp_path):
+    samples, options = scene("sensors", 90).samples, ["--rate", 100, "--out"]
+    first = save(tmp_path / "first.csv", samples, header="a,b,c,d,e,f,g,h")
+    second = save(tmp_path / "second.csv", samples[:, ::-1], samples[:, 0], header="h,g,f,e,d,c,b,a,more")
+    summary("separate", first, *options, tmp_path / "1.csv", "--save-model", tmp_path / "model")
+    summary("separate", second, *options, tmp_path / "2.csv", "--model", tmp_path / "model", "--freeze")
+    assert (tmp_path / "1.csv").read_text() == (tmp_path / "2.csv").read_text()
+    assert_refused(run("separate", first, "--rate", 0.5, "--out", tmp_path / "3.wav"), "whole number")
+    assert not (tmp_path / "3.wav").exists()
+
+
 def test_csv_npy_and_a_pipe_give_one_result_with_the_unmixing_matrix(tmp_path):
     made = scene("sensors-linear", 150)
     np.save(tmp_path / "in.npy", made.samples)

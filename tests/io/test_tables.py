@@ -64,6 +64,8 @@ SAME_TABLE = {
     "text and empty columns": text("{t},walking,{x},{y},{z},", "time,label,x,y,z,\n"),
     "milliseconds": text("{x},{y},{z},{ms}", "x,y,z,elapsedMs\n"),
     "milliseconds since 1970": text("17700000{ms:05},{x},{y},{z}", "timestamp,x,y,z\n"),
+    "a clock past midnight": text("{date:%F},{date:%T.%f},{x},{y},{z}", "Date,Time,x,y,z\n"),
+    "a last line cut short": text() + "5",
     "dates": text("{date},{x},{y},{z}", "when,x,y,z\n"),
     "blank lines and a second header": with_line(with_line(text(), 250, "time,x,y,z"), 40, ",,,"),
     "a total": text() + "Total,1,2,3\n",
@@ -85,10 +87,12 @@ def test_every_spelling_gives_the_same_samples(read, name):
         (text("{x},{y},{z}", "0,1,2\n"), ".txt"),
         (text("{k},{x},{y},{z}", "sample,x,y,z\n"), ".csv"),
         (text(header=""), ".csv"),
+        (text("12:00:00.000 -> {x},{y},{z}", ""), ".txt"),
+        ("".join(f"{20 * k + k % 2},{x},{y},{z}\n" for k, (x, y, z) in enumerate(VALUES)), ".log"),
         (VALUES, ".npy"),
         (np.rec.fromarrays([TIMES, *VALUES.T], names="time,x,y,z"), ".npy"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_given_rate_stands_in_for_time_stamps(read, content, suffix):
     np.testing.assert_array_equal(read(content, suffix, rate_hz=50)[1], VALUES)
@@ -117,6 +121,7 @@ def test_a_few_missing_cells_are_interpolated_and_a_long_run_is_a_gap(read, capl
     np.testing.assert_allclose(samples[:100], VALUES[:100], atol=0.02)
     assert table.summary()["missing_cells"] == 22
     assert ("line 22: 'ERR' under 'y'" in caplog.text) == (mark == "ERR")
+    assert "holes in 'y'" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -133,6 +138,8 @@ def test_a_few_missing_cells_are_interpolated_and_a_long_run_is_a_gap(read, capl
         (text('{k},"1,{k:03}"', "time,x\n"), {}, "line 2: the comma in 1,000 may mark"),
         (text().replace(".", ","), {}, "decimal marks"),
         (text("{t},{x},{y} V", "t,x,y\n"), {}, "'y' .* holds '1.0 V'"),
+        ("t,x\n" + "".join(f"{k // 10 + k / 1e4},{k % 7}\n" for k in range(99)), {}, "in bursts"),
+        (text(), {"model_columns": ("x", "w")}, "a column 'w', which .* lacks"),
         (text().encode("utf-16"), {}, "CSV UTF-8"),
         ("Dear diary,\nnothing moved.\n", {}, "no column of numbers"),
         (text("{t}" + ",{y}" * 65, ""), {}, "65 columns"),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,13 +43,13 @@ class Column:
 
     @property
     def counts(self) -> bool:
-        """Whether it rises in equal steps, as a row number does, or by ones until it wraps round."""
-        usual = np.median(self.steps) if len(self.steps) > 10 else 0
-        return bool(
-            usual > 0
-            and (usual == 1 or self.steps.min() > 0)
-            and np.isclose(self.steps, usual, atol=0).mean() > 0.9
-        )
+        """Whether it rises in equal steps, as a row number does; or in whole ticks, as a clock does."""
+        steps = self.steps
+        if len(steps) <= 10 or not (usual := np.median(steps)) > 0:
+            return False
+        jitter = 0.25 if (steps == steps.round()).all() else 1e-5
+        may_wrap = usual == 1
+        return bool((may_wrap or steps.min() > 0) and np.mean(np.abs(steps / usual - 1) <= jitter) > 0.9)
 
     @property
     def is_named_time(self) -> bool:
@@ -79,6 +79,13 @@ class Choice:
 
 def choose_columns(columns: Sequence[Column], options: TableOptions, name: str) -> Choice:
     time = _time_column(columns, options, name)
+    if options.columns is None and options.model_columns and are_named(columns):
+        if absent := set(options.model_columns) - {column.name for column in columns}:
+            raise StreambssError(
+                f"the model was learnt with a column {min(absent)!r}, which {name} lacks; "
+                f"give --columns in the model's order: {', '.join(map(repr, options.model_columns))}"
+            )
+        options = replace(options, columns=options.model_columns)
     others = [k for k in range(len(columns)) if k != time]
     for k in range(len(columns)) if options.columns is None else ():
         if example := columns[k].dressed_number:  # to pass it over as text would lose a measurement
@@ -108,6 +115,12 @@ def choose_columns(columns: Sequence[Column], options: TableOptions, name: str) 
     return Choice(time, used, ignored)
 
 
+def are_named(columns: Sequence[Column]) -> bool:
+    """Whether the columns can be told by their names, in any order."""
+    names = [column.name for column in columns]
+    return len(set(names)) == len(names) and not all(map(str.isdecimal, names))
+
+
 def _time_column(columns: Sequence[Column], options: TableOptions, name: str) -> int | None:
     if options.time_column == NO_TIME:
         return None
@@ -130,7 +143,7 @@ def _reason_to_ignore(column: Column) -> str | None:
     if column.kind == "instants" or (column.is_named_time and column.rises):
         return "time"
     if column.kind != "numbers":
-        return column.kind
+        return "empty at first" if column.kind == "empty" else column.kind
     return "a counter" if column.counts else None
 
 

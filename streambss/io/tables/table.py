@@ -1,5 +1,6 @@
 """A table of measurements as a source of evenly spaced samples."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -9,13 +10,17 @@ import numpy as np
 
 from streambss.errors import StreambssError
 from streambss.io.source import Block, TableOptions
-from streambss.io.tables.columns import NO_TIME, choose_columns
+from streambss.io.tables.columns import NO_TIME, are_named, choose_columns
 from streambss.io.tables.resampling import Resampler, typical_step
 from streambss.io.tables.rows import Numbers, TableRows
 
 MOST_REPEATED = 0.2  # of the stamps; more, and the clock is coarser than the samples
+MOST_BURSTS = 0.015  # of the steps are gaps
+DAY_S = 86_400
 MOST_UPSAMPLING = 10
 WITHOUT_STAMPS = f"give --rate with --time-column {NO_TIME}"
+
+log = logging.getLogger("streambss")
 
 
 class Table:
@@ -26,11 +31,13 @@ class Table:
         self._rows, self._name = rows, name
         self._choice = choose_columns(rows.columns, options, name)
         self.channels = len(self._choice.used)
+        self._names = [rows.columns[k].name for k in self._choice.used]
+        self.channel_names = tuple(self._names) if are_named(rows.columns) else ()
         self.stamps: deque[np.ndarray] | None = None  # if set, it receives what `Restamped` needs
         rate_hz = options.rate_hz or options.model_rate_hz
         if self.has_stamps:
             self._unit_s, step_s = self._clock()
-            self.rate_hz = rate_hz or float(f"{1 / step_s:.5g}")
+            self.rate_hz = rate_hz or _round_rate(step_s)
             if self.rate_hz * step_s > MOST_UPSAMPLING:
                 raise StreambssError(
                     f"the stamps of {name} give {1 / step_s:.4g} Hz, not {self.rate_hz:g}; "
@@ -43,7 +50,7 @@ class Table:
         self._resampler = Resampler(self.rate_hz, step_s, self.channels)
         self._lowest, self._highest = np.full(self.channels, np.nan), np.full(self.channels, np.nan)
         self._missing_cells = self._skipped_rows = self._rows_read = 0
-        self._last_s = -np.inf
+        self._last_s, self._days, self._has_warned = -np.inf, 0, False
 
     @property
     def has_stamps(self) -> bool:
@@ -58,10 +65,8 @@ class Table:
                 places = self._resampler.places(times_s)
                 if self.stamps is not None:
                     self.stamps.append(np.stack([places, times_s]))
-                yield Block(self._resampler.push(places, values), time.perf_counter())
-        yield Block(
-            self._resampler.push(np.empty(0), np.empty((0, self.channels)), last=True), time.perf_counter()
-        )
+                yield self._block(self._resampler.push(places, values))
+        yield self._block(self._resampler.push(np.empty(0), np.empty((0, self.channels)), last=True))
 
     def summary(self) -> dict[str, Any]:
         """The columns used and ignored, as of the rows read so far."""
@@ -94,6 +99,8 @@ class Table:
             problem = "repeats its stamps, so it is coarser than the samples; save more digits"
         elif not column.rises:
             problem = "does not rise; sort the rows by time"
+        elif np.mean(steps > 10 * np.median(steps)) > MOST_BURSTS and len(steps) > 1 / MOST_BURSTS:
+            problem = "stamps the rows in bursts, as they arrived; stamp each as it is measured"
         if problem:
             raise StreambssError(
                 f"the time column {column.name!r} of {self._name} {problem}, or {WITHOUT_STAMPS}"
@@ -101,14 +108,21 @@ class Table:
         return column.unit_s, column.unit_s * typical_step(np.unique(column.head[np.isfinite(column.head)]))
 
     def _timed(self, numbers: Numbers) -> tuple[np.ndarray, np.ndarray]:
-        """Rows with no stamp, or with that of the row before, are left out."""
+        """Rows with no stamp, with nothing else, or with the stamp of the row before are left out."""
         if self._choice.time is None:
             self._rows_read += len(numbers.values)
             return np.arange(
                 self._rows_read - len(numbers.values), self._rows_read
             ) / self.rate_hz, numbers.values
-        stamped = np.flatnonzero(np.isfinite(numbers.values[:, -1]))
+        stamped = np.flatnonzero(
+            np.isfinite(numbers.values[:, -1]) & np.isfinite(numbers.values[:, :-1]).any(axis=1)
+        )
         times_s = numbers.values[stamped, -1] * self._unit_s
+        if self._rows.columns[self._choice.time].kind == "instants":  # a clock goes round at midnight
+            times_s += DAY_S * self._days
+            midnights = np.abs(np.diff(times_s, prepend=self._last_s) + DAY_S) < 3600
+            times_s += DAY_S * midnights.cumsum()
+            self._days += int(midnights.sum())
         steps = np.diff(times_s, prepend=self._last_s)
         if (steps < 0).any():
             raise StreambssError(
@@ -119,7 +133,20 @@ class Table:
         self._skipped_rows += len(numbers.values) - int(np.count_nonzero(steps))
         return times_s[steps > 0], numbers.values[stamped[steps > 0], :-1]
 
+    def _block(self, rows: np.ndarray) -> Block:
+        holes = np.isnan(rows)
+        if not self._has_warned and (own := holes[~holes.all(axis=1)]).any():
+            self._has_warned, column = True, self._names[own.sum(axis=0).argmax()]
+            log.warning("%s: holes in %r leave gaps in the output; --columns can drop it", self._name, column)
+        return Block(rows, time.perf_counter())
+
     def _tally(self, values: np.ndarray) -> None:
         self._missing_cells += int(np.count_nonzero(~np.isfinite(values)))
         self._lowest = np.fmin(self._lowest, np.fmin.reduce(values))
         self._highest = np.fmax(self._highest, np.fmax.reduce(values))
+
+
+def _round_rate(step_s: float) -> float:
+    """Stamps are rounded, and either the true rate or the true step is usually a round number."""
+    candidates = (float(f"{1 / step_s:.5g}"), 1 / float(f"{step_s:.5g}"))
+    return min(candidates, key=lambda rate_hz: round(abs(rate_hz * step_s - 1), 9))

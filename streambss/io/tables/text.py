@@ -11,10 +11,11 @@ from typing import NamedTuple, TextIO
 from streambss.errors import StreambssError
 from streambss.io.tables.cells import MISSING
 
-HEAD_LINES = 200
+HEAD_LINES, LIVE_HEAD_LINES = 200, 30
 LONGEST_LINE = 100_000
 DELIMITERS = "\t;,| "  # the earlier wins a tie
 NUMBER = re.compile(r"[-+−]?(\d+([.,'\s]\d{3})*([.,]\d*)?|[.,]\d+)(?<!,)([eE][-+]?\d+)?")
+SERIAL_MONITOR = re.compile(r"^[\d:.]{12} -> ")  # the Arduino IDE's stamp, of arrival and so no use
 EITHER_WAY = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand and more, or one
 
 
@@ -31,12 +32,12 @@ class TextTable:
     rest: Iterator[Line]
 
 
-def read_text_table(file: TextIO, name: str) -> TextTable:
+def read_text_table(file: TextIO, name: str, head_lines: int) -> TextTable:
     texts = _texts(file, name)
-    first = list(islice(texts, HEAD_LINES))
+    first = list(islice(texts, head_lines))
     delimiter = max(DELIMITERS, key=lambda mark: _numeric_share(_lines(first[len(first) // 2 :], mark, name)))
     lines = _lines(chain(first, texts), delimiter, name)
-    head = list(islice(lines, HEAD_LINES))
+    head = list(islice(lines, head_lines))
 
     # The later lines are sure to be data, whatever titles come first.
     typical = [line.cells for line in head[len(head) // 2 :]]
@@ -69,7 +70,7 @@ def _texts(file: TextIO, name: str) -> Iterator[str]:
             raise StreambssError(
                 f"{name} has a line of over {LONGEST_LINE} characters; give each sample a row"
             )
-        yield text
+        yield SERIAL_MONITOR.sub("", text)
 
 
 def _lines(texts: Iterable[str], delimiter: str, name: str) -> Iterator[Line]:

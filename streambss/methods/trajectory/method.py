@@ -192,6 +192,7 @@ class TrajectoryMethod:
             fit_due=stored - learnt.last_fit >= min(FIT_GROWTH * stored, STORE_ROWS // 3),
             may_lay=True,
             may_regroup=True,
+            may_wait=True,
             frozen=frozen,
             told=self._settings.sources,
             route=self._settings.route,
@@ -223,7 +224,9 @@ class TrajectoryMethod:
             snapshot = self._snapshot(frozen or only_test, tested_rows, retention=1.0)
             # Other sources would have no rows left to be tested on.
             self.adopt(
-                replace(snapshot, fit_due=True, may_lay=may_lay, may_regroup=not tested_rows).rebuild()
+                replace(
+                    snapshot, fit_due=True, may_lay=may_lay, may_regroup=not tested_rows, may_wait=False
+                ).rebuild()
             )
 
         self._set_retention(1.0)

@@ -30,6 +30,7 @@ from streambss.separation.verdict import (
 )
 
 FEWEST_ROWS = 600  # for a first model
+FEWEST_FOR_MANY = 2000  # for one with more to find than two simple sources, which fewer often get wrong
 TESTED_SHARE = 2 / 3  # of a stream: the first models' rows say little about the present one
 OUTGROWN = 1.25  # times the rows that a chart was laid from
 TOLERATED = 1.2  # times the misfit of the model in use, for a chart that replaces an outgrown one
@@ -61,6 +62,7 @@ class Snapshot:
     fit_due: bool  # otherwise the rows are only tested, unless that test goes badly
     may_lay: bool  # a new chart, where there is a working one
     may_regroup: bool  # into other sources
+    may_wait: bool  # for more rows, before a first model
     frozen: bool
     told: Sources | None
     route: str
@@ -128,6 +130,9 @@ class Snapshot:
 
     def _refit(self) -> Outcome:
         chart, fitted = self._fit_charts()
+        is_early = self.may_wait and not (self.model or self.told) and len(self.features) < FEWEST_FOR_MANY
+        if is_early and chart.sources not in ((1,), (1, 1)):
+            return Outcome(self.rows_stored, TOO_EARLY)
         judge = self._judge(chart)
         incumbent = [self.model] if self.model and _alike(self.model, chart) else []
         if self.route == "invariants" and len(chart.sources) > 1:
