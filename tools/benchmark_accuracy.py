@@ -3,7 +3,7 @@
     python tools/benchmark_accuracy.py [FIRST_SEED]
 
 The error is 1 − |Spearman's ρ| of the worse source, over the 30 s after those heard; the median of
-five seeds. streambss is scored on the rows that it published live, still learning. The peers fit
+five seeds. streambss finds the sources itself, and is scored on the rows that it published live, still learning. The peers fit
 the seconds heard as a batch, and xSFA keeps its best expansion, chosen with the truth.
 """
 
@@ -18,7 +18,9 @@ from streambss.synth.scenes import make_scene
 from streambss.synth.score import rank_score
 from streambss.synth.trial import run_trial
 
-CASES = [(name, heard_s) for name in ("voices", "voices-sawtooth", "sensors") for heard_s in (30, 120)]
+CASES = [(name, heard_s) for name in ("voices", "voices-sawtooth", "sensors") for heard_s in (30, 120)] + [
+    ("whistles", 120)
+]
 SCORED_S = 30
 PAPERS_S = 16 * 60
 SEEDS = 5

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from streambss.engine import archive
+from streambss.engine.backlog import Backlog, joined_rows, with_rows
 from streambss.engine.chunk import Chunk
 from streambss.engine.names import source_name
 from streambss.errors import StreambssError
@@ -77,7 +78,7 @@ class Separator:
         self.executor: Executor | None = None
         self._progress = Progress()
         self._method: Method | None = None  # made once the number of channels is known
-        self._held: list[Chunk] = []  # rows not yet returned, a chunk for each set of sources
+        self._backlog = Backlog()
         self._rebuild_wanted = False
         self._rebuilding: Future[Any] | None = None
 
@@ -152,7 +153,7 @@ class Separator:
                     before = self._chunk([])
                     self._adopt(method, rebuild(method.snapshot(self.frozen)))
                     if self.names != before.names:
-                        self._hold(_holding(before, parts))
+                        self._backlog.hold(with_rows(before, parts))
                         parts = []
         return self._release(parts)
 
@@ -210,7 +211,7 @@ class Separator:
     def restart(self) -> None:
         """Begin a new stream with what has been learnt: time starts at 0, and the verdict anew."""
         self.flush()
-        self._held = []
+        self._backlog = Backlog()
         self._progress = Progress(self.channels)
         if self._method:
             self._method.restart()
@@ -225,7 +226,7 @@ class Separator:
     def save(self, path: str | PathLike[str]) -> None:
         """Write everything learnt, replacing `path` atomically."""
         learnt = self._method.learnt if self._method else None
-        parts = {"settings": self.settings, "progress": self._progress, "held": tuple(self._held)}
+        parts = {"settings": self.settings, "progress": self._progress, "backlog": self._backlog}
         archive.write(Path(path), {**parts, "channel_names": self.channel_names, "learnt": learnt})
 
     @classmethod
@@ -242,7 +243,7 @@ class Separator:
                 separator._name_sources(method)
             separator._progress = progress
             separator.channel_names = archive.unpack(arrays, "channel_names", tuple[str, ...])
-            separator._held = list(archive.unpack(arrays, "held", tuple[Chunk, ...]))
+            separator._backlog = archive.unpack(arrays, "backlog", Backlog)
         return separator
 
     @property
@@ -292,34 +293,12 @@ class Separator:
     def _name_sources(self, method: Method) -> None:
         self.sources, self.names = tuple(method.sources.values()), tuple(map(source_name, method.sources))
 
-    def _hold(self, chunk: Chunk) -> None:
-        if self._held and self._held[-1].names == chunk.names:
-            chunk = _holding(chunk, [self._held.pop()[:2], chunk[:2]])
-        if len(chunk.time_s):
-            self._held.append(chunk)
-
     def _release(self, parts: list[TimedRows]) -> Chunk:
-        """The oldest rows that share one set of sources."""
-        if not self._held:
-            return self._chunk(parts)
-        self._hold(self._chunk(parts))
-        return self._held.pop(0)
+        return self._backlog.exchange(self._chunk(parts))
 
     def _chunk(self, parts: list[TimedRows]) -> Chunk:
-        rows = _joined(parts, sum(self.sources))
+        rows = joined_rows(parts, sum(self.sources))
         return Chunk(*rows, self.sources, self.names, self.verdict, self.models_adopted)
-
-
-def _holding(chunk: Chunk, parts: list[TimedRows]) -> Chunk:
-    time_s, sigma = _joined(parts, sum(chunk.sources))
-    return chunk._replace(time_s=time_s, sigma=sigma)
-
-
-def _joined(parts: list[TimedRows], columns: int) -> TimedRows:
-    if len(parts) == 1:
-        return parts[0]
-    time_s, sigma = map(np.concatenate, zip((np.empty(0), np.empty((0, columns))), *parts, strict=True))
-    return time_s, sigma
 
 
 def rebuild(snapshot: Snapshot) -> Any:

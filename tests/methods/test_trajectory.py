@@ -118,6 +118,9 @@ def test_the_papers_route_fails_on_reversible_motion_and_makes_no_claim():
     trial = trial_of(scene("sensors", 90), route="invariants")
     assert trial.score(60, 90) < 0.9
     assert not {"separable", "inseparable"} & set(verdicts(trial))
+    separator = Separator(rate_hz=100, route="invariants")
+    separator.process_whole(scene("sensors", 600).samples)
+    assert separator.verdict == "undecided"
 
 
 def test_coupled_states_are_inseparable():

@@ -86,7 +86,10 @@ class Snapshot:
             return (
                 replace(relearnt, relevant_rows=relevant) if relearnt else Outcome(self.rows_stored, CHANGED)
             )
-        return moving._test_or_refit()
+        try:
+            return moving._test_or_refit()
+        except DegenerateError as cause:
+            return Outcome(self.rows_stored, Assessment(Verdict.UNDECIDED, str(cause)))
 
     def _rows_since_change(self) -> int:
         if not (self.chart and self.model and self._surface_is_known()):
@@ -113,7 +116,7 @@ class Snapshot:
 
     def _test_or_refit(self) -> Outcome:
         if self.frozen or not self.fit_due:
-            assessment = self._assess(self.chart, None)
+            assessment = self._assess(self.chart, self._better_map())
             steady = (
                 assessment.verdict == self.assessment.verdict
                 and assessment.evidence
@@ -123,10 +126,13 @@ class Snapshot:
                 return Outcome(self.rows_stored, assessment)
         if len(self.features) < FEWEST_ROWS:
             return Outcome(self.rows_stored, TOO_EARLY)
-        try:
-            return self._refit()
-        except DegenerateError as cause:
-            return Outcome(self.rows_stored, Assessment(Verdict.UNDECIDED, str(cause)))
+        return self._refit()
+
+    def _better_map(self) -> Model | None:
+        """The paper's route often fails on separable data, so its own σ cannot show that they are not."""
+        if self.route == "invariants" and self.chart and len(self.chart.sources) > 1:
+            return integrated_model(self.chart, self.features, self.model)
+        return None
 
     def _refit(self) -> Outcome:
         chart, fitted = self._fit_charts()
