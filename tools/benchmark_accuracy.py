@@ -3,8 +3,9 @@
     python tools/benchmark_accuracy.py [FIRST_SEED]
 
 The error is 1 − |Spearman's ρ| of the worse source, over the 30 s after those heard; the median of
-five seeds. streambss finds the sources itself, and is scored on the rows that it published live, still learning. The peers fit
-the seconds heard as a batch, and xSFA keeps its best expansion, chosen with the truth.
+five seeds. streambss finds the sources itself, and is scored on the rows that it published live,
+still learning. The peers fit the seconds heard as a batch, and xSFA keeps its best expansion, chosen
+with the truth.
 """
 
 import sys

@@ -19,7 +19,7 @@ from streambss.separation.surface import MOST_TERMS, lacks_a_direction, missed
 HARMONIC_DEGREE = 12  # a coordinate may not be a polynomial of the slower ones up to this degree
 ROWS_PER_HARMONIC = 25
 LEAST_RIDGE = 2e-7
-ROWS_PER_FUNCTION = 35
+ROWS_PER_FUNCTION, FEWEST_ROWS, MOST_ROWS = 35, 7000, 12_000
 MOST_PASSED_OVER = 3
 PLAIN_GAIN = 0.04  # of the features' variance: a coordinate that explains this much more is a dimension
 # So is one that gains this share and this many times what it leaves. A harmonic gains under 1.5%,
@@ -106,7 +106,7 @@ class _Slowness:
     """
 
     def __init__(self, functions: Stretches, lag: int) -> None:
-        most = ROWS_PER_FUNCTION * max(functions.values.shape[1], 200)
+        most = min(max(ROWS_PER_FUNCTION * functions.values.shape[1], FEWEST_ROWS), MOST_ROWS)
         before, states, after = functions.values.take(functions.stencils(3, 2 * lag, most), axis=0)
         before -= states
         after -= states

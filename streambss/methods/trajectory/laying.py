@@ -66,7 +66,12 @@ def lay_chart(features: Stretches, survey: Survey) -> tuple[Chart, Model]:
     if features.stencils(3, 2, len(features)).shape[1] < 3 * FEWEST_STENCILS:
         raise DegenerateError("the stream has too many gaps to follow any motion")
     expected = survey.told or (survey.previous.sources if survey.previous else ())
-    surface, slowest = _slow_coordinates(features, survey, max(sum(expected), 2))
+    dimensions = max(sum(expected), 2)
+    surface, slowest = _slow_coordinates(features, survey, dimensions)
+    while slowest.shape[1] > dimensions:  # the basis was too coarse for these, and may hide more
+        dimensions = slowest.shape[1]
+        del surface  # the largest array of a rebuild
+        surface, slowest = _slow_coordinates(features, survey, dimensions)
     sigma, sources, parts = _separated(surface, slowest, survey)
 
     basis, rows, pace = surface.basis, surface.rows, surface.pace
@@ -83,7 +88,7 @@ def lay_chart(features: Stretches, survey: Survey) -> tuple[Chart, Model]:
 
 
 def _slow_coordinates(features: Stretches, survey: Survey, expected: int) -> tuple[_Surface, np.ndarray]:
-    """With a basis that is fine enough for the dimensions found."""
+    """On a basis that is laid for the `expected` dimensions."""
     basis, dimensions = lay_basis(features, survey.units, expected), survey.told and sum(survey.told)
     if dimensions and basis.projection.shape[1] < dimensions:
         raise DegenerateError(
@@ -95,8 +100,6 @@ def _slow_coordinates(features: Stretches, survey: Survey, expected: int) -> tup
     pace = measure_pace(rows.holding(slowest))
     if pace.velocity_lag > 1:
         slowest = slow_chart(functions, scaled, pace.velocity_lag, survey.noise_rows, dimensions or None)
-    if slowest.shape[1] > expected:
-        return _slow_coordinates(features, survey, slowest.shape[1])
     return _Surface(basis, rows, scaled, functions.values, pace), slowest
 
 
