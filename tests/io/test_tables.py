@@ -140,6 +140,7 @@ def test_a_few_missing_cells_are_interpolated_and_a_long_run_is_a_gap(read, capl
         (text("{t},{x},{y} V", "t,x,y\n"), {}, "'y' .* holds '1.0 V'"),
         ("t,x\n" + "".join(f"{k // 10 + k / 1e4},{k % 7}\n" for k in range(99)), {}, "in bursts"),
         (text(), {"model_columns": ("x", "w")}, "a column 'w', which .* lacks"),
+        (text("{t},{x},", "t,x,y\n"), {"columns": ("y",)}, "hold no values"),
         (text().encode("utf-16"), {}, "CSV UTF-8"),
         ("Dear diary,\nnothing moved.\n", {}, "no column of numbers"),
         (text("{t}" + ",{y}" * 65, ""), {}, "65 columns"),

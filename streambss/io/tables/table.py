@@ -15,7 +15,6 @@ from streambss.io.tables.resampling import Resampler, typical_step
 from streambss.io.tables.rows import Numbers, TableRows
 
 MOST_REPEATED = 0.2  # of the stamps; more, and the clock is coarser than the samples
-MOST_BURSTS = 0.015  # of the steps are gaps
 DAY_S = 86_400
 MOST_UPSAMPLING = 10
 WITHOUT_STAMPS = f"give --rate with --time-column {NO_TIME}"
@@ -66,6 +65,8 @@ class Table:
                 if self.stamps is not None:
                     self.stamps.append(np.stack([places, times_s]))
                 yield self._block(self._resampler.push(places, values))
+        if np.isnan(self._highest).all():
+            raise StreambssError(f"the chosen columns of {self._name} hold no values; check --columns")
         yield self._block(self._resampler.push(np.empty(0), np.empty((0, self.channels)), last=True))
 
     def summary(self) -> dict[str, Any]:
@@ -99,7 +100,7 @@ class Table:
             problem = "repeats its stamps, so it is coarser than the samples; save more digits"
         elif not column.rises:
             problem = "does not rise; sort the rows by time"
-        elif np.mean(steps > 10 * np.median(steps)) > MOST_BURSTS and len(steps) > 1 / MOST_BURSTS:
+        elif _in_bursts(steps[steps > 0]):
             problem = "stamps the rows in bursts, as they arrived; stamp each as it is measured"
         if problem:
             raise StreambssError(
@@ -110,10 +111,8 @@ class Table:
     def _timed(self, numbers: Numbers) -> tuple[np.ndarray, np.ndarray]:
         """Rows with no stamp, with nothing else, or with the stamp of the row before are left out."""
         if self._choice.time is None:
-            self._rows_read += len(numbers.values)
-            return np.arange(
-                self._rows_read - len(numbers.values), self._rows_read
-            ) / self.rate_hz, numbers.values
+            first, self._rows_read = self._rows_read, self._rows_read + len(numbers.values)
+            return np.arange(first, self._rows_read) / self.rate_hz, numbers.values
         stamped = np.flatnonzero(
             np.isfinite(numbers.values[:, -1]) & np.isfinite(numbers.values[:, :-1]).any(axis=1)
         )
@@ -144,6 +143,12 @@ class Table:
         self._missing_cells += int(np.count_nonzero(~np.isfinite(values)))
         self._lowest = np.fmin(self._lowest, np.fmin.reduce(values))
         self._highest = np.fmax(self._highest, np.fmax.reduce(values))
+
+
+def _in_bursts(steps: np.ndarray) -> bool:
+    """Whether nearly all the time passes in gaps, and not just in a pause or two."""
+    gaps = np.sort(steps[steps > 10 * np.median(steps)])
+    return bool(gaps[:-2].sum() > 2 * (steps.sum() - gaps.sum()))
 
 
 def _round_rate(step_s: float) -> float:
