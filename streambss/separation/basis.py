@@ -57,19 +57,28 @@ def _evaluate(
     components, bumps = centres.shape
     result = np.empty((len(features), len(weights) or bumps + components))
     on_surface = np.empty(len(features), np.bool_)
-    functions = np.empty(bumps + components)
+    functions, z = np.empty(bumps + components), np.empty(components)
     for row in range(len(features)):
+        z.fill(0.0)
+        for i in range(len(origin)):
+            offset = features[row, i] - origin[i]
+            for k in range(components):
+                z[k] += offset * projection[i, k]
+        for k in range(components):
+            if abs(z[k]) > FARTHEST:
+                z[k] = np.copysign(FARTHEST, z[k])
+            functions[bumps + k] = LINEAR_SCALE * z[k]
         for c in range(bumps):
             functions[c] = 64.0
-        for k in range(components):
-            z = 0.0
-            for i in range(len(origin)):
-                z += (features[row, i] - origin[i]) * projection[i, k]
-            if abs(z) > FARTHEST:
-                z = np.copysign(FARTHEST, z)
-            functions[bumps + k] = LINEAR_SCALE * z
+        for k in range(0, components - components % 4, 4):  # four at a time spares loads and stores
+            z0, z1, z2, z3 = z[k], z[k + 1], z[k + 2], z[k + 3]
+            c0, c1, c2, c3 = centres[k], centres[k + 1], centres[k + 2], centres[k + 3]
             for c in range(bumps):
-                functions[c] += (z - centres[k, c]) ** 2
+                functions[c] += (z0 - c0[c]) ** 2 + (z1 - c1[c]) ** 2 + (z2 - c2[c]) ** 2 + (z3 - c3[c]) ** 2
+        for k in range(components - components % 4, components):
+            z0 = z[k]
+            for c in range(bumps):
+                functions[c] += (z0 - centres[k, c]) ** 2
         total = 0.0
         for c in range(bumps):
             functions[c] = (64.0 / functions[c]) ** 32
