@@ -21,12 +21,12 @@ from streambss.engine.names import source_name
 from streambss.errors import StreambssError
 from streambss.methods.modes import MODES, choose_mode
 from streambss.methods.protocol import Method, Snapshot, TimedRows
-from streambss.methods.settings import DEFAULT_ROUTE, MOST_CHANNELS, Settings
+from streambss.methods.settings import DEFAULT_ROUTE, MOST_CHANNELS, PIECE_SAMPLES, SOUND_MODES, Settings
 from streambss.separation.invariants import InvariantMap
+from streambss.separation.sound.crosstalk import SoundEvidence
+from streambss.separation.sound.verdict import SoundAssessment
 from streambss.separation.unmixing import LinearSources
 from streambss.separation.verdict import TOO_EARLY, TOO_SHORT, Assessment, Evidence, Verdict
-
-PIECE_SAMPLES = 2**14  # long blocks are cut so that their windows stay in the processor's cache
 
 log = logging.getLogger("streambss")
 
@@ -92,7 +92,7 @@ class Separator:
         return self._assessment.reason
 
     @property
-    def evidence(self) -> Evidence | None:
+    def evidence(self) -> Evidence | SoundEvidence | None:
         """The figures behind the verdict, once there has been a test."""
         return self._assessment.evidence
 
@@ -135,7 +135,7 @@ class Separator:
         There are no rows before the first model, nor where a sample is not finite. A chunk ends where
         the sources change, and the rest comes with the next call.
         """
-        samples = _as_samples(block)
+        samples = self._as_samples(block)
         if not len(samples):
             return self._release([])
         method, progress = self._method_for(samples.shape[1]), self._progress
@@ -168,16 +168,20 @@ class Separator:
             self._rebuild_wanted = False
             self._rebuilding = self.executor.submit(rebuild, self._method.snapshot(self.frozen))
 
+    def catch_up(self) -> None:
+        """With an executor, wait for the rebuilds that are due."""
+        self.tend()
+        while self._method and self._rebuilding:
+            self._adopt_finished(self._method)
+            self.tend()
+
     def flush(self) -> Chunk:
         """End the stream: finish the rebuilds that are due, and return any rows still held.
 
         If the sources changed more than once within the last block, call it until it returns no rows.
         """
-        self.tend()
-        while self._method and self._rebuilding:
-            self._adopt_finished(self._method)
-            self.tend()
-        return self._release([])
+        self.catch_up()
+        return self._release([self._method.drain()] if self._method else [])
 
     def conclusion(self) -> tuple[Verdict, str]:
         """The verdict and reason for a stream that ends here, when `learning` is no answer."""
@@ -247,7 +251,7 @@ class Separator:
         return separator
 
     @property
-    def _assessment(self) -> Assessment:
+    def _assessment(self) -> Assessment | SoundAssessment:
         return self._method.learnt.assessment if self._method else TOO_EARLY
 
     def _method_for(self, channels: int) -> Method:
@@ -259,6 +263,7 @@ class Separator:
                 )
             self._method = MODES[self.settings.mode](self.settings, channels)
             self._progress = Progress(channels, rebuild_due=self._method.next_rebuild(0))
+            self._name_sources(self._method)
         elif channels != self._progress.channels:
             raise StreambssError(
                 f"the input has {channels} channel(s) but the model has {self.channels}; "
@@ -266,8 +271,23 @@ class Separator:
             )
         return self._method
 
+    def _as_samples(self, block: ArrayLike) -> np.ndarray:
+        """The one array type that the kernels are compiled for."""
+        given = np.asarray(block)
+        if given.dtype.kind not in "fiu" or given.ndim not in (1, 2):
+            raise StreambssError(
+                f"a block holds real numbers as (samples,) or (samples, channels), "
+                f"not {given.dtype} of shape {given.shape}"
+            )
+        samples = np.array(given[:, None] if given.ndim == 1 else given, dtype=float, order="C")
+        if given.dtype.kind != "f" and given.itemsize < 8 and self.settings.mode in SOUND_MODES:
+            return samples / 2 ** (8 * given.itemsize - 1) - (
+                given.dtype.kind == "u"
+            )  # PCM, to full scale ±1
+        return samples
+
     def _pieces(self, blocks: Iterable[ArrayLike]) -> Iterator[np.ndarray]:
-        for samples in map(_as_samples, blocks):
+        for samples in map(self._as_samples, blocks):
             for start in range(0, len(samples), PIECE_SAMPLES):
                 self._method_for(samples.shape[1])
                 yield samples[start : start + PIECE_SAMPLES]
@@ -308,14 +328,3 @@ def rebuild(snapshot: Snapshot) -> Any:
 
 
 _thread_pools = cache(ThreadpoolController)
-
-
-def _as_samples(block: ArrayLike) -> np.ndarray:
-    """The one array type that the kernels are compiled for."""
-    samples = np.asarray(block)
-    if samples.dtype.kind not in "fiu" or samples.ndim not in (1, 2):
-        raise StreambssError(
-            f"a block holds real numbers as (samples,) or (samples, channels), "
-            f"not {samples.dtype} of shape {samples.shape}"
-        )
-    return np.array(samples[:, None] if samples.ndim == 1 else samples, dtype=float, order="C")

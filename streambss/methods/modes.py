@@ -8,20 +8,21 @@ from streambss.errors import StreambssError
 from streambss.features.log_mel import LogMel
 from streambss.features.sensors import Sensors
 from streambss.methods.protocol import Method
-from streambss.methods.settings import Settings
+from streambss.methods.settings import AUDIO_RATES_HZ, Settings
+from streambss.methods.sound.method import SoundMethod
+from streambss.methods.sound.waveform.learner import WaveformLearner
 from streambss.methods.trajectory.method import TrajectoryMethod
-
-LOWEST_AUDIO_HZ = 8000
 
 MODES: dict[str, Callable[[Settings, int], Method]] = {
     "spectral": partial(TrajectoryMethod, LogMel),
     "sensors": partial(TrajectoryMethod, Sensors),
+    "waveform": partial(SoundMethod, WaveformLearner),
 }
 
 
 def choose_mode(mode: str | None, rate_hz: float) -> str:
     if mode is None:
-        return "spectral" if isinstance(rate_hz, Real) and rate_hz >= LOWEST_AUDIO_HZ else "sensors"
+        return "spectral" if isinstance(rate_hz, Real) and rate_hz >= AUDIO_RATES_HZ[0] else "sensors"
     if mode not in MODES:
-        raise StreambssError(f"there is no mode {mode!r}; choose {' or '.join(MODES)}")
+        raise StreambssError(f"there is no mode {mode!r}; choose from {', '.join(MODES)}")
     return mode

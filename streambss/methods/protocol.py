@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from streambss.separation.invariants import InvariantMap
+from streambss.separation.sound.verdict import SoundAssessment
 from streambss.separation.unmixing import LinearSources
 from streambss.separation.verdict import Assessment
 
@@ -22,13 +23,15 @@ class Snapshot(Protocol):
 class Learnt(Protocol):
     """A dataclass of arrays and plain values: all that saving and resuming needs."""
 
-    assessment: Assessment
     invariant_maps: tuple[InvariantMap, ...]
     models_adopted: int
 
+    @property
+    def assessment(self) -> Assessment | SoundAssessment: ...
+
 
 class Method(Protocol):
-    """Samples are float64 in C order, (samples, channels), and may be non-finite."""
+    """Samples are float64 in C order, (samples, channels), and may be non-finite. At most `PIECE_SAMPLES` come at once."""
 
     row_rate_hz: float
 
@@ -44,6 +47,9 @@ class Method(Protocol):
 
     def update(self, samples: np.ndarray, frozen: bool) -> TimedRows:
         """Map the stream's next samples, and add them to the statistics."""
+
+    def drain(self) -> TimedRows:
+        """The rows that wait for samples to come, now that none will."""
 
     def apply(self, blocks: Iterable[np.ndarray]) -> Iterator[TimedRows]:
         """Map a separate recording, changing nothing."""

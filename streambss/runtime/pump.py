@@ -59,7 +59,7 @@ class Pump:
                     break
                 separator.tend()
                 if separator.samples_seen / separator.settings.rate_hz > FASTEST_LIVE * (now - began + 1):
-                    self._deliver(separator.flush())  # a backlog must not outrun the rebuilds
+                    separator.catch_up()  # a backlog must not outrun the rebuilds
             self._deliver(separator.flush())
         finally:
             self._send_status(ended=True)

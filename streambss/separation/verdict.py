@@ -63,6 +63,9 @@ class Assessment:
 TOO_EARLY = Assessment(Verdict.LEARNING, "too little data so far")
 CHANGED = Assessment(Verdict.UNDECIDED, "the newest data do not fit; the mixture may have changed")
 UNTESTED = Assessment(Verdict.UNDECIDED, "the sources have changed, and the new ones are still to be tested")
+NO_SIGNAL = Assessment(
+    Verdict.UNDECIDED, "the input is all zero, or a channel is never finite; check each channel"
+)
 TOO_SHORT = Assessment(Verdict.UNDECIDED, "the input was too short to learn from and test; give it more")
 
 

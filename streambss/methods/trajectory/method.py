@@ -12,9 +12,9 @@ from streambss.features.front_end import FrontEnd, Rows
 from streambss.features.timing import stamp
 from streambss.methods.protocol import TimedRows
 from streambss.methods.settings import Settings
+from streambss.methods.spool import Spool
 from streambss.methods.trajectory.learnt import Learnt
 from streambss.methods.trajectory.rebuild import FEWEST_ROWS, TESTED_SHARE, Outcome, Snapshot
-from streambss.methods.trajectory.spool import Spool
 from streambss.moments.local import LocalMoments
 from streambss.moments.store import Store
 from streambss.separation.basis import Basis, SmoothMap
@@ -22,17 +22,15 @@ from streambss.separation.chart import without_outliers
 from streambss.separation.pauses import outside_pauses
 from streambss.separation.polynomials import legendre
 from streambss.separation.unmixing import LinearSources, linear_sources
-from streambss.separation.verdict import TOO_EARLY, TOO_SHORT, UNTESTED, Assessment, Verdict
+from streambss.separation.verdict import NO_SIGNAL, TOO_EARLY, TOO_SHORT, UNTESTED
 
 STORE_ROWS = 2**15
+STRETCH_ROWS = 500  # of a whole recording, held out or not
 MEMORY_ROWS = 120_000  # by default; 20 minutes of sound
 FIRST_REBUILD_ROWS = 800
 REBUILD_GROWTH = 0.2  # each wait, as a share of the stream so far: early data teach the most
 LONGEST_WAIT_ROWS = 2500
 FIT_GROWTH = 0.16  # with a smaller share of new rows a fit gains little, so a rebuild only tests
-NO_SIGNAL = Assessment(
-    Verdict.UNDECIDED, "the input is all zero, or a channel is never finite; check each channel"
-)
 
 
 class TrajectoryMethod:
@@ -76,6 +74,9 @@ class TrajectoryMethod:
         self._remember(rows, sigma, frozen)
         return self._timed(first, sigma)
 
+    def drain(self) -> TimedRows:
+        return self._timed(0, np.empty((0, sum(self.sources.values()))))
+
     def apply(self, blocks: Iterable[np.ndarray]) -> Iterator[TimedRows]:
         front_end = self._new_front_end()
         for block in blocks:
@@ -83,7 +84,7 @@ class TrajectoryMethod:
             yield self._timed(first, self._map(front_end.push(block)))
 
     def learn_whole(self, blocks: Iterable[np.ndarray], frozen: bool) -> Iterator[TimedRows]:
-        spool = Spool(self._front_end.width, map(self._front_end.push, blocks))
+        spool = Spool(self._front_end.width, map(self._front_end.push, blocks), STRETCH_ROWS)
         self._learn_spool(spool, frozen)
         return (self._timed(first, self._map(rows)) for first, rows in spool.in_order())
 

@@ -1,0 +1,42 @@
+"""A rebuild in a sound mode: test what was published, and refit if that is due."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streambss.methods.sound.protocol import Learner, Model
+from streambss.separation.sound.verdict import SoundAssessment, assess
+from streambss.separation.verdict import Verdict
+
+FIT_GROWTH = 0.2  # with a smaller share of new sound a fit gains little
+
+
+@dataclass(frozen=True)
+class Outcome:
+    assessment: SoundAssessment
+    samples_seen: int
+    learnt: tuple[Any, Model | None] | None  # the memory, and the model if it is new
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    learner: Learner
+    memory: Any
+    model: Model
+    recent: np.ndarray
+    fresh: int  # of those, the samples that no fit has seen
+    samples_seen: int
+    published: np.ndarray
+    assessment: SoundAssessment
+    rate_hz: float
+    frozen: bool
+
+    def rebuild(self) -> Outcome:
+        newest = self.recent[-len(self.published) :]
+        assessment = assess(newest, self.published, self.model.census, self.rate_hz, self.assessment)
+        wait = self.learner.waits_s[assessment.verdict != Verdict.SEPARABLE] * self.rate_hz
+        if self.frozen or self.fresh < min(FIT_GROWTH * self.samples_seen, wait):
+            return Outcome(assessment, self.samples_seen, None)
+        memory, model = self.learner.learn(self.memory, self.model, self.recent, self.fresh)
+        return Outcome(assessment, self.samples_seen, (memory, None if model is self.model else model))

@@ -1,0 +1,1 @@
+"""Sounds that were mixed sample by sample, through an unknown nonlinearity."""

@@ -1,0 +1,139 @@
+"""Keep the store up to date, and refit the map to it."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from streambss.errors import StreambssError
+from streambss.methods.settings import Settings
+from streambss.methods.sound.protocol import Learnt, Reach
+from streambss.methods.sound.waveform.model import WaveformModel, model_of
+from streambss.methods.sound.waveform.store import LENGTH, MOST_BLOCKS, BlockStore, blocks_of
+from streambss.separation.linear import regress
+from streambss.separation.sound.crosstalk import RUN, levels_of, measure, windows_of
+from streambss.separation.sound.layout import lay_basis
+from streambss.separation.sound.likelihood import Likelihood
+from streambss.separation.sound.multiquadrics import SampleMap
+from streambss.separation.sound.patches import Patches
+from streambss.separation.sound.verdict import KEEPING, is_apart
+from streambss.separation.unmixing import LinearSources
+
+MEMORY_S = 600.0  # by default
+FEWEST_BLOCKS = 16
+WORTH_BENDING = 0.015  # nats a sample; on a linear mixture, a bent map gains less than this by chance
+LIVE_ROUNDS, COLD_ROUNDS = 2, 5
+NEWEST_S = 3.2
+
+
+@dataclass
+class WaveformLearnt(Learnt):
+    memory: BlockStore
+    model: WaveformModel
+    fading: WaveformModel
+
+
+class WaveformLearner:
+    learnt_type: type[Learnt] = WaveformLearnt
+    reach = Reach(behind=0, ahead=0, hop=1)
+    recent_s = 8.5
+    waits_s = (5.5, 3.0)
+
+    def __init__(self, settings: Settings, channels: int) -> None:
+        if channels not in MOST_BLOCKS:
+            raise StreambssError(
+                f"waveform mode takes up to {max(MOST_BLOCKS)} channels, not {channels}; "
+                "give it one for each source"
+            )
+        self._rate_hz, self._channels = settings.rate_hz, channels
+        self._told = len(settings.sources) if settings.sources else None
+        self._memory_samples = (settings.memory_s or MEMORY_S) * settings.rate_hz
+
+    def start(self) -> tuple[BlockStore, WaveformModel]:
+        return BlockStore.empty(self._channels), WaveformModel.passing(
+            self._channels, self._told or self._channels
+        )
+
+    def learn(
+        self, memory: BlockStore, model: WaveformModel, recent: np.ndarray, fresh: int
+    ) -> tuple[BlockStore, WaveformModel]:
+        blocks = blocks_of(recent[-fresh:], self._rate_hz)
+        store = memory.joined(blocks, math.exp(-fresh / self._memory_samples), model.outputs)
+        if not np.any(store.youth == 1) or store is memory:
+            return store, model
+        refitted = self._refit(store, model, LIVE_ROUNDS, warm=model.census.heard > 0)
+        newest = recent[-round(NEWEST_S * self._rate_hz) :]
+        if len(recent) > 2 * len(newest) and not self._separates(refitted, newest):
+            # The mixing may have changed. If the newest sound can be separated by itself, the rest is stale.
+            alone = self.start()[0].joined(blocks_of(newest, self._rate_hz), 1, model.outputs)
+            afresh = self._refit(alone, model, COLD_ROUNDS, warm=False)
+            if afresh.census.heard >= max(2, model.census.heard) and self._separates(
+                afresh, newest, 1 / KEEPING
+            ):
+                return alone, afresh
+        return store, refitted
+
+    def learn_whole(
+        self, memory: BlockStore, model: WaveformModel, parts: Callable[[], Iterator[np.ndarray]]
+    ) -> tuple[BlockStore, WaveformModel]:
+        store = memory
+        for _ in range(1 if model.census.heard else 2):  # a first map, to choose the blocks and the layout by
+            store = memory
+            for part in parts():
+                store = store.joined(blocks_of(part, self._rate_hz), 1, model.outputs)
+            model = self._refit(store, model, 2 * COLD_ROUNDS, warm=model.census.heard > 0)
+        return store, model
+
+    def linear_sources(self, learnt: WaveformLearnt) -> LinearSources:
+        samples, outputs = learnt.memory.blocks.reshape(-1, self._channels), learnt.model.outputs
+        sigma, centred = outputs(samples), samples - samples.mean(axis=0, dtype=float)
+        leak = float((sigma - centred @ regress(centred, sigma)).var(axis=0).sum() / sigma.var(axis=0).sum())
+        crosstalk = learnt.assessment.evidence.crosstalk if learnt.assessment.evidence else math.nan
+        if outputs.basis.size > self._channels:
+            return LinearSources(False, None, None, leak, crosstalk)
+        unmixing = outputs.weights @ outputs.basis.to_white.T
+        offset = outputs.basis.offset - np.linalg.pinv(unmixing) @ outputs.constants
+        return LinearSources(True, unmixing[list(learnt.model.census.identities)], offset, leak, crosstalk)
+
+    def check(self, learnt: WaveformLearnt) -> None:
+        n, store = self._channels, learnt.memory
+        expected = [(store.blocks, (len(store.youth), LENGTH, n))]
+        for model in learnt.model, learnt.fading:
+            basis, outputs = model.outputs.basis, model.outputs
+            expected += [(basis.to_white, (n, n)), (basis.forms, (n + 1, n + 1, basis.forms.shape[-1]))]
+            expected += [(outputs.weights, (n, basis.size))]
+            expected += [
+                (vector, (n,)) for vector in (basis.offset, outputs.constants, model.is_source, model.peaks)
+            ]
+            if not set(model.census.identities) <= set(range(n)):
+                raise ValueError("a source has no output")
+        if any(array.shape != shape for array, shape in expected):
+            raise ValueError("the arrays do not fit together")
+
+    def _refit(self, store: BlockStore, model: WaveformModel, rounds: int, warm: bool) -> WaveformModel:
+        if len(store.blocks) < FEWEST_BLOCKS:
+            return model
+        return model_of(_best_map(store, model.outputs if warm else None, rounds), store, model, self._told)
+
+    def _separates(self, model: WaveformModel, samples: np.ndarray, allowance: float = KEEPING) -> bool:
+        """Heard sources have equal levels, so one that rests does not count as a loud leak."""
+        windows = windows_of(model.outputs(samples)[:, model.is_source].astype(np.float32), self._rate_hz)
+        if len(windows) < 2 or windows.shape[1] < RUN:
+            return model.census.residue < 0.01
+        return is_apart(
+            measure(windows, np.full(len(windows), levels_of(windows).max()), self._rate_hz), allowance
+        )
+
+
+def _best_map(store: BlockStore, start: SampleMap | None, rounds: int) -> SampleMap:
+    """Linear, unless a bent one is clearly more likely."""
+    frame = store.frame()
+    patches = Patches.of(frame.white(store.blocks))
+    straight = Likelihood(patches, frame, np.zeros((frame.size, frame.size)))
+    linear = straight.fit(straight.rotation(), COLD_ROUNDS)
+    bent = Likelihood(patches, *lay_basis(frame, patches.points, patches.blocks.reshape(-1, frame.size)))
+    fit = bent.fit(bent.nearest(start), rounds) if start and start.basis.size > frame.size else None
+    if fit is None or fit.cost > linear.cost:  # the last map may fold where it had seen nothing
+        fit = bent.fit(bent.nearest(linear.map), max(rounds, COLD_ROUNDS))
+    return fit.map if fit.cost < linear.cost - WORTH_BENDING else linear.map

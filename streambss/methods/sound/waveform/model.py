@@ -1,0 +1,109 @@
+"""From a fit to what is published: the same sources in the same order, at a steady level."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streambss.methods.sound.waveform.store import BlockStore
+from streambss.moments.sampling import thinned
+from streambss.separation.continuity import Portrait, counterparts, loadings_of
+from streambss.separation.sound.census import Census, heard_outputs
+from streambss.separation.sound.multiquadrics import Basis, SampleMap
+
+LEVEL = 0.2  # of full scale: the peak of a fairly loud block
+LEEWAY = (0.4, 2.0)  # a source's gain stays as it is while its level is within these multiples of that
+SAME_SOUND = 0.9  # the correlation with the last model's output above which its gain is worth keeping
+HEADROOM = 1.25  # over a source's loudest stored sample
+
+
+@dataclass(frozen=True)
+class WaveformModel:
+    census: Census
+    outputs: SampleMap  # one for each channel; an output's number is its source's identity
+    is_source: np.ndarray  # (outputs,)
+    peaks: np.ndarray  # (outputs,): the most that an output reaches while the input is within `radius`
+    radius: float  # in whitened input
+
+    @classmethod
+    def passing(cls, channels: int, count: int) -> "WaveformModel":
+        outputs = SampleMap(
+            Basis.linear(np.zeros(channels), np.eye(channels)), np.eye(channels), np.zeros(channels)
+        )
+        return cls(Census(tuple(range(count))), outputs, np.zeros(channels, bool), np.ones(channels), 1.0)
+
+    def __call__(self, samples: np.ndarray) -> np.ndarray:
+        """Off the stored samples the map is a guess, so σ may grow only as the input does."""
+        sigma = self.outputs(samples, self.peaks, self.radius)
+        if len(self.census.identities) == sigma.shape[1]:
+            return sigma
+        if len(self.census.identities) == 1:  # with the rest, so that a newcomer's first words are not lost
+            return sigma.sum(axis=1, keepdims=True).clip(-1, 1)
+        return sigma.take(self.census.identities, axis=1)
+
+
+def model_of(fitted: SampleMap, store: BlockStore, old: WaveformModel, told: int | None) -> WaveformModel:
+    samples = store.blocks.reshape(-1, store.blocks.shape[2])
+    sigma = fitted(samples).T.copy().reshape(samples.shape[1], *store.blocks.shape[:2])
+    at_rest = np.median(sigma.mean(axis=2), axis=1)
+    sigma -= at_rest[:, None, None]
+    loudness = _loudness(fitted, thinned(samples, 500))
+    heard, residue = heard_outputs(sigma.var(axis=2).T * loudness**2)
+
+    block_peaks = np.abs(sigma).max(axis=2)
+    input_level = np.quantile(np.abs(store.blocks - fitted.basis.offset).max(axis=(1, 2)), 0.75)
+    # A faint input stays faint: it may be only the background, with speech to come.
+    wanted = min(LEVEL, input_level) / (np.quantile(block_peaks, 0.75, axis=1) + 1e-30)
+    gains = np.where(
+        np.isin(np.arange(len(sigma)), heard), wanted, wanted[heard[0]] * loudness / loudness[heard[0]]
+    )
+
+    some, now = thinned(samples, 8000), thinned(sigma.reshape(len(sigma), -1).T, 8000)
+    before = old.outputs(some)
+    before -= before.mean(axis=0)
+    order = _places(now, before, fitted.basis.white(some), heard, np.flatnonzero(old.is_source), told)
+    matrix = np.zeros((len(sigma), len(sigma)))
+    for place, output in enumerate(order):
+        product, gain = now[:, output] @ before[:, place], gains[output]
+        norms = np.linalg.norm(now[:, output]), np.linalg.norm(before[:, place])
+        if output in heard and old.is_source[place] and abs(product) > SAME_SOUND * norms[0] * norms[1]:
+            gain = np.clip(abs(product) / norms[0] ** 2, *np.multiply(LEEWAY, gain))
+        matrix[place, output] = np.copysign(gain, product)
+
+    is_source = np.isin(order, heard)
+    identities = range(told) if told else np.flatnonzero(is_source).tolist()
+    peaks = HEADROOM * np.abs(matrix) @ block_peaks.max(axis=1)
+    is_linear = fitted.basis.size == len(sigma)
+    return WaveformModel(
+        Census(tuple(identities), len(heard), residue),
+        replace(fitted, constants=fitted.constants - at_rest).combined(matrix),
+        is_source,
+        np.ones(len(sigma)) if is_linear else np.where(is_source, peaks, peaks.max()),
+        float(np.sqrt((fitted.basis.white(samples) ** 2).sum(axis=1).max())),
+    )
+
+
+def _loudness(fitted: SampleMap, samples: np.ndarray) -> np.ndarray:
+    """How far the input usually moves for a unit of each output."""
+    return np.median(np.linalg.norm(np.linalg.pinv(fitted.jacobians(samples)), axis=2), axis=0) + 1e-30
+
+
+def _places(
+    now: np.ndarray,
+    before: np.ndarray,
+    white: np.ndarray,
+    heard: np.ndarray,
+    known: np.ndarray,
+    told: int | None,
+) -> list[int]:
+    """The output for each identity. Sources that were `known` keep theirs, and new ones take the first free."""
+
+    def portrait(sigma: np.ndarray) -> Portrait:
+        return Portrait(sigma, (1,) * sigma.shape[1], loadings_of(sigma, white))
+
+    known = known[known < (told or len(now.T))]
+    found = (
+        counterparts(portrait(now[:, heard]), portrait(before[:, known]), np.ones(1)) if len(known) else {}
+    )
+    kept = {known[was]: heard[counterpart.source] for was, counterpart in found.items()}
+    rest = (output for output in dict.fromkeys([*heard, *range(len(now.T))]) if output not in kept.values())
+    return [kept[place] if place in kept else next(rest) for place in range(len(now.T))]

@@ -1,0 +1,1 @@
+"""Separating sounds and testing the result, as pure functions."""

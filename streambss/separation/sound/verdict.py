@@ -1,0 +1,123 @@
+"""The verdict on sounds, from rows that the map had not seen when it mapped them."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from streambss.separation.sound.census import LOUD, Census
+from streambss.separation.sound.crosstalk import RUN, SoundEvidence, levels_of, measure, windows_of
+from streambss.separation.verdict import CHANGED, NO_SIGNAL, Verdict
+from streambss.separation.verdict import UNTESTED as UNTESTED_STATES
+
+FEWEST_WINDOWS = 3 * RUN  # 3 s
+NEWEST_WINDOWS = 2 * RUN
+MOST_CROSSTALK = 0.02
+MOST_OVERLAP = 0.12
+KEEPING = 1.6  # a verdict is kept up to this multiple of the limits, so that it does not flicker
+DISTINCT = 0.1
+PAUSE = 0.03  # of the sources' levels
+MOST_RESIDUE = 0.1  # beside a single source
+DEAD = 1e-7  # of the loudest channel's power
+SAME = 1e-4  # the share of a channel's power that its double does not explain
+
+
+@dataclass(frozen=True)
+class SoundAssessment:
+    verdict: Verdict
+    reason: str
+    evidence: SoundEvidence | None = None
+    levels: np.ndarray | None = None  # of separable sources, by which one is known to be resting
+
+
+TOO_EARLY = SoundAssessment(Verdict.LEARNING, "too little sound so far")
+UNTESTED = SoundAssessment(Verdict.UNDECIDED, UNTESTED_STATES.reason)
+SILENT = SoundAssessment(Verdict.UNDECIDED, NO_SIGNAL.reason)
+
+
+def assess(
+    samples: np.ndarray, published: np.ndarray, census: Census, rate_hz: float, previous: SoundAssessment
+) -> SoundAssessment:
+    """`samples` are the newest input, and `published` the newest rows; both have NaN in their gaps."""
+    heard, windows = windows_of(samples, rate_hz), windows_of(published, rate_hz)
+    if not heard.size:
+        return SILENT
+    if previous.levels is not None and _is_pause(windows, previous.levels):
+        return previous
+    if heard.shape[1] >= RUN and (fault := _channel_fault(heard)):
+        return fault
+    if windows.shape[1] < FEWEST_WINDOWS or not census.heard:
+        return TOO_EARLY if previous.verdict == Verdict.LEARNING else _undecided("too little sound to test")
+    if census.heard == 1 and census.residue < MOST_RESIDUE:
+        rest = f"all else is steady noise, or follows it, at {_db(census.residue)}"
+        return SoundAssessment(Verdict.INSEPARABLE, f"a single source is heard; {rest}")
+    if census.heard == 1:
+        return _undecided(
+            "the outputs rise and fall together: one source, or a mixing that this mode cannot undo"
+        )
+    if census.heard < len(windows):
+        return _undecided(f"only {census.heard} of the {len(windows)} sources have been heard")
+    return _tested(windows, rate_hz, previous)
+
+
+def is_apart(evidence: SoundEvidence, allowance: float = 1.0) -> bool:
+    return evidence.crosstalk < allowance * MOST_CROSSTALK and evidence.overlap < allowance * MOST_OVERLAP
+
+
+def _tested(windows: np.ndarray, rate_hz: float, previous: SoundAssessment) -> SoundAssessment:
+    levels, allowance = levels_of(windows), 1.0
+    if previous.levels is not None:
+        levels, allowance = np.maximum(previous.levels, levels), KEEPING
+    evidence = measure(windows, levels, rate_hz)
+    if not is_apart(evidence, allowance):
+        finding = (
+            "the outputs still share their sound: there may be more sources than channels, a mixing "
+            "that this mode cannot undo, or too little heard of one source"
+        )
+    elif not is_apart(measure(windows[:, -NEWEST_WINDOWS:], levels, rate_hz), 2 * KEEPING):
+        finding = CHANGED.reason
+    elif evidence.distinctness < DISTINCT * KEEPING / allowance:
+        finding = "blends of these sources may be just as independent as they are"
+    else:
+        reason = f"{len(windows)} sources sound independently ({_figures(evidence)})"
+        return SoundAssessment(
+            Verdict.SEPARABLE, reason, evidence, levels if previous.levels is None else previous.levels
+        )
+    return replace(_undecided(f"{finding} ({_figures(evidence)})"), evidence=evidence)
+
+
+def _is_pause(windows: np.ndarray, levels: np.ndarray) -> bool:
+    """Next to nothing sounds, above a faint and steady floor."""
+    if windows.shape[1] < FEWEST_WINDOWS:
+        return True
+    loud = levels_of(windows)
+    return bool(np.all((loud < PAUSE * levels) & (loud < 10 * levels_of(windows, 1 - LOUD))))
+
+
+def _channel_fault(windows: np.ndarray) -> SoundAssessment | None:
+    samples = windows.reshape(len(windows), -1).astype(float)
+    covariance = samples @ samples.T
+    powers = np.diag(covariance)
+    if len(dead := np.flatnonzero(powers <= DEAD * powers.max())):
+        return _undecided(f"channel {dead[0] + 1} is silent; check its microphone, or leave it out")
+    pairs = combinations(range(len(powers)), 2)
+    doubles = [(i, j) for i, j in pairs if covariance[i, j] ** 2 > (1 - SAME) * powers[i] * powers[j]]
+    if len(doubles) == len(powers) * (len(powers) - 1) // 2:
+        return SoundAssessment(
+            Verdict.INSEPARABLE,
+            "the channels are duplicates, but for their gain: a single source, or one channel copied; "
+            "one channel gives states (spectral mode), not sound",
+        )
+    return None
+
+
+def _undecided(reason: str) -> SoundAssessment:
+    return SoundAssessment(Verdict.UNDECIDED, reason)
+
+
+def _figures(evidence: SoundEvidence) -> str:
+    return f"crosstalk {_db(evidence.crosstalk)} and overlap {max(evidence.overlap, 0):.2f} on unseen sound"
+
+
+def _db(share: float) -> str:
+    return f"{10 * np.log10(share):.0f} dB" if share > 1e-3 else "under -30 dB"
