@@ -14,6 +14,7 @@ from streambss.cli.options import (
     input_options,
     microphone_options,
     publish_options,
+    transcribe_option,
 )
 from streambss.errors import StreambssError
 
@@ -25,6 +26,7 @@ from streambss.errors import StreambssError
 )
 @input_options
 @click.option("--record", type=FILE, help="Also save the samples, to a .wav file.")
+@transcribe_option
 @publish_options
 @engine_options
 def listen(
@@ -32,6 +34,7 @@ def listen(
     origin: str | None,
     table: InputOptions,
     record: Path | None,
+    transcribe: bool,
     publish: PublishOptions,
     engine: EngineOptions,
 ) -> None:
@@ -61,4 +64,4 @@ def listen(
             source = stack.enter_context(receiving(origin))
         separator = separator_for(source, engine, loaded)
         blocks = stack.enter_context(closing(live_blocks(source, microphone.seconds)))
-        stream(source, blocks, separator, engine, publish, live=True, record=record)
+        stream(source, blocks, separator, engine, publish, live=True, record=record, transcribe=transcribe)

@@ -14,11 +14,12 @@ from streambss.cli.send import send
 from streambss.cli.separate import separate
 from streambss.cli.subscribe import subscribe
 from streambss.cli.synth import synth
+from streambss.cli.transcribe import transcribe
 from streambss.errors import StreambssError
 
 
 @click.group(
-    commands=[demo, devices, listen, replay, send, separate, subscribe, synth],
+    commands=[demo, devices, listen, replay, send, separate, subscribe, synth, transcribe],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="streambss")

@@ -4,7 +4,7 @@ import csv
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import wraps
+from functools import reduce, wraps
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,24 @@ speed_option = click.option(
 )
 
 
+transcribe_option = click.option(
+    "--transcribe", is_flag=True, help="Print each source's words, from a recogniser in its own process."
+)
+
+
+def subscriber_options(command: Command) -> Command:
+    options = [
+        click.option(
+            "--timeout", type=positive, metavar="SECONDS", help="Give up after this long with no message."
+        ),
+        click.option(
+            "--source", "names", multiple=True, metavar="NAME", help="Only this source; may be repeated."
+        ),
+        click.argument("endpoint", required=False),
+    ]
+    return reduce(lambda decorated, option: option(decorated), options, command)
+
+
 def _bundled(name: str, bundle: Any, *options: Callable[[Command], Command]) -> Callable[[Command], Command]:
     """Add `options` to a command, which receives them as one `bundle` called `name`."""
 
@@ -87,7 +105,7 @@ class EngineOptions:
 engine_options = _bundled(
     "engine",
     EngineOptions,
-    click.option("--mode", metavar="MODE", help="spectral for sound, or sensors.  [default: by the input]"),
+    click.option("--mode", metavar="MODE", help="spectral, sensors or waveform.  [default: by the input]"),
     click.option(
         "--sources",
         type=dimensions,
@@ -100,12 +118,12 @@ engine_options = _bundled(
         "memory_s",
         type=float,
         metavar="SECONDS",
-        help="How long a stream's moments remember.  [default: 120,000 rows]",
+        help="How long a stream's moments remember.  [default: by the mode]",
     ),
     click.option("--model", type=FILE, help="Resume learning from a saved model."),
     click.option("--freeze", is_flag=True, help="Apply --model unchanged."),
     click.option("--save-model", type=FILE, help="Save what was learnt, at the end."),
-    click.option("--out", type=FILE, help="Write the trajectories to a .csv or .wav file."),
+    click.option("--out", type=FILE, help="Write the sources to a .csv or .wav file."),
     overwrite_option,
     click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON on standard output."),
 )

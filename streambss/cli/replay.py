@@ -9,6 +9,7 @@ from streambss.cli.options import (
     input_options,
     publish_options,
     speed_option,
+    transcribe_option,
 )
 
 
@@ -16,10 +17,16 @@ from streambss.cli.options import (
 @click.argument("file")
 @speed_option
 @input_options
+@transcribe_option
 @publish_options
 @engine_options
 def replay(
-    file: str, speed: float, table: InputOptions, publish: PublishOptions, engine: EngineOptions
+    file: str,
+    speed: float,
+    table: InputOptions,
+    transcribe: bool,
+    publish: PublishOptions,
+    engine: EngineOptions,
 ) -> None:
     """Stream a recording to ZeroMQ, as if it were live.
 
@@ -35,6 +42,12 @@ def replay(
     loaded = load_model(engine)
     with open_file(file, table, loaded) as source:
         separator = separator_for(source, engine, loaded)
-        blocks, lossless = paced(source, speed), publish.wait_for > 0
-        if stream(source, blocks, separator, engine, publish, live=speed <= FASTEST_LIVE, lossless=lossless):
+        blocks, live, lossless = (
+            paced(source, speed),
+            speed <= FASTEST_LIVE,
+            publish.wait_for > 0 or transcribe,
+        )
+        if stream(
+            source, blocks, separator, engine, publish, live=live, lossless=lossless, transcribe=transcribe
+        ):
             raise click.exceptions.Exit(INTERRUPTED)

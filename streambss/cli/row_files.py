@@ -7,21 +7,26 @@ from pathlib import Path
 
 from streambss.cli.files import tell_of_new_file
 from streambss.engine.separator import Separator
-from streambss.io.outputs import RowWriter, open_rows
+from streambss.io.outputs import RowWriter, fits_in_wav, open_rows
 from streambss.io.source import Source
 from streambss.io.tables.resampling import Restamped
 from streambss.io.tables.table import Table
+from streambss.methods.settings import SOUND_MODES
 
 
 @contextmanager
-def rows_for(path: Path | None, source: Source, separator: Separator) -> Iterator[RowWriter | None]:
+def rows_for(
+    path: Path | None, source: Source, separator: Separator, rate_hz: float
+) -> Iterator[RowWriter | None]:
     """Enter it before the source is read: a table's CSV output keeps its time stamps."""
     if path is None:
         yield None
         return
-    rate_hz = separator.prepare(source.channels)
+    is_long = separator.settings.mode in SOUND_MODES and not fits_in_wav(source)
     stamped = isinstance(source, Table) and source.has_stamps and path.suffix.lower() == ".csv"
-    with open_rows(path, rate_hz, separator.dimensions, exact_times=stamped, moved=tell_of_new_file) as rows:
+    with open_rows(
+        path, rate_hz, separator.dimensions, exact_times=stamped, is_long=is_long, moved=tell_of_new_file
+    ) as rows:
         if not (stamped and isinstance(source, Table)):
             yield rows
             return

@@ -30,7 +30,9 @@ def separate(file: str, table: InputOptions, engine: EngineOptions) -> None:
     with ExitStack() as stack:
         source = stack.enter_context(open_file(file, table, loaded))
         separator = separator_for(source, engine, loaded)
-        rows = stack.enter_context(rows_for(engine.out, source, separator))
+        rows = stack.enter_context(
+            rows_for(engine.out, source, separator, separator.prepare(source.channels))
+        )
         with progress_bar(source.length) as bar:
 
             def blocks() -> Iterator:

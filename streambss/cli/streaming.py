@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import click
@@ -11,14 +12,21 @@ from streambss.cli.engine import save_model
 from streambss.cli.options import EngineOptions, PublishOptions
 from streambss.cli.row_files import rows_for
 from streambss.cli.summary import print_summary
+from streambss.cli.transcribe import transcribe_quietly
 from streambss.engine.separator import Separator
+from streambss.errors import StreambssError
 from streambss.io.endpoint import default_endpoint
 from streambss.io.outputs import open_recording
+from streambss.io.pcm import require_sound
 from streambss.io.publisher import publishing
+from streambss.io.recogniser import pocketsphinx
 from streambss.io.source import Block, Source
+from streambss.runtime.children import beside
 from streambss.runtime.pump import Pump
 from streambss.runtime.stopping import orderly_stop
 from streambss.runtime.worker import Worker
+
+LAST_WORDS_S = 20.0
 
 
 def stream(
@@ -31,23 +39,33 @@ def stream(
     live: bool,
     lossless: bool = False,
     record: Path | None = None,
+    transcribe: bool = False,
 ) -> bool:
     """Run to the end of the input and print the summary. Returns whether it was stopped early."""
     endpoint = publish.endpoint or default_endpoint()
-    with orderly_stop() as stopping, ExitStack() as stack:
+    recogniser: BaseProcess | None = None
+    with orderly_stop() as interrupted, ExitStack() as stack:
+
+        def stopping() -> bool:
+            return interrupted() or (recogniser is not None and not recogniser.is_alive())
+
         pump = Pump(separator, separator.prepare(source.channels), stopping=stopping)
+        if transcribe:
+            _check_transcription(separator, engine)
         pump.publisher = stack.enter_context(
             publishing(endpoint, lossless=lossless, unencrypted=publish.unencrypted, stopping=stopping)
         )
+        if transcribe:
+            recogniser = stack.enter_context(beside(transcribe_quietly, pump.publisher.endpoint))
         if live:
             separator.executor = stack.enter_context(Worker())
         waiting = f"; waiting for {publish.wait_for} subscriber(s)" if publish.wait_for else ""
         click.echo(f"publishing on {pump.publisher.endpoint}{waiting}", err=True)
-        pump.publisher.wait_for(publish.wait_for)
+        pump.publisher.wait_for(publish.wait_for + transcribe)
         if stopping():
             raise click.Abort
 
-        pump.rows = stack.enter_context(rows_for(engine.out, source, separator))
+        pump.rows = stack.enter_context(rows_for(engine.out, source, separator, pump.row_rate_hz))
         if record:
             pump.recording = stack.enter_context(open_recording(record, source))
         pump.watch = stack.enter_context(StatusLine(separator, source.length)).show
@@ -56,5 +74,16 @@ def stream(
         finally:
             if separator.samples_seen:  # what was learnt outlives a failed device or a damaged file
                 save_model(separator, engine)
+        if recogniser:  # one that has lost messages may never hear of the end
+            recogniser.join(None if lossless and not interrupted() else LAST_WORDS_S)
+    if recogniser and recogniser.exitcode == 1:
+        raise StreambssError("the recogniser failed, as it says above")
     print_summary(separator, source, engine.as_json)
-    return stopping()
+    return interrupted()
+
+
+def _check_transcription(separator: Separator, engine: EngineOptions) -> None:
+    if engine.as_json:
+        raise StreambssError("--transcribe and --json both print on standard output; drop one")
+    require_sound(separator.settings.mode)
+    pocketsphinx()

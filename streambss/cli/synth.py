@@ -14,7 +14,9 @@ TRUTH_HZ = 100
 @click.argument("out", type=FILE)
 @click.option("--seconds", type=positive, default="120", metavar="SECONDS", show_default=True)
 @seed_option
-@click.option("--truth", type=FILE, help="Also write the hidden states, to a .csv file.")
+@click.option(
+    "--truth", type=FILE, help="Also write the hidden states to a .csv file, or sounds to a .wav file."
+)
 @overwrite_option
 def synth(scene: str, out: Path, seconds: float, seed: int, truth: Path | None, overwrite: bool) -> None:
     """Write a test mixture to OUT, a .wav file or, for sensors, a .csv file.
@@ -32,13 +34,18 @@ def synth(scene: str, out: Path, seconds: float, seed: int, truth: Path | None, 
       sensors-2+1       those two, and an independent third
       sensors-four      four sources behind sixteen sensors
       sensors-linear    three sources, mixed by a constant matrix
+      sounds-saturated  two babbling voices through overdriven inputs, for --mode waveform
+      sounds-wrung      the same, turned by an angle that grows with their loudness
+      sounds-three      three of them, through three overdriven inputs
+      sounds-linear     two of them, mixed by a constant matrix
     """
     import numpy as np
 
     from streambss.io.outputs import CsvRows, open_wav
     from streambss.synth.scenes import make_scene
 
-    check_outputs([Output(out, (".wav", ".csv")), Output(truth, (".csv",))], overwrite=overwrite)
+    truth_suffix = ".wav" if scene.startswith("sounds") else ".csv"
+    check_outputs([Output(out, (".wav", ".csv")), Output(truth, (truth_suffix,))], overwrite=overwrite)
     made = make_scene(scene, seconds=seconds, seed=seed)
 
     def write_table(path: Path, stem: str, rate_hz: float, values: np.ndarray) -> None:
@@ -46,13 +53,18 @@ def synth(scene: str, out: Path, seconds: float, seed: int, truth: Path | None, 
             rows = CsvRows(file, [f"{stem}{k + 1}" for k in range(values.shape[1])])
             rows.write(np.arange(len(values)) / rate_hz, values)
 
+    def write_sound(path: Path, samples: np.ndarray) -> None:
+        with open_wav(path, samples.shape[1], made.rate_hz) as wav:
+            wav.append(samples)
+
     if out.suffix.lower() == ".wav":
-        with open_wav(out, made.samples.shape[1], made.rate_hz) as wav:
-            wav.append(made.samples)
+        write_sound(out, made.samples)
     elif scene.startswith("sensors"):
         write_table(out, "sensor", made.rate_hz, made.samples)
     else:
         raise StreambssError(f"{scene} is sound; end the name {out} in .wav")
-    if truth:
+    if truth and made.waves is not None:
+        write_sound(truth, made.waves)
+    elif truth:
         write_table(truth, "state", TRUTH_HZ, made.truth(np.arange(round(seconds * TRUTH_HZ)) / TRUTH_HZ))
     click.echo(f"wrote {seconds:g} s of {scene} to {out}", err=True)

@@ -16,6 +16,7 @@ class Joined(NamedTuple):
     values: np.ndarray  # (rows, every source's columns); NaN where a message was dropped
     sources: dict[str, int]
     rate_hz: float
+    mode: str
 
 
 def joined(messages: Iterable[Trajectory | Status], names: Collection[str] = ()) -> Iterator[Joined]:
@@ -61,4 +62,4 @@ def _side_by_side(held: dict[str, Trajectory], sources: dict[str, int]) -> Joine
         held[name].sigma if name in held else np.full((len(some.sigma), size), np.nan)
         for name, size in sources.items()
     ]
-    return Joined(some.times_s, np.hstack(parts), sources, some.rate_hz)
+    return Joined(some.times_s, np.hstack(parts), sources, some.rate_hz, some.mode)

@@ -15,6 +15,7 @@ from streambss.errors import StreambssError
 from streambss.io.source import Source
 
 LARGEST_WAV_SAMPLES = 10**9  # four bytes each, and sizes in the header have 32 bits
+SILENCE_AT_ONCE = 2**18
 
 
 class RowWriter(Protocol):
@@ -45,6 +46,9 @@ class WavRows:
     def write(self, time_s: np.ndarray, values: np.ndarray) -> None:
         # The frame that holds each instant; the quarter keeps rounding errors off the boundaries.
         frames = np.floor(time_s * self._file.samplerate + 0.25).astype(int) - self._file.frames
+        for missing in range(frames[0], 0, -SILENCE_AT_ONCE):  # a late subscriber may be hours in
+            self.append(np.zeros((min(missing, SILENCE_AT_ONCE), values.shape[1]), np.float32))
+        frames -= max(frames[0], 0)
         aligned = np.zeros((frames[-1] + 1, values.shape[1]), np.float32)
         aligned[frames] = values
         self.append(aligned)
@@ -88,6 +92,7 @@ def open_rows(
     sources: Mapping[str, int],
     *,
     exact_times: bool = False,
+    is_long: bool = False,
     moved: Callable[[Path], None] = lambda _: None,
 ) -> Iterator[RowWriter]:
     """CSV or WAV, by the suffix. A failure before the first row leaves `path` untouched.
@@ -106,7 +111,7 @@ def open_rows(
             if len(paths) > 1:
                 moved(paths[-1])
             if is_wav:
-                return stack.enter_context(open_wav(paths[-1], max(len(columns), 1), rate_hz))
+                return stack.enter_context(open_wav(paths[-1], max(len(columns), 1), rate_hz, is_long))
             return CsvRows(
                 stack.enter_context(paths[-1].open("w", encoding="utf-8", newline="")), columns, exact_times
             )
@@ -123,11 +128,13 @@ def unused_path(path: Path) -> Path:
 
 
 @contextmanager
-def open_wav(path: Path, channels: int, rate_hz: float, container: str = "WAV") -> Iterator[WavRows]:
-    """In floats, because integer formats clip silently."""
+def open_wav(path: Path, channels: int, rate_hz: float, is_long: bool = False) -> Iterator[WavRows]:
+    """In floats, because integer formats clip silently. RF64 is the form of WAV that may pass 4 GB."""
     _check_wav_rate(path, rate_hz)
     try:
-        file = soundfile.SoundFile(path, "w", int(rate_hz), channels, "FLOAT", format=container)
+        file = soundfile.SoundFile(
+            path, "w", int(rate_hz), channels, "FLOAT", format="RF64" if is_long else "WAV"
+        )
     except soundfile.LibsndfileError as error:
         raise StreambssError(f"cannot write {path} ({error.error_string}); choose another place") from error
     with file:
@@ -135,9 +142,11 @@ def open_wav(path: Path, channels: int, rate_hz: float, container: str = "WAV") 
 
 
 def open_recording(path: Path, source: Source) -> AbstractContextManager[WavRows]:
-    """As RF64, the long form of WAV, unless it is sure to fit."""
-    fits = source.length is not None and source.length * source.channels < LARGEST_WAV_SAMPLES
-    return open_wav(path, source.channels, source.rate_hz, "WAV" if fits else "RF64")
+    return open_wav(path, source.channels, source.rate_hz, not fits_in_wav(source))
+
+
+def fits_in_wav(source: Source) -> bool:
+    return source.length is not None and source.length * source.channels < LARGEST_WAV_SAMPLES
 
 
 def _check_wav_rate(path: Path, rate_hz: float) -> None:

@@ -31,7 +31,7 @@ class Learnt(Protocol):
 
 
 class Method(Protocol):
-    """Samples are float64 in C order, (samples, channels), and may be non-finite. At most `PIECE_SAMPLES` come at once."""
+    """Samples are float64 in C order, (samples, channels), at most `PIECE_SAMPLES`, and may be non-finite."""
 
     row_rate_hz: float
 

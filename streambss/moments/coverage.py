@@ -6,7 +6,7 @@ import numpy as np
 
 @numba.njit(cache=True)
 def farthest_first(points: np.ndarray, favour: np.ndarray, most: int) -> np.ndarray:
-    """Indices of up to `most` distinct points. Each has the greatest `favour` × distance from those before."""
+    """Up to `most` indices. Each point has the greatest `favour` × distance from those before."""
     nearest = np.full(len(points), np.inf)
     chosen, gaps = [np.argmax(favour)], np.empty(len(points))
     while len(chosen) < most:

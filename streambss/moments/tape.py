@@ -36,6 +36,10 @@ class Tape:
     def newest(self, count: int) -> np.ndarray:
         return self.read(self.end - count, self.end)
 
+    def forget_all_but(self, count: int) -> None:
+        for in_ring, _ in self._runs(self.end - len(self.ring), self.end - count):
+            self.ring[in_ring] = np.nan
+
     def _runs(self, start: int, stop: int) -> list[tuple[slice, slice]]:
         place, count = start % len(self.ring), max(stop - start, 0)
         ahead = min(count, len(self.ring) - place)

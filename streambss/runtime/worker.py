@@ -1,8 +1,6 @@
 """A process for rebuilds. A thread would hold up rows, since SciPy's solvers keep the interpreter lock."""
 
-import multiprocessing
 import os
-import signal
 import sys
 import threading
 import time
@@ -11,7 +9,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExec
 from importlib import import_module
 from typing import Any
 
-from streambss.runtime.stopping import STOP_SIGNALS
+from streambss.runtime.children import SPAWNING, deaf_to_stops, follow_parent
 
 NUDGE_S = 0.0005
 
@@ -35,23 +33,16 @@ class Worker(Executor):
         self._pool.shutdown(wait, cancel_futures=cancel_futures)
 
     def _start(self) -> Future[int]:
-        # The worker inherits these, which leaves it to the parent to end the stream in order.
-        handlers = {number: signal.signal(number, signal.SIG_IGN) for number in STOP_SIGNALS}
-        try:
-            self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _settle_in)
+        with deaf_to_stops():
+            self._pool = ProcessPoolExecutor(1, SPAWNING, _settle_in)
             return self._pool.submit(os.getpid)
-        finally:
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
 
 
 def _settle_in() -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
     threading.Thread(target=_nudge_scheduler, daemon=True).start()
     sys.setswitchinterval(NUDGE_S)
     import_module("streambss.engine.separator")
-    if hasattr(os, "nice"):
-        os.nice(10)  # on a shared core, rows come first
+    follow_parent()
 
 
 def _work(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -66,10 +57,3 @@ def _nudge_scheduler() -> None:
     """Unless a thread wakes, Linux may leave even a niced process on a core until its 4 ms tick."""
     while _working.wait():
         time.sleep(NUDGE_S)
-
-
-def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
-    os._exit(1)

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from streambss.errors import StreambssError
 from streambss.synth.mixing import AUDIO_HZ, Tract, linear_array, sensor_array, voice, whistle
 from streambss.synth.motion import Course, Targets, course, orbit, sawtooth, together, unrelated
+from streambss.synth.sounds import babble, crossed, saturated, wrung
 
 SENSOR_HZ = 100
 SECONDS = (0.1, 3600)
@@ -23,6 +24,7 @@ LEVELS = (1.0, 10 ** (-2.4 / 20), 0.6)
 WHISTLES_HZ = ((280, 520), (1000, 2000))  # a hum, and a whistle
 WHISTLING_PACE = 0.35
 ROOM_NOISE = 0.03
+BABBLE_HZ = (110, 205, 150)
 
 
 class Scene(NamedTuple):
@@ -30,6 +32,7 @@ class Scene(NamedTuple):
     rate_hz: float
     truth: Course
     sources: tuple[int, ...]
+    waves: np.ndarray | None = None  # (samples, sources), where the truth is sound
 
 
 def voices(motions: Sequence[Targets], rng: Generator, seconds: float, last_joins: float = 0.0) -> Scene:
@@ -63,6 +66,18 @@ def sensors(
     return Scene(mix(rng, np.hstack(parts), 4 * sum(shape)), SENSOR_HZ, together(courses), shape)
 
 
+def sounds(mix: Callable[..., np.ndarray], count: int, rng: Generator, seconds: float) -> Scene:
+    waves = np.column_stack([babble(rng, seconds, pitch_hz) for pitch_hz in BABBLE_HZ[:count]])
+    return _of_sounds(mix(rng, waves), waves)
+
+
+def _of_sounds(samples: np.ndarray, waves: np.ndarray) -> Scene:
+    def truth(time_s: np.ndarray) -> np.ndarray:
+        return waves[np.rint(time_s * AUDIO_HZ).astype(int)]
+
+    return Scene(samples, AUDIO_HZ, truth, (1,) * waves.shape[1], waves)
+
+
 SCENES: dict[str, Callable[[Generator, float], Scene]] = {
     "voices": partial(voices, [unrelated] * 2),
     "voices-sawtooth": partial(voices, [sawtooth] * 2),
@@ -75,6 +90,10 @@ SCENES: dict[str, Callable[[Generator, float], Scene]] = {
     "sensors-2+1": partial(sensors, [orbit, unrelated]),
     "sensors-four": partial(sensors, [unrelated, sawtooth] * 2),
     "sensors-linear": partial(sensors, [unrelated, sawtooth, unrelated], mix=linear_array),
+    "sounds-saturated": partial(sounds, saturated, 2),
+    "sounds-wrung": partial(sounds, wrung, 2),
+    "sounds-three": partial(sounds, saturated, 3),
+    "sounds-linear": partial(sounds, crossed, 2),
 }
 
 

@@ -25,6 +25,13 @@ def rank_score(sigma: np.ndarray, truth: np.ndarray) -> float:
     return float(np.abs(pair_up(sigma, truth)[1]).min())
 
 
+def sound_score(sigma: np.ndarray, waves: np.ndarray) -> float:
+    """The worst source's signal-to-distortion ratio in dB. Only order and gain are free."""
+    shares = (standardised(waves).T @ standardised(sigma) / len(waves)) ** 2
+    worst = shares[linear_sum_assignment(shares, maximize=True)].min() * (sigma.shape == waves.shape)
+    return float(10 * np.log10((worst + 1e-12) / (1 - worst + 1e-12)))
+
+
 def source_score(sigma: np.ndarray, sources: Sources, truth: np.ndarray, true_sources: Sources) -> float:
     """The same for sources of any dimensions, and 0 if those are wrong.
 

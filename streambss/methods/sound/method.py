@@ -23,6 +23,7 @@ from streambss.separation.verdict import Verdict
 
 FADE_S = 0.05
 TESTED_S = 8.2
+RETESTED_S = 2.7
 FIRST_REBUILD_S = 1.0
 REBUILD_GROWTH = 0.25
 WAITS_S = (0.5, 2.0)  # between rebuilds, at least and at most
@@ -87,7 +88,7 @@ class SoundMethod:
         published = np.full((len(samples), len(self.sources)), np.nan, np.float32)
         for time_s, sigma in self.apply(np.split(samples, range(PIECE_SAMPLES, len(samples), PIECE_SAMPLES))):
             published[np.rint(time_s * self.row_rate_hz).astype(int)] = sigma
-        assessment = assess(samples, published, learnt.model.census, self.row_rate_hz, TOO_EARLY)
+        assessment = assess(samples, published, learnt.model.census, self._learner.standard)
         tested_sources = self.sources
         if not frozen:
             self._learn_stretches(spool, held_out)
@@ -116,13 +117,15 @@ class SoundMethod:
             samples_seen=seen,
             published=learnt.published.newest(min(seen, len(learnt.published.ring))),
             assessment=learnt.assessment,
-            rate_hz=self.row_rate_hz,
             frozen=frozen,
         )
 
     def adopt(self, outcome: Outcome) -> None:
         learnt = self.learnt
         learnt.assessment = outcome.assessment
+        if outcome.assessment.evidence and outcome.assessment.verdict != Verdict.SEPARABLE:
+            # These rows have been judged, and would hold back a better map's verdict.
+            learnt.published.forget_all_but(self._samples(RETESTED_S))
         if outcome.learnt:
             (learnt.memory, model), learnt.fitted_until = outcome.learnt, outcome.samples_seen
             if model:
@@ -165,7 +168,7 @@ class SoundMethod:
         learnt = self.learnt
         if model.census.identities != learnt.model.census.identities or not learnt.models_adopted:
             learnt.published = self._blank_rows(model, learnt.published.end)
-            if learnt.assessment.verdict == Verdict.SEPARABLE:
+            if learnt.assessment.evidence:
                 learnt.assessment = UNTESTED
         learnt.fading, learnt.model, learnt.fade_began = learnt.model, model, learnt.published.end
         learnt.models_adopted += 1

@@ -9,7 +9,7 @@ import numpy as np
 from streambss.moments.tape import Tape
 from streambss.separation.invariants import InvariantMap
 from streambss.separation.sound.census import Census
-from streambss.separation.sound.verdict import TOO_EARLY, SoundAssessment
+from streambss.separation.sound.verdict import TOO_EARLY, SoundAssessment, Standard
 from streambss.separation.unmixing import LinearSources
 
 
@@ -53,14 +53,20 @@ class Learner(Protocol):
 
     learnt_type: type[Learnt]
     reach: Reach
+    standard: Standard
     recent_s: float  # how much of the input `learn` is given
     waits_s: tuple[float, float]  # the longest between fits: while separable, and otherwise
 
     def start(self) -> tuple[Any, Model]:
         """An empty memory, and a model that passes the input through."""
 
-    def learn(self, memory: Any, model: Any, recent: np.ndarray, fresh: int) -> tuple[Any, Model]:
-        """Only the last `fresh` samples are new. Returns `model` itself if there is too little to fit."""
+    def learn(
+        self, memory: Any, model: Any, recent: np.ndarray, fresh: int, doubted: bool
+    ) -> tuple[Any, Model]:
+        """Only the last `fresh` samples are new. `doubted` says that `model` has not passed its test.
+
+        Returns `model` itself if there is too little to fit.
+        """
 
     def learn_whole(
         self, memory: Any, model: Any, parts: Callable[[], Iterator[np.ndarray]]

@@ -29,14 +29,15 @@ class Snapshot:
     samples_seen: int
     published: np.ndarray
     assessment: SoundAssessment
-    rate_hz: float
     frozen: bool
 
     def rebuild(self) -> Outcome:
         newest = self.recent[-len(self.published) :]
-        assessment = assess(newest, self.published, self.model.census, self.rate_hz, self.assessment)
-        wait = self.learner.waits_s[assessment.verdict != Verdict.SEPARABLE] * self.rate_hz
+        standard = self.learner.standard
+        assessment = assess(newest, self.published, self.model.census, standard, self.assessment)
+        doubted = assessment.verdict != Verdict.SEPARABLE
+        wait = self.learner.waits_s[doubted] * standard.rate_hz
         if self.frozen or self.fresh < min(FIT_GROWTH * self.samples_seen, wait):
             return Outcome(assessment, self.samples_seen, None)
-        memory, model = self.learner.learn(self.memory, self.model, self.recent, self.fresh)
+        memory, model = self.learner.learn(self.memory, self.model, self.recent, self.fresh, doubted)
         return Outcome(assessment, self.samples_seen, (memory, None if model is self.model else model))

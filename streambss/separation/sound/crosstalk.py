@@ -7,14 +7,14 @@ import numpy as np
 from scipy.fft import next_fast_len, rfft
 from scipy.signal.windows import tukey
 
-from streambss.separation.linear import regress
+from streambss.separation.linear import regress, standardised
+from streambss.separation.polynomials import ranks
 from streambss.separation.sound.census import LOUD
 
 WINDOW_S = 0.064
 TOP_HZ = 8000
-RUN = 16  # windows over which a leak keeps its phase
-BAND = 8  # bins
-SHIFTS = (0.25, 0.4, 0.6, 0.75)  # of the stretch, to find what chance gives
+RUN = 6  # windows over which a leak keeps its phase
+RESTING = 0.02  # of an output's level
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,14 @@ class SoundEvidence:
 
     seconds: float
     crosstalk: float  # the share of their power that is a filtered or distorted copy of the other
-    overlap: float  # the share that sounds at the same time and pitch, beyond chance
+    tie: float  # the rank correlation of their loudness
     distinctness: float  # the crosstalk when they are blended again
 
 
 def windows_of(rows: np.ndarray, rate_hz: float) -> np.ndarray:
     """(outputs, windows, length): the newest whole windows that have no gap and are not digital silence."""
     length = next_fast_len(round(WINDOW_S * rate_hz), real=True)
-    windows = rows[len(rows) % length :].T.reshape(rows.shape[1], -1, length)
+    windows = np.ascontiguousarray(rows[len(rows) % length :].T).reshape(rows.shape[1], -1, length)
     windows = windows.compress((np.ptp(windows, axis=2).sum(axis=0) > 0), axis=1)
     return windows - windows.mean(axis=2, keepdims=True)
 
@@ -43,44 +43,56 @@ def measure(windows: np.ndarray, levels: np.ndarray, rate_hz: float) -> SoundEvi
     """For two or more outputs, and at least `RUN` windows."""
     count, length = windows.shape[1] // RUN * RUN, windows.shape[2]
     windows = windows[:, -count:] / np.sqrt(levels).astype(np.float32)[:, None, None]
-    bins = min(length // 2, round(TOP_HZ * length / rate_hz)) // BAND * BAND
+    bins = min(length // 2, round(TOP_HZ * length / rate_hz))
     spectra = rfft(windows * tukey(length).astype(np.float32))[..., 1 : bins + 1]
     # Two nearly silent outputs cannot spoil a stretch that a third fills.
-    scale = 0.2 * np.linalg.norm(spectra) ** 2 / len(spectra)
+    scale = 0.2 * np.linalg.norm(spectra) ** 2 / len(spectra) + 1e-20
     pairs = list(combinations(spectra, 2))
     return SoundEvidence(
         seconds=count * length / rate_hz,
         crosstalk=max(_copied(a, b, scale) for a, b in pairs) + _distorted(windows),
-        overlap=max(_overlap(a, b, scale) for a, b in pairs),
+        tie=max(_tie(a, b) for a, b in combinations(windows.var(axis=2), 2)),
         distinctness=float(np.median([_copied(a + b, a - b, scale) for a, b in pairs])),
     )
 
 
 def _copied(a: np.ndarray, b: np.ndarray, least: float) -> float:
-    """Σ |⟨a, b⟩|² / max(‖a‖², ‖b‖²) over each bin's runs: the power in the weaker that the stronger explains."""
-    products = (a * b.conj()).reshape(-1, RUN, a.shape[1])
-    powers = _power(np.stack([a, b])).reshape(2, *products.shape).sum(axis=2)
-    beyond_chance = _power(products.sum(axis=1)) - _power(products).sum(axis=1)
-    return max(0.0, float((beyond_chance / (powers.max(axis=0) + 1e-20)).sum() / max(powers.sum(), least)))
+    """The power in the weaker that the stronger explains, |⟨a, b⟩|² / max(‖a‖², ‖b‖²), run by run.
+
+    A window's product with itself tells nothing, so it is left out, here and in the total.
+    """
+
+    def across_windows(products: np.ndarray) -> np.ndarray:
+        return _power(products.sum(axis=1)) - _power(products).sum(axis=1)
+
+    a, b = (spectra.reshape(-1, RUN, spectra.shape[1]) for spectra in (a, b))
+    first, second = _power(a), _power(b)
+    explained = across_windows(a * b.conj()) / (np.maximum(first.sum(axis=1), second.sum(axis=1)) + 1e-20)
+    total = across_windows(first + second) / ((first + second).sum(axis=1) + 1e-20)
+    return max(0.0, float(explained.sum() / max(total.sum(), least / 2)))
 
 
 def _distorted(windows: np.ndarray) -> float:
-    """The share of an output that the square and the cube of another explain."""
+    """The share of an output that follows the square, the cube or, in its size, the size of another."""
+    sizes = np.abs(windows)
+    sizes = (sizes - sizes.mean(axis=2, keepdims=True)).reshape(len(windows), -1)
+    swelling = np.triu(sizes @ sizes.T, 1).max() / max(np.einsum("it,it", sizes, sizes) / len(sizes), 1e-30)
     samples = windows.reshape(len(windows), -1)[:, :: max(1, windows[0].size // 30_000)].astype(float)
     scale, shares = max(np.mean(samples**2), 1e-30), []
     for own, other in permutations(samples, 2):
         design = np.column_stack([other * other, other * other * other])
         design -= design.mean(axis=0)
-        shares.append(np.mean((design @ regress(design + 1e-30, own)) ** 2) / scale)
-    return float(max(shares))
+        explained = np.mean((design @ regress(design + 1e-30, own)) ** 2)
+        shares.append(min(explained, np.mean(other**2)) / scale)  # a faint trace may foretell a loud source
+    return float(max(shares) + swelling**2)
 
 
-def _overlap(a: np.ndarray, b: np.ndarray, least: float) -> float:
-    first, second = (_power(spectra).reshape(len(a), -1, BAND).sum(axis=2) for spectra in (a, b))
-    together = [
-        np.minimum(first, np.roll(second, int(share * len(a)), axis=0)).sum() for share in (0, *SHIFTS)
-    ]
-    return float(2 * (together[0] - np.mean(together[1:])) / max(first.sum() + second.sum(), least))
+def _tie(first: np.ndarray, second: np.ndarray) -> float:
+    """Of two outputs' powers in each window. A pause that they share is no dependence."""
+    sounding = np.maximum(first, second) > RESTING
+    if np.count_nonzero(sounding) < 3 * RUN:
+        return 1.0
+    return float(standardised(ranks(np.stack([first[sounding], second[sounding]])).T).prod(axis=1).mean())
 
 
 def _power(values: np.ndarray) -> np.ndarray:

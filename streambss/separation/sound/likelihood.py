@@ -28,6 +28,7 @@ STRAIGHT = 1e-3  # a bending energy that is as good as none
 FOLD = 0.02  # of the usual determinant: below this the logarithm is a line, so that a fold can heal
 STEPS = 15  # between two estimates of the curvature
 SETTLED = 0.01  # nats a sample gained by those steps
+THIN = 3  # the curvature only steers, so one coefficient in this many will do
 BLOCKS_AT_ONCE = 4  # few enough to stay in the processor's cache
 
 
@@ -163,9 +164,6 @@ class Likelihood:
     def _bends(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         bends = weights @ self._bending
         return bends, (bends * weights).sum(axis=1) + STRAIGHT
-
-
-THIN = 1
 
 
 def _unit(weights: np.ndarray) -> np.ndarray:

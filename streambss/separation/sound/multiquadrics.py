@@ -65,10 +65,6 @@ class SampleMap:
         gradients = self.basis.gradients(self.basis.white(samples)).reshape(-1, self.basis.size)
         return self.basis.to_white @ (gradients @ self.weights.T).reshape(*samples.shape, -1)
 
-    def combined(self, matrix: np.ndarray) -> "SampleMap":
-        """With outputs `matrix` @ σ."""
-        return SampleMap(self.basis, matrix @ self.weights, matrix @ self.constants)
-
 
 @numba.njit(cache=True, fastmath={"contract"}, error_model="numpy", inline="always")
 def _expand(z: np.ndarray, forms: np.ndarray, out: np.ndarray) -> None:

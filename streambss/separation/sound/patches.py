@@ -1,6 +1,6 @@
 """Blocks of samples as the likelihood sees them: patches of their spectra, and cells of their values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.fft import dct
@@ -10,7 +10,7 @@ from streambss.moments.coverage import cell_keys, compressed
 PATCH = 8  # neighbouring cosine coefficients: 125 Hz
 QUIET = 1e-4  # of a usual block's power: weaker patches count less
 NOISE_MARGIN = 10  # likewise, those within this factor of the noise
-CELL = {2: 0.025, 3: 0.12, 4: 0.25}  # by the number of channels
+CELL = {2: 0.07, 3: 0.22, 4: 0.45}  # by the number of channels
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,10 @@ class Patches:
         masses = np.bincount(cells, shares)
         points = np.column_stack([np.bincount(cells, shares * axis) for axis in samples.T]) / masses[:, None]
         return cls(blocks, weights, points, masses)
+
+    def in_one_cell(self) -> "Patches":
+        """Enough for a linear map, whose determinant is the same everywhere."""
+        return replace(self, points=self.points[:1], masses=np.ones(1))
 
 
 def spectra(blocks: np.ndarray) -> np.ndarray:

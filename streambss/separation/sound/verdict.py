@@ -1,7 +1,8 @@
 """The verdict on sounds, from rows that the map had not seen when it mapped them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +11,12 @@ from streambss.separation.sound.crosstalk import RUN, SoundEvidence, levels_of, 
 from streambss.separation.verdict import CHANGED, NO_SIGNAL, Verdict
 from streambss.separation.verdict import UNTESTED as UNTESTED_STATES
 
-FEWEST_WINDOWS = 3 * RUN  # 3 s
-NEWEST_WINDOWS = 2 * RUN
-MOST_CROSSTALK = 0.02
-MOST_OVERLAP = 0.12
-KEEPING = 1.6  # a verdict is kept up to this multiple of the limits, so that it does not flicker
-DISTINCT = 0.1
+FEWEST_WINDOWS = 8 * RUN  # 3 s
+NEWEST_WINDOWS = 5 * RUN
+MOST_TIE = 0.15
+KEEPING = 3.0  # a verdict is kept up to this multiple of the limits, so that it does not flicker
+SUDDEN = 10  # times the limit, in the newest windows
+DISTINCT = 0.12
 PAUSE = 0.03  # of the sources' levels
 MOST_RESIDUE = 0.1  # beside a single source
 DEAD = 1e-7  # of the loudest channel's power
@@ -27,7 +28,9 @@ class SoundAssessment:
     verdict: Verdict
     reason: str
     evidence: SoundEvidence | None = None
-    levels: np.ndarray | None = None  # of separable sources, by which one is known to be resting
+    levels: np.ndarray | None = (
+        None  # of the sources when first separable, by which one is known to be resting
+    )
 
 
 TOO_EARLY = SoundAssessment(Verdict.LEARNING, "too little sound so far")
@@ -35,16 +38,28 @@ UNTESTED = SoundAssessment(Verdict.UNDECIDED, UNTESTED_STATES.reason)
 SILENT = SoundAssessment(Verdict.UNDECIDED, NO_SIGNAL.reason)
 
 
+class Standard(NamedTuple):
+    """What a mode's outputs are held to."""
+
+    rate_hz: float
+    most_crosstalk: float
+    advice: str  # for outputs that share their sound
+
+
 def assess(
-    samples: np.ndarray, published: np.ndarray, census: Census, rate_hz: float, previous: SoundAssessment
+    samples: np.ndarray,
+    published: np.ndarray,
+    census: Census,
+    standard: Standard,
+    previous: SoundAssessment = TOO_EARLY,
 ) -> SoundAssessment:
     """`samples` are the newest input, and `published` the newest rows; both have NaN in their gaps."""
-    heard, windows = windows_of(samples, rate_hz), windows_of(published, rate_hz)
+    heard, windows = windows_of(samples, standard.rate_hz), windows_of(published, standard.rate_hz)
     if not heard.size:
         return SILENT
     if previous.levels is not None and _is_pause(windows, previous.levels):
         return previous
-    if heard.shape[1] >= RUN and (fault := _channel_fault(heard)):
+    if heard.shape[1] >= 2 * RUN and (fault := _channel_fault(heard)):
         return fault
     if windows.shape[1] < FEWEST_WINDOWS or not census.heard:
         return TOO_EARLY if previous.verdict == Verdict.LEARNING else _undecided("too little sound to test")
@@ -52,38 +67,32 @@ def assess(
         rest = f"all else is steady noise, or follows it, at {_db(census.residue)}"
         return SoundAssessment(Verdict.INSEPARABLE, f"a single source is heard; {rest}")
     if census.heard == 1:
-        return _undecided(
-            "the outputs rise and fall together: one source, or a mixing that this mode cannot undo"
-        )
+        return _undecided(f"the outputs rise and fall together: a single source, or {standard.advice}")
     if census.heard < len(windows):
         return _undecided(f"only {census.heard} of the {len(windows)} sources have been heard")
-    return _tested(windows, rate_hz, previous)
+    return _tested(windows, standard, previous)
 
 
-def is_apart(evidence: SoundEvidence, allowance: float = 1.0) -> bool:
-    return evidence.crosstalk < allowance * MOST_CROSSTALK and evidence.overlap < allowance * MOST_OVERLAP
-
-
-def _tested(windows: np.ndarray, rate_hz: float, previous: SoundAssessment) -> SoundAssessment:
-    levels, allowance = levels_of(windows), 1.0
-    if previous.levels is not None:
-        levels, allowance = np.maximum(previous.levels, levels), KEEPING
-    evidence = measure(windows, levels, rate_hz)
-    if not is_apart(evidence, allowance):
+def _tested(windows: np.ndarray, standard: Standard, previous: SoundAssessment) -> SoundAssessment:
+    """For the verdict to be reached, each source must be heard by itself. After that, any may rest."""
+    present, is_kept = levels_of(windows), previous.verdict == Verdict.SEPARABLE
+    usual = present if previous.levels is None else previous.levels
+    levels, allowance = np.maximum(usual, present), KEEPING if is_kept else 1.0
+    most_tie = np.inf if is_kept or np.any(present < PAUSE * usual) else MOST_TIE
+    evidence = measure(windows, levels, standard.rate_hz)
+    lately = measure(windows[:, -NEWEST_WINDOWS:], levels, standard.rate_hz)
+    if evidence.crosstalk > allowance * standard.most_crosstalk or evidence.tie > most_tie:
         finding = (
-            "the outputs still share their sound: there may be more sources than channels, a mixing "
-            "that this mode cannot undo, or too little heard of one source"
+            f"the outputs still share their sound: too little of one source so far, or {standard.advice}"
         )
-    elif not is_apart(measure(windows[:, -NEWEST_WINDOWS:], levels, rate_hz), 2 * KEEPING):
+    elif lately.crosstalk > SUDDEN * standard.most_crosstalk:
         finding = CHANGED.reason
-    elif evidence.distinctness < DISTINCT * KEEPING / allowance:
+    elif evidence.distinctness < DISTINCT / allowance:
         finding = "blends of these sources may be just as independent as they are"
     else:
         reason = f"{len(windows)} sources sound independently ({_figures(evidence)})"
-        return SoundAssessment(
-            Verdict.SEPARABLE, reason, evidence, levels if previous.levels is None else previous.levels
-        )
-    return replace(_undecided(f"{finding} ({_figures(evidence)})"), evidence=evidence)
+        return SoundAssessment(Verdict.SEPARABLE, reason, evidence, usual)
+    return SoundAssessment(Verdict.UNDECIDED, f"{finding} ({_figures(evidence)})", evidence, previous.levels)
 
 
 def _is_pause(windows: np.ndarray, levels: np.ndarray) -> bool:
@@ -116,7 +125,7 @@ def _undecided(reason: str) -> SoundAssessment:
 
 
 def _figures(evidence: SoundEvidence) -> str:
-    return f"crosstalk {_db(evidence.crosstalk)} and overlap {max(evidence.overlap, 0):.2f} on unseen sound"
+    return f"crosstalk {_db(evidence.crosstalk)} on unseen sound"
 
 
 def _db(share: float) -> str:

@@ -12,19 +12,22 @@ from streambss.methods.sound.protocol import Learnt, Reach
 from streambss.methods.sound.waveform.model import WaveformModel, model_of
 from streambss.methods.sound.waveform.store import LENGTH, MOST_BLOCKS, BlockStore, blocks_of
 from streambss.separation.linear import regress
-from streambss.separation.sound.crosstalk import RUN, levels_of, measure, windows_of
 from streambss.separation.sound.layout import lay_basis
 from streambss.separation.sound.likelihood import Likelihood
 from streambss.separation.sound.multiquadrics import SampleMap
 from streambss.separation.sound.patches import Patches
-from streambss.separation.sound.verdict import KEEPING, is_apart
+from streambss.separation.sound.verdict import Standard, assess
 from streambss.separation.unmixing import LinearSources
+from streambss.separation.verdict import Verdict
 
 MEMORY_S = 600.0  # by default
 FEWEST_BLOCKS = 16
-WORTH_BENDING = 0.015  # nats a sample; on a linear mixture, a bent map gains less than this by chance
+FEW = 0.1  # of the store: so few new blocks are not worth a refit, unless one is louder than all
+WORTH_BENDING = 0.06  # nats a sample: with less to gain, a bent map adds more error than it takes out
 LIVE_ROUNDS, COLD_ROUNDS = 2, 5
 NEWEST_S = 3.2
+MOST_CROSSTALK = 0.005
+ADVICE = "more sources than channels, a delay or a filter between them, clipping or noise"
 
 
 @dataclass
@@ -47,6 +50,7 @@ class WaveformLearner:
                 "give it one for each source"
             )
         self._rate_hz, self._channels = settings.rate_hz, channels
+        self.standard = Standard(settings.rate_hz, MOST_CROSSTALK, ADVICE)
         self._told = len(settings.sources) if settings.sources else None
         self._memory_samples = (settings.memory_s or MEMORY_S) * settings.rate_hz
 
@@ -56,21 +60,20 @@ class WaveformLearner:
         )
 
     def learn(
-        self, memory: BlockStore, model: WaveformModel, recent: np.ndarray, fresh: int
+        self, memory: BlockStore, model: WaveformModel, recent: np.ndarray, fresh: int, doubted: bool
     ) -> tuple[BlockStore, WaveformModel]:
         blocks = blocks_of(recent[-fresh:], self._rate_hz)
         store = memory.joined(blocks, math.exp(-fresh / self._memory_samples), model.outputs)
-        if not np.any(store.youth == 1) or store is memory:
-            return store, model
+        newcomers = 0 if store is memory else np.count_nonzero(store.youth == 1)
+        if not newcomers or (newcomers < FEW * len(store.youth) and not doubted and model.covers(blocks)):
+            return memory, model
         refitted = self._refit(store, model, LIVE_ROUNDS, warm=model.census.heard > 0)
         newest = recent[-round(NEWEST_S * self._rate_hz) :]
-        if len(recent) > 2 * len(newest) and not self._separates(refitted, newest):
+        if doubted and len(recent) > 2 * len(newest) and not self._separates(refitted, newest):
             # The mixing may have changed. If the newest sound can be separated by itself, the rest is stale.
             alone = self.start()[0].joined(blocks_of(newest, self._rate_hz), 1, model.outputs)
             afresh = self._refit(alone, model, COLD_ROUNDS, warm=False)
-            if afresh.census.heard >= max(2, model.census.heard) and self._separates(
-                afresh, newest, 1 / KEEPING
-            ):
+            if afresh.census.heard >= model.census.heard and self._separates(afresh, newest):
                 return alone, afresh
         return store, refitted
 
@@ -98,7 +101,7 @@ class WaveformLearner:
 
     def check(self, learnt: WaveformLearnt) -> None:
         n, store = self._channels, learnt.memory
-        expected = [(store.blocks, (len(store.youth), LENGTH, n))]
+        expected: list[tuple[np.ndarray, tuple[int, ...]]] = [(store.blocks, (len(store.youth), LENGTH, n))]
         for model in learnt.model, learnt.fading:
             basis, outputs = model.outputs.basis, model.outputs
             expected += [(basis.to_white, (n, n)), (basis.forms, (n + 1, n + 1, basis.forms.shape[-1]))]
@@ -116,21 +119,16 @@ class WaveformLearner:
             return model
         return model_of(_best_map(store, model.outputs if warm else None, rounds), store, model, self._told)
 
-    def _separates(self, model: WaveformModel, samples: np.ndarray, allowance: float = KEEPING) -> bool:
-        """Heard sources have equal levels, so one that rests does not count as a loud leak."""
-        windows = windows_of(model.outputs(samples)[:, model.is_source].astype(np.float32), self._rate_hz)
-        if len(windows) < 2 or windows.shape[1] < RUN:
-            return model.census.residue < 0.01
-        return is_apart(
-            measure(windows, np.full(len(windows), levels_of(windows).max()), self._rate_hz), allowance
-        )
+    def _separates(self, model: WaveformModel, samples: np.ndarray) -> bool:
+        rows = model(samples).astype(np.float32)
+        return assess(samples, rows, model.census, self.standard).verdict == Verdict.SEPARABLE
 
 
 def _best_map(store: BlockStore, start: SampleMap | None, rounds: int) -> SampleMap:
     """Linear, unless a bent one is clearly more likely."""
     frame = store.frame()
     patches = Patches.of(frame.white(store.blocks))
-    straight = Likelihood(patches, frame, np.zeros((frame.size, frame.size)))
+    straight = Likelihood(patches.in_one_cell(), frame, np.zeros((frame.size, frame.size)))
     linear = straight.fit(straight.rotation(), COLD_ROUNDS)
     bent = Likelihood(patches, *lay_basis(frame, patches.points, patches.blocks.reshape(-1, frame.size)))
     fit = bent.fit(bent.nearest(start), rounds) if start and start.basis.size > frame.size else None

@@ -1,10 +1,10 @@
 """From a fit to what is published: the same sources in the same order, at a steady level."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from streambss.methods.sound.waveform.store import BlockStore
+from streambss.methods.sound.waveform.store import MOST_BLOCKS, BlockStore
 from streambss.moments.sampling import thinned
 from streambss.separation.continuity import Portrait, counterparts, loadings_of
 from streambss.separation.sound.census import Census, heard_outputs
@@ -12,6 +12,7 @@ from streambss.separation.sound.multiquadrics import Basis, SampleMap
 
 LEVEL = 0.2  # of full scale: the peak of a fairly loud block
 LEEWAY = (0.4, 2.0)  # a source's gain stays as it is while its level is within these multiples of that
+OFFSET = 0.002  # of the level: an offset this small is kept too
 SAME_SOUND = 0.9  # the correlation with the last model's output above which its gain is worth keeping
 HEADROOM = 1.25  # over a source's loudest stored sample
 
@@ -30,6 +31,9 @@ class WaveformModel:
             Basis.linear(np.zeros(channels), np.eye(channels)), np.eye(channels), np.zeros(channels)
         )
         return cls(Census(tuple(range(count))), outputs, np.zeros(channels, bool), np.ones(channels), 1.0)
+
+    def covers(self, blocks: np.ndarray) -> bool:
+        return _radius(self.outputs, blocks) <= self.radius
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         """Off the stored samples the map is a guess, so σ may grow only as the input does."""
@@ -59,27 +63,37 @@ def model_of(fitted: SampleMap, store: BlockStore, old: WaveformModel, told: int
 
     some, now = thinned(samples, 8000), thinned(sigma.reshape(len(sigma), -1).T, 8000)
     before = old.outputs(some)
-    before -= before.mean(axis=0)
+    old_means, means = before.mean(axis=0), now.mean(axis=0)
+    before, now = before - old_means, now - means
     order = _places(now, before, fitted.basis.white(some), heard, np.flatnonzero(old.is_source), told)
-    matrix = np.zeros((len(sigma), len(sigma)))
+    matrix, shifts = np.zeros((len(sigma), len(sigma))), np.zeros(len(sigma))
     for place, output in enumerate(order):
         product, gain = now[:, output] @ before[:, place], gains[output]
         norms = np.linalg.norm(now[:, output]), np.linalg.norm(before[:, place])
         if output in heard and old.is_source[place] and abs(product) > SAME_SOUND * norms[0] * norms[1]:
             gain = np.clip(abs(product) / norms[0] ** 2, *np.multiply(LEEWAY, gain))
+            shifts[place] = old_means[place] - np.copysign(gain, product) * means[output]
         matrix[place, output] = np.copysign(gain, product)
 
     is_source = np.isin(order, heard)
-    identities = range(told) if told else np.flatnonzero(is_source).tolist()
+    identities = tuple(np.flatnonzero(is_source).tolist())
+    if told or len(store.blocks) < MOST_BLOCKS[len(sigma)]:  # too soon to say that there are fewer
+        identities = tuple(range(told or len(sigma)))
     peaks = HEADROOM * np.abs(matrix) @ block_peaks.max(axis=1)
+    slack = OFFSET * min(LEVEL, input_level)
     is_linear = fitted.basis.size == len(sigma)
     return WaveformModel(
-        Census(tuple(identities), len(heard), residue),
-        replace(fitted, constants=fitted.constants - at_rest).combined(matrix),
+        Census(identities, len(heard), residue),
+        SampleMap(fitted.basis, matrix @ fitted.weights, shifts.clip(-slack, slack) - matrix @ at_rest),
         is_source,
         np.ones(len(sigma)) if is_linear else np.where(is_source, peaks, peaks.max()),
-        float(np.sqrt((fitted.basis.white(samples) ** 2).sum(axis=1).max())),
+        _radius(fitted, samples),
     )
+
+
+def _radius(outputs: SampleMap, samples: np.ndarray) -> float:
+    white = outputs.basis.white(samples)
+    return float(np.sqrt(np.einsum("...a,...a->...", white, white).max()))
 
 
 def _loudness(fitted: SampleMap, samples: np.ndarray) -> np.ndarray:
@@ -95,7 +109,7 @@ def _places(
     known: np.ndarray,
     told: int | None,
 ) -> list[int]:
-    """The output for each identity. Sources that were `known` keep theirs, and new ones take the first free."""
+    """The output for each identity. `known` sources keep theirs, and new ones take the first free."""
 
     def portrait(sigma: np.ndarray) -> Portrait:
         return Portrait(sigma, (1,) * sigma.shape[1], loadings_of(sigma, white))
