@@ -10,6 +10,7 @@ from streambss.features.sensors import Sensors
 from streambss.methods.protocol import Method
 from streambss.methods.settings import AUDIO_RATES_HZ, Settings
 from streambss.methods.sound.method import SoundMethod
+from streambss.methods.sound.room.learner import RoomLearner
 from streambss.methods.sound.waveform.learner import WaveformLearner
 from streambss.methods.trajectory.method import TrajectoryMethod
 
@@ -17,6 +18,7 @@ MODES: dict[str, Callable[[Settings, int], Method]] = {
     "spectral": partial(TrajectoryMethod, LogMel),
     "sensors": partial(TrajectoryMethod, Sensors),
     "waveform": partial(SoundMethod, WaveformLearner),
+    "room": partial(SoundMethod, RoomLearner),
 }
 
 

@@ -11,7 +11,7 @@ ROUTES = ("integrated", "invariants")
 DEFAULT_ROUTE = "integrated"
 MOST_CHANNELS = 64
 AUDIO_RATES_HZ = (8000, 192_000)  # of the sound modes
-SOUND_MODES = ("waveform",)  # their σ is sound, and the others' is states
+SOUND_MODES = ("room", "waveform")  # their σ is sound, and the others' is states
 PIECE_SAMPLES = 2**14  # long blocks are cut so that their windows stay in the processor's cache
 
 

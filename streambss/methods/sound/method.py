@@ -13,7 +13,7 @@ from streambss.features.timing import stamp
 from streambss.methods.protocol import TimedRows
 from streambss.methods.settings import AUDIO_RATES_HZ, DEFAULT_ROUTE, PIECE_SAMPLES, Settings
 from streambss.methods.sound.player import Fade, play, ready_until
-from streambss.methods.sound.protocol import Learner, Learnt, Model
+from streambss.methods.sound.protocol import NEVER, Learner, Learnt, Model
 from streambss.methods.sound.rebuild import Outcome, Snapshot
 from streambss.methods.spool import Spool
 from streambss.moments.tape import Tape
@@ -93,7 +93,7 @@ class SoundMethod:
         if not frozen:
             self._learn_stretches(spool, held_out)
         learnt.assessment = assessment if self.sources == tested_sources else TOO_EARLY
-        learnt.fitted_until = learnt.samples.end = spool.rows
+        learnt.samples, learnt.fitted_until = replace(self._blank_samples(), end=spool.rows), spool.rows
         learnt.published = self._blank_rows(learnt.model, spool.rows)
         return self.apply(rows.values for _, rows in spool.in_order(PIECE_SAMPLES))
 
@@ -107,7 +107,7 @@ class SoundMethod:
 
     def snapshot(self, frozen: bool) -> Snapshot:
         learnt, seen = self.learnt, self.learnt.samples.end
-        recent = learnt.samples.newest(min(seen, self._samples(self._learner.recent_s)))
+        recent = learnt.samples.newest(self._samples(self._learner.recent_s))
         return Snapshot(
             learner=self._learner,
             memory=learnt.memory,
@@ -132,12 +132,17 @@ class SoundMethod:
                 self._take_over(model)
 
     def restart(self) -> None:
+        """The old stream's last samples stay before the new one's first, for they are still being learnt."""
         learnt = self.learnt
-        tapes = self._blank_samples(), self._blank_rows(learnt.model)
+        learnt.samples.append(np.full((self._learner.reach.behind + 1, self._channels), np.nan))
         self.learnt = replace(
-            self._learner.learnt_type(learnt.memory, learnt.model, learnt.model, *tapes),
-            samples_learnt=learnt.samples_learnt,
-            models_adopted=learnt.models_adopted,
+            learnt,
+            fading=learnt.model,
+            samples=Tape(learnt.samples.newest(len(learnt.samples.ring))),
+            published=self._blank_rows(learnt.model),
+            fade_began=NEVER,
+            fitted_until=learnt.fitted_until - learnt.samples.end,
+            assessment=TOO_EARLY,
         )
 
     def restore(self, learnt: Learnt) -> None:

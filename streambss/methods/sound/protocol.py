@@ -12,6 +12,8 @@ from streambss.separation.sound.census import Census
 from streambss.separation.sound.verdict import TOO_EARLY, SoundAssessment, Standard
 from streambss.separation.unmixing import LinearSources
 
+NEVER = -(2**31)
+
 
 class Reach(NamedTuple):
     """Which samples a row needs."""
@@ -40,7 +42,7 @@ class Learnt:
     fading: Any  # the model before it
     samples: Tape
     published: Tape  # its end is the next row's number
-    fade_began: int = -(2**31)  # a row's number
+    fade_began: int = NEVER  # a row's number
     fitted_until: int = 0  # a sample's
     samples_learnt: int = 0  # over all streams
     models_adopted: int = 0
@@ -61,9 +63,9 @@ class Learner(Protocol):
         """An empty memory, and a model that passes the input through."""
 
     def learn(
-        self, memory: Any, model: Any, recent: np.ndarray, fresh: int, doubted: bool
+        self, memory: Any, model: Any, recent: np.ndarray, fresh: int, assessment: SoundAssessment
     ) -> tuple[Any, Model]:
-        """Only the last `fresh` samples are new. `doubted` says that `model` has not passed its test.
+        """Only the last `fresh` samples are new. `assessment` is the newest test of `model`.
 
         Returns `model` itself if there is too little to fit.
         """

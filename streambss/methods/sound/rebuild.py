@@ -39,5 +39,5 @@ class Snapshot:
         wait = self.learner.waits_s[doubted] * standard.rate_hz
         if self.frozen or self.fresh < min(FIT_GROWTH * self.samples_seen, wait):
             return Outcome(assessment, self.samples_seen, None)
-        memory, model = self.learner.learn(self.memory, self.model, self.recent, self.fresh, doubted)
+        memory, model = self.learner.learn(self.memory, self.model, self.recent, self.fresh, assessment)
         return Outcome(assessment, self.samples_seen, (memory, None if model is self.model else model))

@@ -14,6 +14,7 @@ from streambss.separation.sound.census import LOUD
 WINDOW_S = 0.064
 TOP_HZ = 8000
 RUN = 6  # windows over which a leak keeps its phase
+NEWEST = 5 * RUN
 RESTING = 0.02  # of an output's level
 
 
@@ -23,6 +24,7 @@ class SoundEvidence:
 
     seconds: float
     crosstalk: float  # the share of their power that is a filtered or distorted copy of the other
+    newest_crosstalk: float  # the same in the last two seconds
     tie: float  # the rank correlation of their loudness
     distinctness: float  # the crosstalk when they are blended again
 
@@ -45,15 +47,25 @@ def measure(windows: np.ndarray, levels: np.ndarray, rate_hz: float) -> SoundEvi
     windows = windows[:, -count:] / np.sqrt(levels).astype(np.float32)[:, None, None]
     bins = min(length // 2, round(TOP_HZ * length / rate_hz))
     spectra = rfft(windows * tukey(length).astype(np.float32))[..., 1 : bins + 1]
-    # Two nearly silent outputs cannot spoil a stretch that a third fills.
-    scale = 0.2 * np.linalg.norm(spectra) ** 2 / len(spectra) + 1e-20
-    pairs = list(combinations(spectra, 2))
+
+    def crosstalk(part: slice) -> float:
+        least = _least_power(spectra[:, part])
+        copied = max(_copied(a, b, least) for a, b in combinations(spectra[:, part], 2))
+        return copied + _distorted(windows[:, part])
+
+    least = _least_power(spectra)
     return SoundEvidence(
         seconds=count * length / rate_hz,
-        crosstalk=max(_copied(a, b, scale) for a, b in pairs) + _distorted(windows),
+        crosstalk=crosstalk(slice(None)),
+        newest_crosstalk=crosstalk(slice(-NEWEST, None)),
         tie=max(_tie(a, b) for a, b in combinations(windows.var(axis=2), 2)),
-        distinctness=float(np.median([_copied(a + b, a - b, scale) for a, b in pairs])),
+        distinctness=float(np.median([_copied(a + b, a - b, least) for a, b in combinations(spectra, 2)])),
     )
+
+
+def _least_power(spectra: np.ndarray) -> float:
+    """Credited to any pair, so that two resting outputs cannot spoil a stretch that a third fills."""
+    return 0.1 * float(_power(spectra).sum()) / len(spectra) + 1e-20
 
 
 def _copied(a: np.ndarray, b: np.ndarray, least: float) -> float:
@@ -69,7 +81,7 @@ def _copied(a: np.ndarray, b: np.ndarray, least: float) -> float:
     first, second = _power(a), _power(b)
     explained = across_windows(a * b.conj()) / (np.maximum(first.sum(axis=1), second.sum(axis=1)) + 1e-20)
     total = across_windows(first + second) / ((first + second).sum(axis=1) + 1e-20)
-    return max(0.0, float(explained.sum() / max(total.sum(), least / 2)))
+    return max(0.0, float(explained.sum() / max(total.sum(), least)))
 
 
 def _distorted(windows: np.ndarray) -> float:

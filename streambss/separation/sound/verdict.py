@@ -12,7 +12,6 @@ from streambss.separation.verdict import CHANGED, NO_SIGNAL, Verdict
 from streambss.separation.verdict import UNTESTED as UNTESTED_STATES
 
 FEWEST_WINDOWS = 8 * RUN  # 3 s
-NEWEST_WINDOWS = 5 * RUN
 MOST_TIE = 0.15
 KEEPING = 3.0  # a verdict is kept up to this multiple of the limits, so that it does not flicker
 SUDDEN = 10  # times the limit, in the newest windows
@@ -80,12 +79,11 @@ def _tested(windows: np.ndarray, standard: Standard, previous: SoundAssessment) 
     levels, allowance = np.maximum(usual, present), KEEPING if is_kept else 1.0
     most_tie = np.inf if is_kept or np.any(present < PAUSE * usual) else MOST_TIE
     evidence = measure(windows, levels, standard.rate_hz)
-    lately = measure(windows[:, -NEWEST_WINDOWS:], levels, standard.rate_hz)
     if evidence.crosstalk > allowance * standard.most_crosstalk or evidence.tie > most_tie:
         finding = (
             f"the outputs still share their sound: too little of one source so far, or {standard.advice}"
         )
-    elif lately.crosstalk > SUDDEN * standard.most_crosstalk:
+    elif evidence.newest_crosstalk > SUDDEN * standard.most_crosstalk:
         finding = CHANGED.reason
     elif evidence.distinctness < DISTINCT / allowance:
         finding = "blends of these sources may be just as independent as they are"

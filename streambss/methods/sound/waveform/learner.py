@@ -16,7 +16,7 @@ from streambss.separation.sound.layout import lay_basis
 from streambss.separation.sound.likelihood import Likelihood
 from streambss.separation.sound.multiquadrics import SampleMap
 from streambss.separation.sound.patches import Patches
-from streambss.separation.sound.verdict import Standard, assess
+from streambss.separation.sound.verdict import SoundAssessment, Standard, assess
 from streambss.separation.unmixing import LinearSources
 from streambss.separation.verdict import Verdict
 
@@ -60,16 +60,25 @@ class WaveformLearner:
         )
 
     def learn(
-        self, memory: BlockStore, model: WaveformModel, recent: np.ndarray, fresh: int, doubted: bool
+        self,
+        memory: BlockStore,
+        model: WaveformModel,
+        recent: np.ndarray,
+        fresh: int,
+        assessment: SoundAssessment,
     ) -> tuple[BlockStore, WaveformModel]:
-        blocks = blocks_of(recent[-fresh:], self._rate_hz)
+        blocks, doubted = blocks_of(recent[-fresh:], self._rate_hz), assessment.verdict != Verdict.SEPARABLE
         store = memory.joined(blocks, math.exp(-fresh / self._memory_samples), model.outputs)
         newcomers = 0 if store is memory else np.count_nonzero(store.youth == 1)
         if not newcomers or (newcomers < FEW * len(store.youth) and not doubted and model.covers(blocks)):
             return memory, model
         refitted = self._refit(store, model, LIVE_ROUNDS, warm=model.census.heard > 0)
         newest = recent[-round(NEWEST_S * self._rate_hz) :]
-        if doubted and len(recent) > 2 * len(newest) and not self._separates(refitted, newest):
+        if (
+            doubted
+            and len(memory.blocks) == MOST_BLOCKS[self._channels]
+            and not self._separates(refitted, newest)
+        ):
             # The mixing may have changed. If the newest sound can be separated by itself, the rest is stale.
             alone = self.start()[0].joined(blocks_of(newest, self._rate_hz), 1, model.outputs)
             afresh = self._refit(alone, model, COLD_ROUNDS, warm=False)

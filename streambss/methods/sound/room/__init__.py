@@ -1,0 +1,1 @@
+"""Talkers in a room, at two or more microphones."""

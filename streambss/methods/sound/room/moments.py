@@ -1,0 +1,72 @@
+"""The running moments of a room, and the unmixing that was last fitted to them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streambss.moments.weighted import unpacked
+from streambss.separation.sound.projection import as_heard
+
+LOADING = 1e-5
+
+
+@dataclass(frozen=True)
+class RoomMoments:
+    """There is an output for each talker and, if microphones allow, a spare one for a newcomer."""
+
+    unmixing: np.ndarray  # (K, M, bins)
+    weighted: np.ndarray  # (K, M, M, bins), packed: Σ x xᴴ / each output's variance
+    shares: np.ndarray  # the same, weighted by each talker's share of the power. Their sum is Σ x xᴴ
+    tallies: np.ndarray  # (K, 4); see `talkers.tallies`
+    windows: float = 0.0
+
+    @classmethod
+    def empty(cls, unmixing: np.ndarray) -> "RoomMoments":
+        outputs, count, bins = unmixing.shape
+        zeros = np.zeros((outputs, count, count, bins), np.float32)
+        return cls(unmixing, zeros, zeros, np.zeros((outputs, 4)))
+
+    def plus(self, new: "RoomMoments", retention: float = 1.0) -> "RoomMoments":
+        """With the unmixing of `new`."""
+        kept = np.float32(retention)
+        return RoomMoments(
+            new.unmixing,
+            kept * self.weighted + new.weighted,
+            kept * self.shares + new.shares,
+            retention * self.tallies + new.tallies,
+            retention * self.windows + new.windows,
+        )
+
+    def reordered(self, order: np.ndarray) -> "RoomMoments":
+        """`order` (K, bins) gives the output for each place, bin by bin."""
+        return replace(
+            self,
+            unmixing=np.take_along_axis(self.unmixing, order[:, None], axis=0),
+            weighted=np.take_along_axis(self.weighted, order[:, None, None], axis=0),
+            shares=np.take_along_axis(self.shares, order[:, None, None], axis=0),
+        )
+
+    def only(self, outputs: list[int]) -> "RoomMoments":
+        shares = self.shares[outputs]
+        shares[0] += np.delete(self.shares, outputs, axis=0).sum(axis=0)
+        return RoomMoments(
+            self.unmixing[outputs], self.weighted[outputs], shares, self.tallies[outputs], self.windows
+        )
+
+    def with_spare(self, covariance: np.ndarray) -> "RoomMoments":
+        """It starts on what the others leave of the last microphone, as if it had been steady so far."""
+        spare = -as_heard(self.unmixing, covariance, -1).sum(axis=0)
+        spare[-1] += 1
+        spare /= np.linalg.norm(spare, axis=0) + 1e-300
+        return self.plus_output(spare)
+
+    def plus_output(self, row: np.ndarray) -> "RoomMoments":
+        total = self.shares.sum(axis=0)
+        power = np.einsum("mf,mnf,nf->f", row, unpacked(total, 0, LOADING), row.conj()).real
+        return RoomMoments(
+            np.concatenate([self.unmixing, row[None]]),
+            np.concatenate([self.weighted, [total * self.windows / power]], dtype=np.float32),
+            np.concatenate([self.shares, [0 * total]]),
+            np.pad(self.tallies, ((0, 1), (0, 0))),
+            self.windows,
+        )
