@@ -37,7 +37,8 @@ class Snapshot:
         assessment = assess(newest, self.published, self.model.census, standard, self.assessment)
         doubted = assessment.verdict != Verdict.SEPARABLE
         wait = self.learner.waits_s[doubted] * standard.rate_hz
-        if self.frozen or self.fresh < min(FIT_GROWTH * self.samples_seen, wait):
+        is_pause = assessment is self.assessment and assessment.levels is not None
+        if self.frozen or is_pause or self.fresh < min(FIT_GROWTH * self.samples_seen, wait):
             return Outcome(assessment, self.samples_seen, None)
         memory, model = self.learner.learn(self.memory, self.model, self.recent, self.fresh, assessment)
         return Outcome(assessment, self.samples_seen, (memory, None if model is self.model else model))

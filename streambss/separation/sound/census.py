@@ -35,9 +35,3 @@ def heard_outputs(powers: np.ndarray) -> tuple[np.ndarray, float]:
         else:
             residue = max(residue, levels[output] / levels[loudest])
     return np.array(heard), residue
-
-
-def in_places(kept: dict[int, int], heard: np.ndarray, count: int) -> list[int]:
-    """The output for each identity. Those `kept` stay, new sources take the first free, and the rest follow."""
-    rest = (output for output in dict.fromkeys([*heard, *range(count)]) if output not in kept.values())
-    return [int(kept[place] if place in kept else next(rest)) for place in range(count)]

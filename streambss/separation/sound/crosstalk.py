@@ -14,6 +14,7 @@ from streambss.separation.sound.census import LOUD
 WINDOW_S = 0.064
 TOP_HZ = 8000
 RUN = 6  # windows over which a leak keeps its phase
+QUIET = 0.1  # likewise: the least power that a pair is credited with, so that no pause is judged by its noise
 NEWEST = 5 * RUN
 RESTING = 0.02  # of an output's level
 
@@ -49,23 +50,17 @@ def measure(windows: np.ndarray, levels: np.ndarray, rate_hz: float) -> SoundEvi
     spectra = rfft(windows * tukey(length).astype(np.float32))[..., 1 : bins + 1]
 
     def crosstalk(part: slice) -> float:
-        least = _least_power(spectra[:, part])
+        least = QUIET * len(spectra[0, part]) * length**2 / 3
         copied = max(_copied(a, b, least) for a, b in combinations(spectra[:, part], 2))
         return copied + _distorted(windows[:, part])
 
-    least = _least_power(spectra)
     return SoundEvidence(
         seconds=count * length / rate_hz,
         crosstalk=crosstalk(slice(None)),
         newest_crosstalk=crosstalk(slice(-NEWEST, None)),
         tie=max(_tie(a, b) for a, b in combinations(windows.var(axis=2), 2)),
-        distinctness=float(np.median([_copied(a + b, a - b, least) for a, b in combinations(spectra, 2)])),
+        distinctness=float(np.median([_copied(a + b, a - b, 1e-20) for a, b in combinations(spectra, 2)])),
     )
-
-
-def _least_power(spectra: np.ndarray) -> float:
-    """Credited to any pair, so that two resting outputs cannot spoil a stretch that a third fills."""
-    return 0.1 * float(_power(spectra).sum()) / len(spectra) + 1e-20
 
 
 def _copied(a: np.ndarray, b: np.ndarray, least: float) -> float:
@@ -88,9 +83,11 @@ def _distorted(windows: np.ndarray) -> float:
     """The share of an output that follows the square, the cube or, in its size, the size of another."""
     sizes = np.abs(windows)
     sizes = (sizes - sizes.mean(axis=2, keepdims=True)).reshape(len(windows), -1)
-    swelling = np.triu(sizes @ sizes.T, 1).max() / max(np.einsum("it,it", sizes, sizes) / len(sizes), 1e-30)
+    swelling = np.triu(sizes @ sizes.T, 1).max() / max(
+        np.einsum("it,it", sizes, sizes) / len(sizes), QUIET * sizes.shape[1] / 4
+    )
     samples = windows.reshape(len(windows), -1)[:, :: max(1, windows[0].size // 30_000)].astype(float)
-    scale, shares = max(np.mean(samples**2), 1e-30), []
+    scale, shares = max(np.mean(samples**2), QUIET), []
     for own, other in permutations(samples, 2):
         design = np.column_stack([other * other, other * other * other])
         design -= design.mean(axis=0)

@@ -20,6 +20,12 @@ def projected(unmixing: np.ndarray, weighted: list[np.ndarray], covariance: np.n
     return unmixing
 
 
+def strongest(unmixing: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """A single output, turned towards each bin's principal component."""
+    row = product(product(unmixing, covariance), covariance)
+    return row / np.linalg.norm(row, axis=1)
+
+
 def mixing(unmixing: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """A (M, K, bins) = C Wᴴ (W C Wᴴ)⁻¹. With spare microphones, what is left is uncorrelated with y."""
     cross = product(unmixing, covariance)
@@ -31,6 +37,13 @@ def as_heard(unmixing: np.ndarray, covariance: np.ndarray, microphone: int) -> n
     return unmixing * mixing(unmixing, covariance)[microphone, :, None]
 
 
+def rest_of(heard: np.ndarray, microphone: int) -> np.ndarray:
+    """(1, M, bins): what outputs, as heard at that microphone, leave of it."""
+    rest = -heard.sum(axis=0, keepdims=True)
+    rest[0, microphone] += 1
+    return rest
+
+
 def with_echoes(
     heard: np.ndarray, shares: list[np.ndarray], covariance: np.ndarray, microphone: int
 ) -> np.ndarray:
@@ -38,8 +51,7 @@ def with_echoes(
 
     Each output gains the linear estimate of that rest times its share m_k, from `shares` Σ m_k x xᴴ.
     """
-    rest = -heard.sum(axis=0, keepdims=True)
-    rest[0, microphone] += 1
+    rest = rest_of(heard, microphone)
     wanted = np.concatenate([product(rest, share) for share in shares])
     return heard + adjoint(solve(covariance, adjoint(wanted)))
 

@@ -60,7 +60,7 @@ def assess(
         return previous
     if heard.shape[1] >= 2 * RUN and (fault := _channel_fault(heard)):
         return fault
-    if windows.shape[1] < FEWEST_WINDOWS or not census.heard:
+    if (heard if census.heard == 1 else windows).shape[1] < FEWEST_WINDOWS or not census.heard:
         return TOO_EARLY if previous.verdict == Verdict.LEARNING else _undecided("too little sound to test")
     if census.heard == 1 and census.residue < MOST_RESIDUE:
         rest = f"all else is steady noise, or follows it, at {_db(census.residue)}"

@@ -1,8 +1,9 @@
 """Keep a room's moments up to date, refit the filters to them, and notice when a talker moves."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -12,12 +13,12 @@ from streambss.methods.settings import Settings
 from streambss.methods.sound.protocol import Learnt
 from streambss.methods.sound.room.fitting import Fitting
 from streambss.methods.sound.room.model import RoomModel
-from streambss.methods.sound.room.moments import LOADING, RoomMoments
-from streambss.methods.sound.room.talkers import heard_talkers
+from streambss.methods.sound.room.moments import RoomMoments
+from streambss.methods.sound.room.talkers import AHEAD_OF
 from streambss.methods.sound.room.windows import Windows
 from streambss.moments.weighted import unpacked
-from streambss.separation.sound.census import Census, in_places
-from streambss.separation.sound.projection import adjoint, as_heard, product, with_echoes
+from streambss.separation.sound.census import Census
+from streambss.separation.sound.projection import adjoint, product, with_echoes
 from streambss.separation.sound.verdict import SoundAssessment, Standard
 from streambss.separation.verdict import Verdict
 
@@ -25,8 +26,15 @@ MOST_MICROPHONES = 8
 MEMORY_S = 60.0  # by default
 REWEIGHED_S = 5.0  # windows wait this long, and are weighed by ever better fits, before they join the moments
 SINCE_MOVE_S = 3.0
+SLACK_S = 20.0  # of a talker's speech that the moments take in, however little the others have said
 FEWEST_WINDOWS = 6
-COUNTED_WINDOWS = 24  # before it may say that there is only one talker
+SW=1;SW2=2
+YOUNG = 100  # windows in the moments, below which the bands are aligned at every fit
+LEAST_REST = 0.01  # of the newest power: in less there is no talker to look for
+BACKGROUND = 30  # before a first verdict, sound this much louder makes what went before mere background
+PAUSE = 0.02  # of the usual power
+LOUDEST = 4  # times the usual power
+COUNTED_WINDOWS = 24  # needed to say that there is only one talker, or to align bands that are known
 MOST_CROSSTALK = 0.03
 ADVICE = "more talkers than microphones, talkers who move, long echo or noise"
 
@@ -35,6 +43,7 @@ ADVICE = "more talkers than microphones, talkers who move, long echo or noise"
 class RoomMemory:
     moments: RoomMoments
     waiting: int = 0  # the newest samples, which have not joined the moments
+    refused_rest: float = 0.0  # see `Fitting.rest`: the last in which no further talker was found
     usual_crosstalk: float = 1.0
     is_alarmed: bool = False  # by the last test
 
@@ -64,13 +73,10 @@ class RoomLearner:
         self._memory_windows = (settings.memory_s or MEMORY_S) * self._windows_a_second
 
     def start(self) -> tuple[RoomMemory, RoomModel]:
-        count = self._told or 2
-        passing = np.repeat(
-            np.eye(self._channels, dtype=complex)[: count + 1, :, None], self._windows.bins, axis=2
-        )
-        return RoomMemory(RoomMoments.empty(passing)), self._model(
-            Census(tuple(range(count))), passing[:count]
-        )
+        identities = tuple(range(self._told or 2))
+        passing = self._passing(identities)
+        model = RoomModel(Census(identities), self._windows.filters(passing), self.reach.hop)
+        return RoomMemory(RoomMoments.empty(passing[:1])), model
 
     def learn(
         self,
@@ -81,24 +87,24 @@ class RoomLearner:
         assessment: SoundAssessment,
     ) -> tuple[RoomMemory, RoomModel]:
         memory, has_moved = _watched(memory, assessment)
-        moments, span = memory.moments, min(memory.waiting + fresh, len(recent))
-        if has_moved:
-            moments, span = RoomMoments.empty(moments.unmixing), min(span, self._samples(SINCE_MOVE_S))
+        span = min(memory.waiting + fresh, self._samples(SINCE_MOVE_S) if has_moved else len(recent))
         spectra, starts = self._windows.spectra(recent[len(recent) - span :])
+        leaps = _leaps(spectra, memory.moments)
+        if np.any(is_pause := leaps < min(PAUSE, 3 * leaps.min(initial=1))):
+            spectra, starts, leaps = spectra[~is_pause], starts[~is_pause], leaps[~is_pause]
         if len(spectra) < FEWEST_WINDOWS:
             return replace(memory, waiting=span), model
-        fitting = Fitting(moments, spectra)
-        if has_moved or not model.census.heard:
-            _settle(fitting)
-        elif assessment.verdict != Verdict.SEPARABLE:
-            fitting.sweep(2)
-            fitting.align()
-        fitting.sweep(2)
+        if has_moved or (assessment.levels is None and np.mean(leaps) > BACKGROUND):
+            memory = replace(memory, moments=RoomMoments.empty(memory.moments.unmixing), refused_rest=0.0)
+        else:  # a bang must not outweigh the talkers
+            spectra *= np.sqrt(LOUDEST / np.maximum(leaps, LOUDEST)).astype(np.float32)[:, None, None]
         settled = max(span - self._samples(REWEIGHED_S), 0) // self._windows.hop * self._windows.hop
+        doubted = assessment.verdict != Verdict.SEPARABLE
+        fitting, refused_rest = self._fitted(memory, spectra, doubted)
         moments, model = self._concluded(
-            fitting, int(np.searchsorted(starts, settled)), memory.moments, model, self._memory_windows
+            fitting, int(np.searchsorted(starts, settled)), model, self._memory_windows
         )
-        return replace(memory, moments=moments, waiting=span - settled), model
+        return replace(memory, moments=moments, waiting=span - settled, refused_rest=refused_rest), model
 
     def learn_whole(
         self, memory: RoomMemory, model: RoomModel, parts: Callable[[], Iterator[np.ndarray]]
@@ -106,12 +112,9 @@ class RoomLearner:
         for part in parts():
             spectra, _ = self._windows.spectra(part)
             if len(spectra) >= FEWEST_WINDOWS:
-                fitting = Fitting(memory.moments, spectra)
-                if memory.moments.windows < 100:
-                    _settle(fitting)
-                fitting.sweep(3)
-                moments, model = self._concluded(fitting, len(spectra), memory.moments, model, math.inf)
-                memory = RoomMemory(moments)
+                fitting, refused_rest = self._fitted(memory, spectra, doubted=False)
+                moments, model = self._concluded(fitting, len(spectra), model, math.inf)
+                memory = RoomMemory(moments, refused_rest=refused_rest)
         return memory, model
 
     def linear_sources(self, learnt: RoomLearnt) -> None:
@@ -123,7 +126,7 @@ class RoomLearner:
         shapes = [
             array.shape for array in (moments.unmixing, moments.weighted, moments.shares, moments.tallies)
         ]
-        if not 2 <= k <= m or shapes != [(k, m, bins), (k, m, m, bins), (k, m, m, bins), (k, 4)]:
+        if not 1 <= k <= m or shapes != [(k, m, bins), (k, m, m, bins), (k, m, m, bins), (k, AHEAD_OF + k)]:
             raise ValueError("the moments do not fit together")
         for model in learnt.model, learnt.fading:
             if (model.filters.shape, model.hop) != (
@@ -132,58 +135,73 @@ class RoomLearner:
             ):
                 raise ValueError("the filters do not fit")
 
+    def _fitted(self, memory: RoomMemory, spectra: np.ndarray, doubted: bool) -> tuple[Fitting, float]:
+        """With an output for each talker; and the rest in which no further talker was found."""
+        fitting, refused_rest = Fitting(memory.moments, spectra), 0.9 * memory.refused_rest
+        if not memory.moments.windows:
+            fitting.settle()
+        else:
+            if (doubted or memory.moments.windows < YOUNG) and len(spectra) >= COUNTED_WINDOWS:
+                fitting.sweep(2*(fitting.outputs-1)*SW)
+                fitting.align()
+            fitting.sweep(SW2*(fitting.outputs-1))
+        if len(talkers := fitting.talkers(bool(self._told) or not doubted)) < fitting.outputs:
+            fitting.moments = fitting.moments.only(talkers.tolist())
+            fitting.sweep(3)
+        while fitting.outputs < (self._told or self._channels):
+            if (rest := fitting.rest()) < max(LEAST_REST, 1.3 * refused_rest * (memory.moments.windows > 0)):
+                break
+            wider = fitting.widened()
+            if len(wider.talkers(bool(self._told))) < wider.outputs:
+                return fitting, rest
+            fitting, refused_rest = wider, 0.0
+        return fitting, refused_rest
+
     def _concluded(
-        self, fitting: Fitting, settled: int, before: RoomMoments, old: RoomModel, memory_windows: float
+        self, fitting: Fitting, settled: int, old: RoomModel, memory_windows: float
     ) -> tuple[RoomMoments, RoomModel]:
         """The moments with the first `settled` windows in them, and a model from all the windows."""
-        joining, others = fitting.split(settled, slack=10 * self._windows_a_second)
+        joining, others = fitting.split(settled, SLACK_S * self._windows_a_second)
         moments = fitting.moments.plus(joining, math.exp(-joining.windows / memory_windows))
-        everything = moments.plus(others)
-        talkers, residue = heard_talkers(everything.tallies, everything.windows)
-        covariance, microphone, heard = fitting.covariance, fitting.microphone, fitting.heard()
-
-        known = (
-            list(old.census.identities)
-            if old.census.heard >= len(old.census.identities)
-            else [0][: old.census.heard]
-        )
-        likeness = product(
-            product(heard[talkers], covariance),
-            adjoint(as_heard(before.unmixing, covariance, microphone)[known]),
-        )
-        now, was = linear_sum_assignment(likeness.real.sum(axis=2), maximize=True)
-        order = in_places({known[w]: talkers[n] for n, w in zip(now, was, strict=True)}, talkers, len(heard))
-
-        identities = tuple(place for place, output in enumerate(order) if output in talkers)
-        if self._told or everything.windows < COUNTED_WINDOWS:
-            identities = tuple(range(self._told or max(2, identities[-1] + 1)))
-        outputs = [order[place] for place in identities]
-        if len(outputs) == 1:  # so that a newcomer's first words are not lost
-            published = np.eye(self._channels)[microphone][None, :, None] * np.ones(self._windows.bins)
+        talkers, microphone = fitting.outputs, fitting.microphone
+        if talkers == 1:  # all of the microphone, so that a newcomer's first words are not lost
+            voices = self._passing([microphone])
         else:
-            shares = [unpacked(everything.shares[output], fitting.blur, 0.0) for output in outputs]
-            total = unpacked(everything.shares.sum(axis=0), fitting.blur, LOADING)
-            published = with_echoes(heard[outputs], shares, total, microphone)
+            shares = [unpacked(share, fitting.blur, 0.0) for share in moments.shares + others.shares]
+            voices = with_echoes(fitting.heard(), shares, fitting.covariance, microphone)
+        filters = self._windows.filters(voices)
+        named = _named(filters, old, fitting.covariance)
+        if self._told or (talkers == 1 and fitting.windows < COUNTED_WINDOWS):
+            named = {identity: named.get(identity, 0 * filters[0]) for identity in range(self._told or 2)}
+        census = Census(tuple(named), talkers, fitting.rest() if talkers == 1 else 0.0)
+        return moments, RoomModel(census, np.array(list(named.values())), self.reach.hop)
 
-        wanted = min(max(identities[-1] + 1, len(talkers), 2) + 1, self._channels)
-        moments = moments.only(order[:wanted])
-        if len(order) < wanted:
-            moments = moments.with_spare(covariance)
-        return moments, self._model(Census(identities, len(talkers), residue), published)
-
-    def _model(self, census: Census, unmixing: np.ndarray) -> RoomModel:
-        return RoomModel(census, self._windows.filters(unmixing), self.reach.hop)
+    def _passing(self, microphones: Iterable[int]) -> np.ndarray:
+        return np.eye(self._channels, dtype=complex)[list(microphones), :, None].repeat(
+            self._windows.bins, axis=2
+        )
 
     def _samples(self, seconds: float) -> int:
         return round(seconds * self._windows.rate_hz)
 
 
-def _settle(fitting: Fitting) -> None:
-    """From far off. Whole windows' variances come first, for they bind the bins together."""
-    fitting.sweep(4, local=False)
-    fitting.align()
-    fitting.sweep(2)
-    fitting.align()
+def _named(filters: np.ndarray, old: RoomModel, covariance: np.ndarray) -> dict[int, np.ndarray]:
+    """By identity, in order. A talker keeps that of the old output which held most of their sound."""
+    known = [k for k, taps in enumerate(old.filters) if taps.any()] if old.census.heard else []
+    now, before = (taps[..., : covariance.shape[2]].astype(complex) for taps in (filters, old.filters[known]))
+    likeness = product(product(now, covariance), adjoint(before)).real.sum(axis=2)
+    pairs = zip(*linear_sum_assignment(likeness, maximize=True), strict=True)
+    kept = {int(talker): old.census.identities[known[was]] for talker, was in pairs}
+    free = (identity for identity in count() if identity not in kept.values())
+    identities = [kept[talker] if talker in kept else next(free) for talker in range(len(filters))]
+    return {identity: filters[identities.index(identity)] for identity in sorted(identities)}
+
+
+def _leaps(spectra: np.ndarray, moments: RoomMoments) -> np.ndarray:
+    """Each window's power over the mean of those in the moments."""
+    parts = spectra.view(np.float32)
+    usual = np.einsum("kmmf->f", moments.shares).sum(dtype=float) / max(moments.windows, 1)
+    return np.einsum("tmf,tmf->t", parts, parts) / usual if usual else np.ones(len(spectra))
 
 
 def _watched(memory: RoomMemory, assessment: SoundAssessment) -> tuple[RoomMemory, bool]:

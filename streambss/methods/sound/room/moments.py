@@ -4,27 +4,28 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from streambss.methods.sound.room.talkers import AHEAD_OF, POWER, tallies_of
 from streambss.moments.weighted import unpacked
-from streambss.separation.sound.projection import as_heard
+from streambss.separation.sound.projection import as_heard, powers, rest_of
 
 LOADING = 1e-5
 
 
 @dataclass(frozen=True)
 class RoomMoments:
-    """There is an output for each talker and, if microphones allow, a spare one for a newcomer."""
+    """There is an output for each talker."""
 
     unmixing: np.ndarray  # (K, M, bins)
     weighted: np.ndarray  # (K, M, M, bins), packed: Σ x xᴴ / each output's variance
     shares: np.ndarray  # the same, weighted by each talker's share of the power. Their sum is Σ x xᴴ
-    tallies: np.ndarray  # (K, 4); see `talkers.tallies`
+    tallies: np.ndarray  # (K, 4 + K); see `talkers.tallies`
     windows: float = 0.0
 
     @classmethod
     def empty(cls, unmixing: np.ndarray) -> "RoomMoments":
         outputs, count, bins = unmixing.shape
         zeros = np.zeros((outputs, count, count, bins), np.float32)
-        return cls(unmixing, zeros, zeros, np.zeros((outputs, 4)))
+        return cls(unmixing, zeros, zeros, np.zeros((outputs, AHEAD_OF + outputs)))
 
     def plus(self, new: "RoomMoments", retention: float = 1.0) -> "RoomMoments":
         """With the unmixing of `new`."""
@@ -50,23 +51,25 @@ class RoomMoments:
         shares = self.shares[outputs]
         shares[0] += np.delete(self.shares, outputs, axis=0).sum(axis=0)
         return RoomMoments(
-            self.unmixing[outputs], self.weighted[outputs], shares, self.tallies[outputs], self.windows
+            self.unmixing[outputs],
+            self.weighted[outputs],
+            shares,
+            tallies_of(self.tallies, outputs),
+            self.windows,
         )
 
     def with_spare(self, covariance: np.ndarray) -> "RoomMoments":
         """It starts on what the others leave of the last microphone, as if it had been steady so far."""
-        spare = -as_heard(self.unmixing, covariance, -1).sum(axis=0)
-        spare[-1] += 1
-        spare /= np.linalg.norm(spare, axis=0) + 1e-300
-        return self.plus_output(spare)
-
-    def plus_output(self, row: np.ndarray) -> "RoomMoments":
-        total = self.shares.sum(axis=0)
-        power = np.einsum("mf,mnf,nf->f", row, unpacked(total, 0, LOADING), row.conj()).real
+        spare = rest_of(as_heard(self.unmixing, covariance, -1), -1)
+        spare /= np.linalg.norm(spare, axis=1) + 1e-300
+        total = self.shares.sum(axis=0, keepdims=True)
+        steady = total * (self.windows / powers(spare, unpacked(total[0], 0.0, LOADING)))
+        sums = np.pad(self.tallies, (0, 1))
+        sums[:, -1] = sums[:, POWER]
         return RoomMoments(
-            np.concatenate([self.unmixing, row[None]]),
-            np.concatenate([self.weighted, [total * self.windows / power]], dtype=np.float32),
-            np.concatenate([self.shares, [0 * total]]),
-            np.pad(self.tallies, ((0, 1), (0, 0))),
+            np.concatenate([self.unmixing, spare]),
+            np.concatenate([self.weighted, steady], dtype=np.float32),
+            np.concatenate([self.shares, 0 * total]),
+            sums,
             self.windows,
         )

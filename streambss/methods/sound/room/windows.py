@@ -53,7 +53,7 @@ class Windows:
 
     def filters(self, unmixing: np.ndarray) -> np.ndarray:
         """Spectra (K, M, length / 2 + 1) of the same as filters that keep within `reach`."""
-        behind, ahead, hop = self.reach
+        behind, ahead, _ = self.reach
         taps = np.roll(irfft(unmixing, self.length), ahead, axis=2)
         taps *= np.interp(
             np.arange(self.length), [0, ahead // 8, ahead + behind // 2, ahead + behind], [0, 1, 1, 0]

@@ -7,7 +7,7 @@ import numpy as np
 from streambss.methods.sound.waveform.store import MOST_BLOCKS, BlockStore
 from streambss.moments.sampling import thinned
 from streambss.separation.continuity import Portrait, counterparts, loadings_of
-from streambss.separation.sound.census import Census, heard_outputs, in_places
+from streambss.separation.sound.census import Census, heard_outputs
 from streambss.separation.sound.multiquadrics import Basis, SampleMap
 
 LEVEL = 0.2  # of full scale: the peak of a fairly loud block
@@ -119,4 +119,5 @@ def _places(
         counterparts(portrait(now[:, heard]), portrait(before[:, known]), np.ones(1)) if len(known) else {}
     )
     kept = {known[was]: heard[counterpart.source] for was, counterpart in found.items()}
-    return in_places(kept, heard, len(now.T))
+    rest = (output for output in dict.fromkeys([*heard, *range(len(now.T))]) if output not in kept.values())
+    return [kept[place] if place in kept else next(rest) for place in range(len(now.T))]
