@@ -105,7 +105,9 @@ class EngineOptions:
 engine_options = _bundled(
     "engine",
     EngineOptions,
-    click.option("--mode", metavar="MODE", help="spectral, sensors or waveform.  [default: by the input]"),
+    click.option(
+        "--mode", metavar="MODE", help="spectral, sensors, room or waveform.  [default: by the input]"
+    ),
     click.option(
         "--sources",
         type=dimensions,

@@ -22,7 +22,7 @@ def rows_for(
     if path is None:
         yield None
         return
-    is_long = separator.settings.mode in SOUND_MODES and not fits_in_wav(source)
+    is_long = separator.mode in SOUND_MODES and not fits_in_wav(source)
     stamped = isinstance(source, Table) and source.has_stamps and path.suffix.lower() == ".csv"
     with open_rows(
         path, rate_hz, separator.dimensions, exact_times=stamped, is_long=is_long, moved=tell_of_new_file

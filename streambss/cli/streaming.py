@@ -85,5 +85,5 @@ def stream(
 def _check_transcription(separator: Separator, engine: EngineOptions) -> None:
     if engine.as_json:
         raise StreambssError("--transcribe and --json both print on standard output; drop one")
-    require_sound(separator.settings.mode)
+    require_sound(separator.mode)
     pocketsphinx()

@@ -55,7 +55,7 @@ def _summary(separator: Separator, source: Source) -> dict[str, Any]:
         "verdict": verdict,
         "reason": reason,
         "sources": describe_sources(separator.dimensions) if separator.models_adopted else [],
-        "mode": separator.settings.mode,
+        "mode": separator.mode,
         "channels": separator.channels,
         "columns": source.summary() if isinstance(source, Table) else None,
         "rate_hz": separator.settings.rate_hz,

@@ -38,6 +38,8 @@ def synth(scene: str, out: Path, seconds: float, seed: int, truth: Path | None, 
       sounds-wrung      the same, turned by an angle that grows with their loudness
       sounds-three      three of them, through three overdriven inputs
       sounds-linear     two of them, mixed by a constant matrix
+      sounds-room       two of them in an echoing room, at two microphones
+      sounds-array      three of them there, at four microphones
     """
     import numpy as np
 

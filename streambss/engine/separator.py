@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
 from os import PathLike
@@ -19,7 +19,7 @@ from streambss.engine.backlog import Backlog, joined_rows, with_rows
 from streambss.engine.chunk import Chunk
 from streambss.engine.names import source_name
 from streambss.errors import StreambssError
-from streambss.methods.modes import MODES, choose_mode
+from streambss.methods.modes import MODES, check_mode, mode_for
 from streambss.methods.protocol import Method, Snapshot, TimedRows
 from streambss.methods.settings import DEFAULT_ROUTE, MOST_CHANNELS, PIECE_SAMPLES, SOUND_MODES, Settings
 from streambss.separation.invariants import InvariantMap
@@ -44,12 +44,13 @@ class Separator:
 
     Args:
         rate_hz: Samples a second.
-        mode: "spectral" for audio, through the log mel front end, or "sensors" for measurements
-            as they are. By default, the first from 8 kHz up and the second below that.
+        mode: For states, "spectral" (audio, through the log mel front end) or "sensors" (measurements
+            as they are). For sounds, "room" (microphones with echo) or "waveform" (channels mixed sample
+            by sample). By default "sensors" below 8 kHz, else "spectral" for one channel and "room" for more.
         sources: Each source's dimensions. By default, their number and dimensions are found.
         route: "integrated", or "invariants" to read σ off the invariant curves as the paper does.
         memory_s: The time over which the moments forget by a factor of e; `math.inf` for never.
-            By default, 120,000 rows.
+            By default, 120,000 rows of states, 60 s in a room, and 600 s of waveforms.
 
     Attributes:
         channel_names: Saved with the model, so that a command can find its columns in another table.
@@ -70,7 +71,8 @@ class Separator:
         if isinstance(sources, str) or not isinstance(sources, Iterable | None):
             raise StreambssError(f"sources lists each source's dimensions, such as (1, 1), not {sources!r}")
         shape = None if sources is None else tuple(sources)
-        self.settings = Settings(rate_hz, choose_mode(mode, rate_hz), shape, route, memory_s)
+        check_mode(mode)
+        self.settings = Settings(rate_hz, mode, shape, route, memory_s)
         self.sources: tuple[int, ...] = shape or ()
         self.names = tuple(map(source_name, range(len(self.sources))))
         self.channel_names: tuple[str, ...] = ()
@@ -81,6 +83,11 @@ class Separator:
         self._backlog = Backlog()
         self._rebuild_wanted = False
         self._rebuilding: Future[Any] | None = None
+
+    @property
+    def mode(self) -> str:
+        """A default is settled by the first block; until then it is that for one channel."""
+        return mode_for(self.settings, 1)
 
     @property
     def verdict(self) -> Verdict:
@@ -132,8 +139,8 @@ class Separator:
     def process(self, block: ArrayLike) -> Chunk:
         """Learn from the next samples, (samples, channels) or (samples,), and return their rows.
 
-        There are no rows before the first model, nor where a sample is not finite. A chunk ends where
-        the sources change, and the rest comes with the next call.
+        There are no rows where a sample is not finite, and no states before the first model. A chunk
+        ends where the sources change, and the rest comes with the next call.
         """
         samples = self._as_samples(block)
         if not len(samples):
@@ -261,7 +268,8 @@ class Separator:
                     f"there are {channels} channels, and 1 to {MOST_CHANNELS} are supported; "
                     "check that time runs along axis 0"
                 )
-            self._method = MODES[self.settings.mode](self.settings, channels)
+            settings = replace(self.settings, mode=(mode := mode_for(self.settings, channels)))
+            self._method, self.settings = MODES[mode](settings, channels), settings
             self._progress = Progress(channels, rebuild_due=self._method.next_rebuild(0))
             self._name_sources(self._method)
         elif channels != self._progress.channels:
@@ -280,10 +288,9 @@ class Separator:
                 f"not {given.dtype} of shape {given.shape}"
             )
         samples = np.array(given[:, None] if given.ndim == 1 else given, dtype=float, order="C")
-        if given.dtype.kind != "f" and given.itemsize < 8 and self.settings.mode in SOUND_MODES:
-            return samples / 2 ** (8 * given.itemsize - 1) - (
-                given.dtype.kind == "u"
-            )  # PCM, to full scale ±1
+        is_pcm = given.dtype.kind != "f" and given.itemsize < 8
+        if is_pcm and mode_for(self.settings, samples.shape[1]) in SOUND_MODES:  # to full scale ±1
+            return samples / 2 ** (8 * given.itemsize - 1) - (given.dtype.kind == "u")
         return samples
 
     def _pieces(self, blocks: Iterable[ArrayLike]) -> Iterator[np.ndarray]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Real
 
 from streambss.errors import StreambssError
 from streambss.features.log_mel import LogMel
@@ -22,9 +21,15 @@ MODES: dict[str, Callable[[Settings, int], Method]] = {
 }
 
 
-def choose_mode(mode: str | None, rate_hz: float) -> str:
-    if mode is None:
-        return "spectral" if isinstance(rate_hz, Real) and rate_hz >= AUDIO_RATES_HZ[0] else "sensors"
-    if mode not in MODES:
+def check_mode(mode: str | None) -> None:
+    if mode is not None and mode not in MODES:
         raise StreambssError(f"there is no mode {mode!r}; choose from {', '.join(MODES)}")
-    return mode
+
+
+def mode_for(settings: Settings, channels: int) -> str:
+    """The one that was chosen, or else the input's default."""
+    if settings.mode:
+        return settings.mode
+    if settings.rate_hz < AUDIO_RATES_HZ[0]:
+        return "sensors"
+    return "room" if channels > 1 else "spectral"

@@ -18,7 +18,7 @@ PIECE_SAMPLES = 2**14  # long blocks are cut so that their windows stay in the p
 @dataclass(frozen=True)
 class Settings:
     rate_hz: float
-    mode: str
+    mode: str | None  # None until the number of channels settles it
     sources: Sources | None  # None to find them
     route: str
     memory_s: float | None  # None for the mode's own

@@ -71,7 +71,7 @@ class Pump:
                 self._sources = sources
                 self._send_status()
             if self.publisher:
-                self.publisher.send_rows(chunk, self.separator.settings.mode, self.row_rate_hz)
+                self.publisher.send_rows(chunk, self.separator.mode, self.row_rate_hz)
             if self.rows:
                 self.rows.write(chunk.time_s, chunk.sigma, sources)
         if chunk.names != self.separator.names:

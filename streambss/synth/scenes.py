@@ -10,7 +10,7 @@ from numpy.random import Generator
 from streambss.errors import StreambssError
 from streambss.synth.mixing import AUDIO_HZ, Tract, linear_array, sensor_array, voice, whistle
 from streambss.synth.motion import Course, Targets, course, orbit, sawtooth, together, unrelated
-from streambss.synth.sounds import babble, crossed, saturated, wrung
+from streambss.synth.sounds import babble, crossed, heard_in_a_room, saturated, wrung
 
 SENSOR_HZ = 100
 SECONDS = (0.1, 3600)
@@ -25,6 +25,7 @@ WHISTLES_HZ = ((280, 520), (1000, 2000))  # a hum, and a whistle
 WHISTLING_PACE = 0.35
 ROOM_NOISE = 0.03
 BABBLE_HZ = (110, 205, 150)
+MICROPHONE_NOISE = 0.01
 
 
 class Scene(NamedTuple):
@@ -71,6 +72,20 @@ def sounds(mix: Callable[..., np.ndarray], count: int, rng: Generator, seconds: 
     return _of_sounds(mix(rng, waves), waves)
 
 
+def room(count: int, microphones: int, rng: Generator, seconds: float) -> Scene:
+    """The truth is each talker as the first microphone hears them."""
+    bearings = np.linspace(-0.8, 0.8, count) + rng.uniform(-0.2, 0.2, count)
+    heard = np.array(
+        [
+            heard_in_a_room(babble(rng, seconds, pitch_hz), bearing, microphones, rng)
+            for pitch_hz, bearing in zip(BABBLE_HZ, bearings, strict=False)
+        ]
+    )
+    heard *= 0.9 / np.abs(heard.sum(axis=0)).max()
+    hiss = MICROPHONE_NOISE * heard.std() * rng.standard_normal(heard.shape[1:])
+    return _of_sounds(heard.sum(axis=0) + hiss, heard[..., 0].T)
+
+
 def _of_sounds(samples: np.ndarray, waves: np.ndarray) -> Scene:
     def truth(time_s: np.ndarray) -> np.ndarray:
         return waves[np.rint(time_s * AUDIO_HZ).astype(int)]
@@ -94,6 +109,8 @@ SCENES: dict[str, Callable[[Generator, float], Scene]] = {
     "sounds-wrung": partial(sounds, wrung, 2),
     "sounds-three": partial(sounds, saturated, 3),
     "sounds-linear": partial(sounds, crossed, 2),
+    "sounds-room": partial(room, 2, 2),
+    "sounds-array": partial(room, 3, 4),
 }
 
 

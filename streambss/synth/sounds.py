@@ -62,6 +62,5 @@ def heard_in_a_room(wave: np.ndarray, bearing: float, microphones: int, rng: Gen
     )
     arrivals_s = 0.005 + delays_s + np.arange(microphones)[:, None] * across_s
     phases = np.fft.rfftfreq(taps, 1 / AUDIO_HZ)[:, None, None] * arrivals_s
-    return fftconvolve(wave[:, None], np.fft.irfft(np.exp(-2j * np.pi * phases) @ gains, axis=0), axes=0)[
-        : len(wave)
-    ]
+    responses = np.fft.irfft(np.exp(-2j * np.pi * phases) @ gains, axis=0)
+    return fftconvolve(wave[:, None], responses, axes=0)[: len(wave)]

@@ -5,6 +5,7 @@ from itertools import combinations, permutations
 
 import numpy as np
 from scipy.fft import next_fast_len, rfft
+from scipy.ndimage import uniform_filter1d
 from scipy.signal.windows import tukey
 
 from streambss.separation.linear import regress, standardised
@@ -15,6 +16,7 @@ WINDOW_S = 0.064
 TOP_HZ = 8000
 RUN = 6  # windows over which a leak keeps its phase
 QUIET = 0.1  # likewise: the least power that a pair is credited with, so that no pause is judged by its noise
+SMOOTHED_BINS = 13  # 200 Hz
 NEWEST = 5 * RUN
 RESTING = 0.02  # of an output's level
 
@@ -26,6 +28,7 @@ class SoundEvidence:
     seconds: float
     crosstalk: float  # the share of their power that is a filtered or distorted copy of the other
     newest_crosstalk: float  # the same in the last two seconds
+    likeness: float  # the correlation of their spectra's fine structure, which a third source gives both
     tie: float  # the rank correlation of their loudness
     distinctness: float  # the crosstalk when they are blended again
 
@@ -58,6 +61,7 @@ def measure(windows: np.ndarray, levels: np.ndarray, rate_hz: float) -> SoundEvi
         seconds=count * length / rate_hz,
         crosstalk=crosstalk(slice(None)),
         newest_crosstalk=crosstalk(slice(-NEWEST, None)),
+        likeness=_likeness(spectra),
         tie=max(_tie(a, b) for a, b in combinations(windows.var(axis=2), 2)),
         distinctness=float(np.median([_copied(a + b, a - b, 1e-20) for a, b in combinations(spectra, 2)])),
     )
@@ -94,6 +98,15 @@ def _distorted(windows: np.ndarray) -> float:
         explained = np.mean((design @ regress(design + 1e-30, own)) ** 2)
         shares.append(min(explained, np.mean(other**2)) / scale)  # a faint trace may foretell a loud source
     return float(max(shares) + swelling**2)
+
+
+def _likeness(spectra: np.ndarray) -> float:
+    """Echo scrambles the phases of a sound that two outputs share, but leaves its harmonics in place."""
+    sizes = np.abs(spectra)
+    sizes -= uniform_filter1d(sizes, SMOOTHED_BINS)
+    fine = (sizes - sizes.mean(axis=1, keepdims=True)).reshape(len(sizes), -1)
+    products = fine @ fine.T
+    return float(np.triu(2 * products / (np.diag(products)[:, None] + np.diag(products) + 1e-20), 1).max())
 
 
 def _tie(first: np.ndarray, second: np.ndarray) -> float:

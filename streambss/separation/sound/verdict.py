@@ -13,6 +13,8 @@ from streambss.separation.verdict import UNTESTED as UNTESTED_STATES
 
 FEWEST_WINDOWS = 8 * RUN  # 3 s
 MOST_TIE = 0.15
+ALIKE = (0.07, 0.16)  # the most likeness: to reach a verdict, and to keep it
+RESTING = 0.06  # of a source's level: its output then holds only what leaks, which is like the others
 KEEPING = 3.0  # a verdict is kept up to this multiple of the limits, so that it does not flicker
 SUDDEN = 10  # times the limit, in the newest windows
 DISTINCT = 0.12
@@ -27,9 +29,7 @@ class SoundAssessment:
     verdict: Verdict
     reason: str
     evidence: SoundEvidence | None = None
-    levels: np.ndarray | None = (
-        None  # of the sources when first separable, by which one is known to be resting
-    )
+    levels: np.ndarray | None = None  # of the sources when first separable, to tell when one rests
 
 
 TOO_EARLY = SoundAssessment(Verdict.LEARNING, "too little sound so far")
@@ -77,9 +77,10 @@ def _tested(windows: np.ndarray, standard: Standard, previous: SoundAssessment) 
     present, is_kept = levels_of(windows), previous.verdict == Verdict.SEPARABLE
     usual = present if previous.levels is None else previous.levels
     levels, allowance = np.maximum(usual, present), KEEPING if is_kept else 1.0
-    most_tie = np.inf if is_kept or np.any(present < PAUSE * usual) else MOST_TIE
     evidence = measure(windows, levels, standard.rate_hz)
-    if evidence.crosstalk > allowance * standard.most_crosstalk or evidence.tie > most_tie:
+    is_tied = evidence.likeness > ALIKE[is_kept] or (evidence.tie > MOST_TIE and not is_kept)
+    is_anyone_resting = np.any(present < RESTING * usual)
+    if evidence.crosstalk > allowance * standard.most_crosstalk or (is_tied and not is_anyone_resting):
         finding = (
             f"the outputs still share their sound: too little of one source so far, or {standard.advice}"
         )

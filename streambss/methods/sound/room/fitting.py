@@ -22,7 +22,8 @@ from streambss.separation.sound.projection import (
 from streambss.separation.sound.variances import output_powers, precisions
 from streambss.separation.sound.verdict import DEAD
 
-BLURRED_WINDOWS = 50  # with fewer, neighbouring bins are pooled in full, as a shorter window would pool them
+INERTIA = 0.2
+BLURRED_WINDOWS = 20  # with fewer, neighbouring bins are pooled in full, as a shorter window would pool them
 
 
 class Fitting:
@@ -55,20 +56,22 @@ class Fitting:
                 self.moments, unmixing=projected(self.moments.unmixing, matrices, self.covariance)
             )
 
-    def align(self) -> None:
+    def align(self, is_settled: bool) -> None:
         if self.outputs > 1:
             columns = self._heard_powers()
             if self.moments.windows:  # if the talkers take turns, the past tells as much as the present
                 past = powers(self.heard(), unpacked(self.moments.shares.sum(axis=0), self.blur, LOADING))
                 copies = round(min(self.moments.windows, len(self._spectra)) / 2)
                 columns = np.hstack([columns, past[:, None].repeat(copies, axis=1)], dtype=np.float32)
-            self.moments = self.moments.reordered(aligning_order(columns))
+            self.moments = self.moments.reordered(
+                aligning_order(columns, INERTIA * is_settled * self.moments.windows / self.windows)
+            )
 
     def settle(self) -> None:
         """From far off. Whole windows' variances come first, for they bind the bins together."""
         self.sweep(4, local=False)
         for _ in range(2):
-            self.align()
+            self.align(is_settled=False)
             self.sweep(2)
 
     def widened(self) -> "Fitting":

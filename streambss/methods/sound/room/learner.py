@@ -24,18 +24,16 @@ from streambss.separation.verdict import Verdict
 
 MOST_MICROPHONES = 8
 MEMORY_S = 60.0  # by default
-REWEIGHED_S = 5.0  # windows wait this long, and are weighed by ever better fits, before they join the moments
+REWEIGHED_S = 6.0  # windows wait this long, and are weighed by ever better fits, before they join the moments
 SINCE_MOVE_S = 3.0
 SLACK_S = 20.0  # of a talker's speech that the moments take in, however little the others have said
 FEWEST_WINDOWS = 6
-SW=1;SW2=2
-YOUNG = 100  # windows in the moments, below which the bands are aligned at every fit
 LEAST_REST = 0.01  # of the newest power: in less there is no talker to look for
 BACKGROUND = 30  # before a first verdict, sound this much louder makes what went before mere background
 PAUSE = 0.02  # of the usual power
 LOUDEST = 4  # times the usual power
 COUNTED_WINDOWS = 24  # needed to say that there is only one talker, or to align bands that are known
-MOST_CROSSTALK = 0.03
+MOST_CROSSTALK = 0.015
 ADVICE = "more talkers than microphones, talkers who move, long echo or noise"
 
 
@@ -57,13 +55,14 @@ class RoomLearnt(Learnt):
 
 class RoomLearner:
     learnt_type: type[Learnt] = RoomLearnt
-    recent_s = 10.5
+    recent_s = 11.5
     waits_s = (3.5, 1.5)
 
     def __init__(self, settings: Settings, channels: int) -> None:
         if channels > MOST_MICROPHONES:
             raise StreambssError(
-                f"room mode takes up to {MOST_MICROPHONES} microphones, not {channels}; leave some out"
+                f"room mode takes up to {MOST_MICROPHONES} microphones, not {channels}; "
+                "leave some out or, for states, use spectral mode"
             )
         self._windows, self._channels = Windows(settings.rate_hz), channels
         self.reach = self._windows.reach
@@ -141,10 +140,10 @@ class RoomLearner:
         if not memory.moments.windows:
             fitting.settle()
         else:
-            if (doubted or memory.moments.windows < YOUNG) and len(spectra) >= COUNTED_WINDOWS:
-                fitting.sweep(2*(fitting.outputs-1)*SW)
-                fitting.align()
-            fitting.sweep(SW2*(fitting.outputs-1))
+            fitting.sweep(fitting.outputs - 1 + doubted)
+            if len(spectra) >= COUNTED_WINDOWS:
+                fitting.align(is_settled=True)
+            fitting.sweep(fitting.outputs - 1 + doubted)
         if len(talkers := fitting.talkers(bool(self._told) or not doubted)) < fitting.outputs:
             fitting.moments = fitting.moments.only(talkers.tolist())
             fitting.sweep(3)
