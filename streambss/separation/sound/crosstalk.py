@@ -15,10 +15,11 @@ from streambss.separation.sound.census import LOUD
 WINDOW_S = 0.064
 TOP_HZ = 8000
 RUN = 6  # windows over which a leak keeps its phase
-QUIET = 0.1  # likewise: the least power that a pair is credited with, so that no pause is judged by its noise
+QUIET = 0.1  # of their level: the least that a pair is credited with, so that no pause is judged by its noise
 SMOOTHED_BINS = 13  # 200 Hz
 NEWEST = 5 * RUN
-RESTING = 0.02  # of an output's level
+PAUSING = 0.02  # of an output's level, in a window
+RESTING = 0.06  # likewise, throughout: it then holds only what leaks, which is bound to be like the others
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ def measure(windows: np.ndarray, levels: np.ndarray, rate_hz: float) -> SoundEvi
     bins = min(length // 2, round(TOP_HZ * length / rate_hz))
     spectra = rfft(windows * tukey(length).astype(np.float32))[..., 1 : bins + 1]
 
+    sounding = levels_of(windows) > RESTING
+
     def crosstalk(part: slice) -> float:
         least = QUIET * len(spectra[0, part]) * length**2 / 3
         copied = max(_copied(a, b, least) for a, b in combinations(spectra[:, part], 2))
@@ -61,8 +64,8 @@ def measure(windows: np.ndarray, levels: np.ndarray, rate_hz: float) -> SoundEvi
         seconds=count * length / rate_hz,
         crosstalk=crosstalk(slice(None)),
         newest_crosstalk=crosstalk(slice(-NEWEST, None)),
-        likeness=_likeness(spectra),
-        tie=max(_tie(a, b) for a, b in combinations(windows.var(axis=2), 2)),
+        likeness=_likeness(spectra[sounding]) if sounding.sum() > 1 else 0.0,
+        tie=max((_tie(a, b) for a, b in combinations(windows.var(axis=2)[sounding], 2)), default=0.0),
         distinctness=float(np.median([_copied(a + b, a - b, 1e-20) for a, b in combinations(spectra, 2)])),
     )
 
@@ -111,7 +114,7 @@ def _likeness(spectra: np.ndarray) -> float:
 
 def _tie(first: np.ndarray, second: np.ndarray) -> float:
     """Of two outputs' powers in each window. A pause that they share is no dependence."""
-    sounding = np.maximum(first, second) > RESTING
+    sounding = np.maximum(first, second) > PAUSING
     if np.count_nonzero(sounding) < 3 * RUN:
         return 1.0
     return float(standardised(ranks(np.stack([first[sounding], second[sounding]])).T).prod(axis=1).mean())

@@ -1,6 +1,6 @@
 """The verdict on sounds, from rows that the map had not seen when it mapped them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from streambss.separation.verdict import UNTESTED as UNTESTED_STATES
 FEWEST_WINDOWS = 8 * RUN  # 3 s
 MOST_TIE = 0.15
 ALIKE = (0.07, 0.16)  # the most likeness: to reach a verdict, and to keep it
-RESTING = 0.06  # of a source's level: its output then holds only what leaks, which is like the others
+HEARD = 0.3  # of a source's level
+FADING = 0.93  # what is left of a level after a test, until it is confirmed
 KEEPING = 3.0  # a verdict is kept up to this multiple of the limits, so that it does not flicker
 SUDDEN = 10  # times the limit, in the newest windows
 DISTINCT = 0.12
@@ -30,6 +31,8 @@ class SoundAssessment:
     reason: str
     evidence: SoundEvidence | None = None
     levels: np.ndarray | None = None  # of the sources when first separable, to tell when one rests
+    loudest: np.ndarray | None = None  # until then, their recent levels
+    vouched: np.ndarray | None = None  # and which have been heard since a test last failed
 
 
 TOO_EARLY = SoundAssessment(Verdict.LEARNING, "too little sound so far")
@@ -73,25 +76,34 @@ def assess(
 
 
 def _tested(windows: np.ndarray, standard: Standard, previous: SoundAssessment) -> SoundAssessment:
-    """For the verdict to be reached, each source must be heard by itself. After that, any may rest."""
+    """For a first verdict, each source must be heard in a run of tests that pass. Talkers may take turns."""
     present, is_kept = levels_of(windows), previous.verdict == Verdict.SEPARABLE
-    usual = present if previous.levels is None else previous.levels
-    levels, allowance = np.maximum(usual, present), KEEPING if is_kept else 1.0
+    remembered = present if previous.loudest is None else FADING * previous.loudest
+    levels = np.maximum(present, remembered if previous.levels is None else previous.levels)
     evidence = measure(windows, levels, standard.rate_hz)
+    undecided = SoundAssessment(Verdict.UNDECIDED, "", evidence, previous.levels, levels)
+    figures = f"(crosstalk {_db(evidence.crosstalk)} on unseen sound)"
+    if finding := _objection(evidence, standard, is_kept):
+        return replace(undecided, reason=f"{finding} {figures}")
+    vouched = (present > HEARD * levels) | (False if previous.vouched is None else previous.vouched)
+    if previous.levels is None and not vouched.all():
+        return replace(undecided, reason=f"a source has yet to be heard again {figures}", vouched=vouched)
+    reason = f"{len(windows)} sources sound independently {figures}"
+    return SoundAssessment(
+        Verdict.SEPARABLE, reason, evidence, levels if previous.levels is None else previous.levels
+    )
+
+
+def _objection(evidence: SoundEvidence, standard: Standard, is_kept: bool) -> str | None:
+    allowance = KEEPING if is_kept else 1.0
     is_tied = evidence.likeness > ALIKE[is_kept] or (evidence.tie > MOST_TIE and not is_kept)
-    is_anyone_resting = np.any(present < RESTING * usual)
-    if evidence.crosstalk > allowance * standard.most_crosstalk or (is_tied and not is_anyone_resting):
-        finding = (
-            f"the outputs still share their sound: too little of one source so far, or {standard.advice}"
-        )
-    elif evidence.newest_crosstalk > SUDDEN * standard.most_crosstalk:
-        finding = CHANGED.reason
-    elif evidence.distinctness < DISTINCT / allowance:
-        finding = "blends of these sources may be just as independent as they are"
-    else:
-        reason = f"{len(windows)} sources sound independently ({_figures(evidence)})"
-        return SoundAssessment(Verdict.SEPARABLE, reason, evidence, usual)
-    return SoundAssessment(Verdict.UNDECIDED, f"{finding} ({_figures(evidence)})", evidence, previous.levels)
+    if is_tied or evidence.crosstalk > allowance * standard.most_crosstalk:
+        return f"the outputs still share their sound: too little of one source so far, or {standard.advice}"
+    if evidence.newest_crosstalk > SUDDEN * standard.most_crosstalk:
+        return CHANGED.reason
+    if evidence.distinctness < DISTINCT / allowance:
+        return "blends of these sources may be just as independent as they are"
+    return None
 
 
 def _is_pause(windows: np.ndarray, levels: np.ndarray) -> bool:
@@ -121,10 +133,6 @@ def _channel_fault(windows: np.ndarray) -> SoundAssessment | None:
 
 def _undecided(reason: str) -> SoundAssessment:
     return SoundAssessment(Verdict.UNDECIDED, reason)
-
-
-def _figures(evidence: SoundEvidence) -> str:
-    return f"crosstalk {_db(evidence.crosstalk)} on unseen sound"
 
 
 def _db(share: float) -> str:

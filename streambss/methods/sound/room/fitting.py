@@ -23,7 +23,7 @@ from streambss.separation.sound.variances import output_powers, precisions
 from streambss.separation.sound.verdict import DEAD
 
 INERTIA = 0.2
-BLURRED_WINDOWS = 20  # with fewer, neighbouring bins are pooled in full, as a shorter window would pool them
+BLURRED_WINDOWS = 4  # with fewer, neighbouring bins are pooled in full, as a shorter window would pool them
 
 
 class Fitting:
@@ -37,7 +37,8 @@ class Fitting:
         total = moments.shares.sum(axis=0) + self._newest
         self.covariance = unpacked(total, self.blur, LOADING)
         levels = np.einsum("mmf->mf", total).astype(float)
-        self.microphone = int(np.argmax(levels.sum(axis=1) > DEAD * levels.sum(axis=1).max()))  # a live one
+        live = np.flatnonzero(levels.sum(axis=1) > DEAD * levels.sum(axis=1).max())
+        self.microphone, self._last_microphone = int(live[0]), int(live[-1])
         emphasis = levels.sum(axis=0) ** 0.25
         self._emphasis = (emphasis / emphasis.sum()).astype(np.float32)
 
@@ -77,7 +78,7 @@ class Fitting:
     def widened(self) -> "Fitting":
         """With one more output, settled."""
         wider = copy(self)
-        wider.moments = self.moments.with_spare(self.covariance)
+        wider.moments = self.moments.with_spare(self.covariance, self._last_microphone)
         wider.settle()
         return wider
 

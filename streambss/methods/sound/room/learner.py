@@ -32,7 +32,7 @@ LEAST_REST = 0.01  # of the newest power: in less there is no talker to look for
 BACKGROUND = 30  # before a first verdict, sound this much louder makes what went before mere background
 PAUSE = 0.02  # of the usual power
 LOUDEST = 4  # times the usual power
-COUNTED_WINDOWS = 24  # needed to say that there is only one talker, or to align bands that are known
+COUNTED_WINDOWS = 24  # needed to count other than two talkers, or to align bands that are known
 MOST_CROSSTALK = 0.015
 ADVICE = "more talkers than microphones, talkers who move, long echo or noise"
 
@@ -75,7 +75,7 @@ class RoomLearner:
         identities = tuple(range(self._told or 2))
         passing = self._passing(identities)
         model = RoomModel(Census(identities), self._windows.filters(passing), self.reach.hop)
-        return RoomMemory(RoomMoments.empty(passing[:1])), model
+        return RoomMemory(RoomMoments.empty(self._passing(range(self._channels)).mean(axis=0)[None])), model
 
     def learn(
         self,
@@ -140,14 +140,16 @@ class RoomLearner:
         if not memory.moments.windows:
             fitting.settle()
         else:
-            fitting.sweep(fitting.outputs - 1 + doubted)
+            sweeps = fitting.outputs - 1 + doubted + (self._channels > 2)
+            fitting.sweep(sweeps)
             if len(spectra) >= COUNTED_WINDOWS:
                 fitting.align(is_settled=True)
-            fitting.sweep(fitting.outputs - 1 + doubted)
+            fitting.sweep(sweeps)
         if len(talkers := fitting.talkers(bool(self._told) or not doubted)) < fitting.outputs:
             fitting.moments = fitting.moments.only(talkers.tolist())
             fitting.sweep(3)
-        while fitting.outputs < (self._told or self._channels):
+        most = self._told or (self._channels if fitting.windows >= COUNTED_WINDOWS else 2)
+        while fitting.outputs < most:
             if (rest := fitting.rest()) < max(LEAST_REST, 1.3 * refused_rest * (memory.moments.windows > 0)):
                 break
             wider = fitting.widened()
@@ -204,12 +206,14 @@ def _leaps(spectra: np.ndarray, moments: RoomMoments) -> np.ndarray:
 
 
 def _watched(memory: RoomMemory, assessment: SoundAssessment) -> tuple[RoomMemory, bool]:
-    """Whether a talker has moved: the crosstalk leapt, and is still high a test later, as a cough's is not."""
+    """Whether a talker has moved: the crosstalk leapt and, unlike a cough's, is high a test later."""
     if not assessment.evidence:
         return memory, False
     crosstalk = assessment.evidence.newest_crosstalk
     if crosstalk < max(MOST_CROSSTALK, 3 * memory.usual_crosstalk):
         usual = 0.6 * min(memory.usual_crosstalk, 3 * crosstalk + 0.01) + 0.4 * crosstalk
+        if assessment.levels is None:  # it may yet rise with each turn of a talker who is poorly known
+            usual = max(0.9 * memory.usual_crosstalk, crosstalk)
         return replace(memory, usual_crosstalk=usual, is_alarmed=False), False
     if not memory.is_alarmed:
         return replace(memory, is_alarmed=True), False

@@ -58,9 +58,9 @@ class RoomMoments:
             self.windows,
         )
 
-    def with_spare(self, covariance: np.ndarray) -> "RoomMoments":
-        """It starts on what the others leave of the last microphone, as if it had been steady so far."""
-        spare = rest_of(as_heard(self.unmixing, covariance, -1), -1)
+    def with_spare(self, covariance: np.ndarray, microphone: int) -> "RoomMoments":
+        """It starts on what the others leave of that microphone, as if it had been steady so far."""
+        spare = rest_of(as_heard(self.unmixing, covariance, microphone), microphone)
         spare /= np.linalg.norm(spare, axis=1) + 1e-300
         total = self.shares.sum(axis=0, keepdims=True)
         steady = total * (self.windows / powers(spare, unpacked(total[0], 0.0, LOADING)))
