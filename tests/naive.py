@@ -68,3 +68,55 @@ def invariants(velocities):
     fourth = np.einsum("tk,tl,tm,tm->kl", white, white, white, white)
     framed = white @ np.linalg.eigh(fourth)[1]
     return np.array([(framed**order).mean(axis=0) for order in (3, 4, 5)]).T
+
+
+def multiquadrics(points, forms):
+    lifted = np.c_[points, np.ones(len(points))]
+    return np.c_[points, np.sqrt(np.einsum("pa,abk,pb->pk", lifted, forms, lifted))]
+
+
+def limited(sigma, points, peaks, radius):
+    limits = np.minimum(np.maximum(1, 1.2 * np.linalg.norm(points, axis=1) / radius)[:, None] * peaks, 1)
+    return sigma.clip(-limits, limits)
+
+
+def log_determinants(jacobians, fold):
+    determinants = np.linalg.det(jacobians)
+    held = np.maximum(determinants, fold)
+    slopes = np.linalg.inv(jacobians).mT * (determinants / held)[:, None, None]
+    return np.log(held) + (determinants - held) / fold, slopes
+
+
+def farthest_first(points, favour, most):
+    chosen = [favour.argmax()]
+    while len(chosen) < min(most, len(points)):
+        chosen.append(
+            (np.linalg.norm(points[:, None] - points[chosen], axis=2).min(axis=1) * favour).argmax()
+        )
+    return chosen
+
+
+def weighted_moments(spectra, weights, blur, loading):
+    """Σ weight x xᴴ as (M, M, bins), blurred over neighbouring bins and loaded."""
+    sums = np.einsum("tf,tif,tjf->ijf", weights, spectra, spectra.conj())
+    padded = np.pad(sums, [(0, 0), (0, 0), (1, 1)], "edge")
+    sums = (sums + blur * (padded[..., :-2] + padded[..., 2:])) / (1 + 2 * blur)
+    return sums + loading * np.eye(len(sums))[..., None] * np.trace(sums) / len(sums)
+
+
+def filtered(filters, spectra):
+    return np.einsum("kmf,tmf->tkf", filters, spectra)
+
+
+def precisions(relative, emphasis, scales, local):
+    whole = (relative @ emphasis)[..., None]
+    padded = np.pad(relative, [(0, 0), (0, 0), (2, 2)])
+    near = np.lib.stride_tricks.sliding_window_view(padded, 5, axis=2).mean(axis=3)
+    return scales[:, None] / ((np.sqrt(near * whole) if local else whole + 0 * near) + 1e-3)
+
+
+def tallies(powers, usual):
+    total, led = powers.sum(axis=2), (powers * (2 * powers > powers.sum(axis=0))).sum(axis=2)
+    ratios = powers / usual[:, None]
+    ahead = [(powers * (ratios > 4 * other)).sum(axis=2) for other in ratios]
+    return np.stack([total, led, np.sqrt(led), total == total.max(axis=0), *ahead], axis=2)

@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 from streambss.moments.store import Stretches
 from streambss.synth.mixing import sensor_array
@@ -41,6 +43,29 @@ def third_joins():
     truth = np.c_[states("sensors", 130), states("sensors", 130, seed=1)[:, 0]]
     truth[:6000, 2] = -0.3
     return sensor_array(np.random.default_rng(0), truth, 12)
+
+
+def speech(name, seconds):
+    """With a peak of 1."""
+    wave = soundfile.read(RECORDINGS / "speech" / f"{name}.flac", frames=round(seconds * 16_000))[0]
+    return wave / np.abs(wave).max()
+
+
+def listened(separator, samples, block=1600):
+    """All the rows by source name, aligned with the samples, and the verdict after each block."""
+    chunks = [
+        *map(separator.process, np.split(samples, range(block, len(samples), block))),
+        separator.flush(),
+    ]
+    sounds = defaultdict(lambda: np.zeros(len(samples)))
+    for chunk in chunks:
+        for name, _, sigma in chunk.by_source():
+            sounds[name][np.rint(chunk.time_s * separator.settings.rate_hz).astype(int)] = sigma[:, 0]
+    return np.column_stack([sounds[name] for name in sorted(sounds)]), [chunk.verdict for chunk in chunks]
+
+
+def during(start_s, end_s=None):
+    return slice(round(start_s * 16_000), end_s and round(end_s * 16_000))
 
 
 def unbroken(values):

@@ -38,8 +38,7 @@ class Pump:
     def run(self, blocks: Iterable[Block]) -> None:
         """However the stream ends, subscribers are told that it has."""
         separator = self.separator
-        began = time.perf_counter()
-        status_due, reading_due = began + STATUS_EVERY_S, -math.inf
+        status_due, reading_due, block_due = time.perf_counter() + STATUS_EVERY_S, -math.inf, -math.inf
         verdict, self._sources = separator.verdict, separator.dimensions
         self._send_status()
         try:
@@ -58,7 +57,8 @@ class Pump:
                 if self.stopping():
                     break
                 separator.tend()
-                if separator.samples_seen / separator.settings.rate_hz > FASTEST_LIVE * (now - began + 1):
+                block_s = len(block.samples) / separator.settings.rate_hz
+                if (block_due := max(block_due, now - 1) + block_s / FASTEST_LIVE) > now:
                     separator.catch_up()  # a backlog must not outrun the rebuilds
             self._deliver(separator.flush())
         finally:

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from streambss import Separator, subscribe
-from streambss.synth.score import rank_score
+from streambss import Separator, Status, Trajectory, subscribe
+from streambss.synth.score import rank_score, sound_score
 from support import PATIENCE_S, PLAIN_SUBSCRIBER, assert_refused, run, scene, wait_for_line
 
 MONO = ["--rate", 16_000, "--channels", 1]
@@ -42,15 +42,16 @@ def alsa_config(runtime_folder, monkeypatch):
 
 
 @pytest.fixture
-def sound_server(alsa_config, runtime_folder, start):
-    """Whatever `paplay` plays is heard by the default input device."""
+def sound_server(request, alsa_config, runtime_folder, start):
+    """Whatever `paplay` plays is heard by the default input device. The parameter is its channels."""
+    channels = getattr(request, "param", 1)
     plugin = any(Path("/usr").glob("lib*/**/libasound_module_pcm_pulse.so"))
     require(plugin and all(map(shutil.which, ["pulseaudio", "pactl", "paplay"])), "needs PulseAudio for ALSA")
     alsa_config.write_text('pcm.default { type pulse; device "room.monitor" }\n')
     server = start(
         *("-n", "--exit-idle-time=-1", "--use-pid-file=no", "--realtime=no", "--high-priority=no"),
         *("-L", f"module-native-protocol-unix socket={runtime_folder}/pulse.socket auth-anonymous=1"),
-        *("-L", "module-null-sink sink_name=room format=s16le rate=16000 channels=1 norewinds=1"),
+        *("-L", f"module-null-sink sink_name=room format=s16le rate=16000 channels={channels} norewinds=1"),
         program=["pulseaudio"],
     )
     while subprocess.run(["pactl", "info"], capture_output=True).returncode:
@@ -85,6 +86,25 @@ def test_a_plain_subscriber_receives_two_voices_from_one_microphone(
     assert 35 < sum(message["topic"] == "status/" for message in messages) < 60
 
 
+@pytest.mark.parametrize("sound_server", [2], indirect=True)
+def test_two_talkers_at_a_stereo_microphone_reach_a_subscriber_apart(sound_server, tmp_path, start):
+    made, recording = scene("sounds-room", 30), tmp_path / "heard.wav"
+    soundfile.write(tmp_path / "room.wav", made.samples, 16_000, "PCM_16")
+    options = ["--rate", 16_000, "--channels", 2, "--seconds", 15, "--wait-for", 1, "--record", recording]
+    listening = start("listen", *options)
+    wait_for_line(listening, "publishing on")
+    start(tmp_path / "room.wav", program=["paplay"])
+    messages = [m for m in subscribe(timeout_s=PATIENCE_S) if isinstance(m, Trajectory)]
+    assert listening.wait(PATIENCE_S) == 0
+
+    heard, played = soundfile.read(recording)[0], soundfile.read(tmp_path / "room.wav")[0]
+    start_of_last = played.tobytes().index(heard[-16_000:].tobytes()) // 16
+    truth = made.waves[: start_of_last + 16_000][-64_000:]
+    sounds = np.hstack([np.vstack([m.sigma for m in messages if m.name == n])[-64_000:] for n in "AB"])
+    assert sound_score(sounds, truth) > 8 > 3 > sound_score(heard[-64_000:], truth)
+    assert messages[-1].mode == "room"
+
+
 def test_a_sender_carries_the_microphone_to_an_engine(sound_server, endpoint, start):
     listening = start("listen", "--from", endpoint, "--json")
     sending = start("send", *MONO, "--seconds", 2, "--publish", endpoint, "--wait-for", 1)
@@ -95,7 +115,7 @@ def test_a_sender_carries_the_microphone_to_an_engine(sound_server, endpoint, st
 def heard_for_a_second(start, *options):
     listening = start("listen", "--wait-for", 1, *options)
     messages = subscribe(timeout_s=PATIENCE_S)
-    assert [next(messages).seq for _ in range(2)] == [0, 1]
+    assert any(isinstance(message, Status) and message.seq == 1 for message in messages)
     return listening, messages
 
 

@@ -120,7 +120,7 @@ def test_rows_flow_on_the_old_map_while_a_rebuild_runs_or_fails():
         ({"rate_hz": 0}, "sample rate"),
         ({"rate_hz": float("nan")}, "sample rate"),
         ({"rate_hz": "16000"}, "sample rate"),
-        ({"mode": "spectrum"}, "spectral or sensors"),
+        ({"mode": "spectrum"}, "spectral, sensors"),
         ({"route": "best"}, "integrated or invariants"),
         ({"sources": 2}, r"\(1, 1\)"),
         ({"sources": (2,)}, "two or more"),

@@ -6,7 +6,6 @@ from itertools import combinations, permutations
 import numpy as np
 from scipy.fft import next_fast_len, rfft
 from scipy.ndimage import uniform_filter1d
-from scipy.signal.windows import tukey
 
 from streambss.separation.linear import regress, standardised
 from streambss.separation.polynomials import ranks
@@ -51,7 +50,8 @@ def measure(windows: np.ndarray, levels: np.ndarray, rate_hz: float) -> SoundEvi
     count, length = windows.shape[1] // RUN * RUN, windows.shape[2]
     windows = windows[:, -count:] / np.sqrt(levels).astype(np.float32)[:, None, None]
     bins = min(length // 2, round(TOP_HZ * length / rate_hz))
-    spectra = rfft(windows * tukey(length).astype(np.float32))[..., 1 : bins + 1]
+    taper = np.insert(np.hanning(length // 2), length // 4, np.ones(length - length // 2))  # Tukey's
+    spectra = rfft(windows * taper.astype(np.float32))[..., 1 : bins + 1]
 
     sounding = levels_of(windows) > RESTING
 

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import irfft, next_fast_len, rfft
-from scipy.signal.windows import hann
 
 from streambss.methods.sound.protocol import Reach
 
@@ -48,7 +47,7 @@ class Windows:
         usable = np.flatnonzero(np.ptp(windows, axis=2).sum(axis=1) > 0)
         windows = windows[usable]
         windows -= windows.mean(axis=2, keepdims=True)
-        windows *= hann(self.length, sym=False).astype(np.float32) / self.length**0.5
+        windows *= np.hanning(self.length + 1)[:-1].astype(np.float32) / self.length**0.5
         return np.ascontiguousarray(rfft(windows)[..., : self.bins]), usable * self.hop
 
     def filters(self, unmixing: np.ndarray) -> np.ndarray:
