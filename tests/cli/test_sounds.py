@@ -12,7 +12,6 @@ from support import (
     PATIENCE_S,
     RECORDINGS,
     assert_refused,
-    during,
     needs_recordings,
     run,
     scene,
@@ -23,17 +22,14 @@ from support import (
 
 @pytest.fixture
 def room_wav(tmp_path):
-    soundfile.write(tmp_path / "room.wav", scene("sounds-room", 30).samples[during(0, 16)], 16_000, "FLOAT")
+    soundfile.write(tmp_path / "room.wav", scene("sounds-room", 30).samples, 16_000, "FLOAT")
     return tmp_path / "room.wav"
 
 
 def test_a_stereo_file_gives_a_channel_for_each_talker_aligned_with_it(room_wav, tmp_path):
     found = summary("separate", room_wav, "--out", tmp_path / "apart.wav")
     assert (found["mode"], found["verdict"]) == ("room", "separable")
-    assert (
-        sound_score(soundfile.read(tmp_path / "apart.wav")[0], scene("sounds-room", 30).waves[during(0, 16)])
-        > 12
-    )
+    assert sound_score(soundfile.read(tmp_path / "apart.wav")[0], scene("sounds-room", 30).waves) > 12
 
 
 def test_pcm_is_one_sources_sound_and_ends_quietly_when_its_reader_leaves(room_wav, tmp_path, start):
@@ -67,7 +63,7 @@ def test_states_are_refused_as_pcm_and_as_speech(voices_wav, start):
 
 @needs_recordings
 def test_replayed_speech_goes_through_zeromq_to_each_talkers_words(tmp_path):
-    talkers = ["libri_19_f", "libri_26_m"]
+    talkers = ["libri_26_m", "libri_27_m"]
     waves = np.column_stack([speech(name, 15) for name in talkers])
     soundfile.write(tmp_path / "mix.wav", wrung(np.random.default_rng(0), waves), 16_000, "FLOAT")
     done = run("replay", tmp_path / "mix.wav", "--mode", "waveform", "--speed", "max", "--transcribe")

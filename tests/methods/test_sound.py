@@ -48,15 +48,15 @@ def test_the_input_passes_through_until_there_is_a_model_and_pcm_is_scaled(mode)
 @both_modes
 def test_a_whole_recording_comes_apart_from_its_first_sample_and_its_map_can_be_frozen(mode):
     made, separator = scene(SCENES[mode], 30), Separator(rate_hz=16_000, mode=mode)
-    time_s, sigma = joined(separator.process_whole(mixture(mode, 20)))
-    assert (len(time_s), separator.verdict) == (320_000, "separable")
+    time_s, sigma = joined(separator.process_whole(mixture(mode)))
+    assert (len(time_s), separator.verdict) == (480_000, "separable")
     assert sound_score(sigma[during(0, 5)], made.waves[during(0, 5)]) > 12
 
-    unseen = made.samples[during(20)]
-    expected = separator.transform(unseen).sigma
+    later = made.samples[during(20)]
+    expected = separator.transform(later).sigma
     separator.restart()
     separator.frozen = True
-    sounds, verdicts = listened(separator, unseen)
+    sounds, verdicts = listened(separator, later)
     assert_array_equal(sounds, expected)
     assert (verdicts[0], verdicts[-1]) == ("learning", "separable")
 
@@ -75,7 +75,7 @@ def test_a_gap_leaves_no_rows_and_harms_nothing(mode):
 
 
 FAULTS = {
-    "silence": (lambda x: 0 * x, "undecided", "silent"),
+    "silence": (lambda x: 0 * x, "undecided", "all zero"),
     "dead channel": (lambda x: x * [1, 0], "undecided", "channel 2 is silent"),
     "one channel twice": (lambda x: x[:, :1] * [1, 0.5], "inseparable", "one channel gives states (spectral"),
     "hiss": (lambda x: np.random.default_rng(0).normal(0, 0.1, x.shape), None, ""),

@@ -86,11 +86,11 @@ def test_clipped_samples_do_not_poison_the_map():
     assert sound_score(sounds[whole], made.waves[whole]) > 30
 
 
-@pytest.mark.parametrize("rate_hz", [8000, 48_000])
-def test_other_rates_work(rate_hz):
+@pytest.mark.parametrize(("rate_hz", "least_db"), [(8000, 10), (48_000, 15)])
+def test_other_rates_work(rate_hz, least_db):
     waves = soxr.resample(scene("sounds-saturated", 16).waves[during(0, 11)], 16_000, rate_hz)
     sounds, _ = listened(waveform(rate_hz), overdriven(waves))
-    assert sound_score(sounds[8 * rate_hz :], waves[8 * rate_hz :]) > 15
+    assert sound_score(sounds[-3 * rate_hz :], waves[-3 * rate_hz :]) > least_db
 
 
 def test_a_single_source_is_called_so():

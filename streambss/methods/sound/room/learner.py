@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -28,6 +28,7 @@ REWEIGHED_S = 6.0  # windows wait this long, and are weighed by ever better fits
 SINCE_MOVE_S = 3.0
 SLACK_S = 20.0  # of a talker's speech that the moments take in, however little the others have said
 FEWEST_WINDOWS = 6
+FIRST_PARTS = 2
 LEAST_REST = 0.01  # of the newest power: in less there is no talker to look for
 BACKGROUND = 30  # before a first verdict, sound this much louder makes what went before mere background
 PAUSE = 0.02  # of the usual power
@@ -108,13 +109,10 @@ class RoomLearner:
     def learn_whole(
         self, memory: RoomMemory, model: RoomModel, parts: Callable[[], Iterator[np.ndarray]]
     ) -> tuple[RoomMemory, RoomModel]:
-        for part in parts():
-            spectra, _ = self._windows.spectra(part)
-            if len(spectra) >= FEWEST_WINDOWS:
-                fitting, refused_rest = self._fitted(memory, spectra, doubted=False)
-                moments, model = self._concluded(fitting, len(spectra), model, math.inf)
-                memory = RoomMemory(moments, refused_rest=refused_rest)
-        return memory, model
+        if not memory.moments.windows:  # a first unmixing, so that no window is weighed by a poor one
+            first, model = self._learn_parts(memory, model, islice(parts(), FIRST_PARTS))
+            memory = RoomMemory(RoomMoments.empty(first.moments.unmixing))
+        return self._learn_parts(memory, model, parts())
 
     def linear_sources(self, learnt: RoomLearnt) -> None:
         return None
@@ -133,6 +131,17 @@ class RoomLearner:
                 self.reach.hop,
             ):
                 raise ValueError("the filters do not fit")
+
+    def _learn_parts(
+        self, memory: RoomMemory, model: RoomModel, parts: Iterable[np.ndarray]
+    ) -> tuple[RoomMemory, RoomModel]:
+        for part in parts:
+            spectra, _ = self._windows.spectra(part)
+            if len(spectra) >= FEWEST_WINDOWS:
+                fitting, refused_rest = self._fitted(memory, spectra, doubted=False)
+                moments, model = self._concluded(fitting, len(spectra), model, math.inf)
+                memory = RoomMemory(moments, refused_rest=refused_rest)
+        return memory, model
 
     def _fitted(self, memory: RoomMemory, spectra: np.ndarray, doubted: bool) -> tuple[Fitting, float]:
         """With an output for each talker; and the rest in which no further talker was found."""

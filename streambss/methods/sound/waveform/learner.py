@@ -24,6 +24,9 @@ MEMORY_S = 600.0  # by default
 FEWEST_BLOCKS = 16
 FEW = 0.1  # of the store: so few new blocks are not worth a refit, unless one is louder than all
 WORTH_BENDING = 0.06  # nats a sample: with less to gain, a bent map adds more error than it takes out
+WORTH_RISKING = (
+    0.25  # likewise, once a matrix has passed the test: warping a source alone also gains a little
+)
 LIVE_ROUNDS, COLD_ROUNDS = 2, 5
 NEWEST_S = 3.2
 MOST_CROSSTALK = 0.005
@@ -72,7 +75,8 @@ class WaveformLearner:
         newcomers = 0 if store is memory else np.count_nonzero(store.youth == 1)
         if not newcomers or (newcomers < FEW * len(store.youth) and not doubted and model.covers(blocks)):
             return memory, model
-        refitted = self._refit(store, model, LIVE_ROUNDS, warm=model.census.heard > 0)
+        worth = WORTH_BENDING if doubted or model.outputs.basis.size > self._channels else WORTH_RISKING
+        refitted = self._refit(store, model, LIVE_ROUNDS, warm=model.census.heard > 0, worth=worth)
         newest = recent[-round(NEWEST_S * self._rate_hz) :]
         if (
             doubted
@@ -123,18 +127,22 @@ class WaveformLearner:
         if any(array.shape != shape for array, shape in expected):
             raise ValueError("the arrays do not fit together")
 
-    def _refit(self, store: BlockStore, model: WaveformModel, rounds: int, warm: bool) -> WaveformModel:
+    def _refit(
+        self, store: BlockStore, model: WaveformModel, rounds: int, warm: bool, worth: float = WORTH_BENDING
+    ) -> WaveformModel:
         if len(store.blocks) < FEWEST_BLOCKS:
             return model
-        return model_of(_best_map(store, model.outputs if warm else None, rounds), store, model, self._told)
+        return model_of(
+            _best_map(store, model.outputs if warm else None, rounds, worth), store, model, self._told
+        )
 
     def _separates(self, model: WaveformModel, samples: np.ndarray) -> bool:
         rows = model(samples).astype(np.float32)
         return assess(samples, rows, model.census, self.standard).verdict == Verdict.SEPARABLE
 
 
-def _best_map(store: BlockStore, start: SampleMap | None, rounds: int) -> SampleMap:
-    """Linear, unless a bent one is clearly more likely."""
+def _best_map(store: BlockStore, start: SampleMap | None, rounds: int, worth: float) -> SampleMap:
+    """Linear, unless a bent one is more likely by `worth`."""
     frame = store.frame()
     patches = Patches.of(frame.white(store.blocks))
     straight = Likelihood(patches.in_one_cell(), frame, np.zeros((frame.size, frame.size)))
@@ -143,4 +151,4 @@ def _best_map(store: BlockStore, start: SampleMap | None, rounds: int) -> Sample
     fit = bent.fit(bent.nearest(start), rounds) if start and start.basis.size > frame.size else None
     if fit is None or fit.cost > linear.cost:  # the last map may fold where it had seen nothing
         fit = bent.fit(bent.nearest(linear.map), max(rounds, COLD_ROUNDS))
-    return fit.map if fit.cost < linear.cost - WORTH_BENDING else linear.map
+    return fit.map if fit.cost < linear.cost - worth else linear.map

@@ -69,11 +69,15 @@ def blocks_of(samples: np.ndarray, rate_hz: float) -> np.ndarray:
 
 
 def _clipped(blocks: np.ndarray) -> np.ndarray:
-    """Which blocks touch a rail: a channel's extreme, where it has somewhere stuck for three samples."""
+    """Which blocks touch a rail: a channel's extreme, where it recurs or has stuck for three samples.
+
+    A periodic signal's extreme recurs in most blocks, and is no rail.
+    """
     touching = np.zeros(len(blocks), bool)
     for channel in np.ascontiguousarray(blocks.transpose(2, 0, 1)):
         low, high = channel.min(), channel.max()
         for at_rail in (channel == low, channel == high) if low < high else ():
-            if (at_rail[:, 2:] & at_rail[:, 1:-1] & at_rail[:, :-2]).any():
+            has_stuck = (at_rail[:, 2:] & at_rail[:, 1:-1] & at_rail[:, :-2]).any()
+            if has_stuck or (at_rail.sum() > 1 and at_rail.any(axis=1).mean() < 0.5):
                 touching |= at_rail.any(axis=1)
     return touching
