@@ -1,6 +1,6 @@
-"""Time streambss beside its peers on one core, and check the speed targets. Linux only; about 4 minutes.
+"""Time streambss beside its peers on one core, and check the speed targets. Linux only; about 6 minutes.
 
-    python tools/benchmark_speed.py [process] [separate] [replay] [latency]
+    python tools/benchmark_speed.py [process] [separate] [replay] [latency] [room] [waveform]
 
 Imports and compilation are excluded on both sides. Exits 1 if a target is missed.
 """
@@ -12,11 +12,13 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import redirect_stderr
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import soundfile
+import soxr
 from threadpoolctl import threadpool_limits
 
 import streambss
@@ -27,11 +29,12 @@ from streambss.io.source import TableOptions
 from streambss.runtime.pacing import paced
 from streambss.runtime.pump import Pump
 from streambss.runtime.worker import Worker
-from streambss.synth.scenes import make_scene
+from streambss.synth.scenes import make_scene, room
 
 RATE_HZ = 16_000
 BLOCK = RATE_HZ // 100
 LONG_S = 16 * 60
+SOUND_S = 40
 REPEATS = 5
 
 
@@ -97,6 +100,45 @@ def time_replay(recording: Path) -> bool:
     (own,) = medians(lambda: run_command("replay", recording, "--speed", "max", "--publish", endpoint))
     text = f"replay --speed max, 16 min: {own:.2f} s; {LONG_S / own:.0f}x real time (target 200x)"
     return report(text, LONG_S / own >= 200)
+
+
+def _stream(samples: np.ndarray, rate_hz: int, mode: str) -> None:
+    """Blind, from a cold start, in blocks of 10 ms."""
+    separator = streambss.Separator(rate_hz=rate_hz, mode=mode)
+    for start in range(0, len(samples), rate_hz // 100):
+        separator.process(samples[start : start + rate_hz // 100])
+
+
+def _keeps_pace(samples: np.ndarray, rate_hz: int, mode: str, target: float) -> bool:
+    (own,) = medians(partial(_stream, soxr.resample(samples, RATE_HZ, rate_hz), rate_hz, mode))
+    text = f"{mode}, {samples.shape[1]} channels at {rate_hz} Hz: {SOUND_S / own:.1f}x real time"
+    return report(f"{text} (target {target}x)", SOUND_S / own >= target)
+
+
+def time_room(_: Path) -> bool:
+    import peers
+
+    two, eight = (room(*cast, np.random.default_rng(700), SOUND_S).samples for cast in [(2, 2), (3, 8)])
+    live, whole, peer, coarse = medians(
+        partial(_stream, two, RATE_HZ, "room"),
+        lambda: list(streambss.Separator(rate_hz=RATE_HZ).process_whole(two)),
+        partial(peers.auxiva, two, 2),
+        partial(peers.auxiva, two, 2, overlap=2),
+    )
+    text = (
+        f"room, 2 channels, {SOUND_S} s: live {live:.2f} s, whole {whole:.2f} s; AuxIVA {peer:.2f} s, "
+        f"or {coarse:.2f} s with half the windows; {peer / live:.1f}x (target 2x)"
+    )
+    paces = [_keeps_pace(eight, rate_hz, "room", 3) for rate_hz in (RATE_HZ, 48_000)]
+    return report(text, peer / live >= 2) and all(paces)
+
+
+def time_waveform(_: Path) -> bool:
+    two, three = (
+        make_scene(f"sounds-{kind}", seconds=SOUND_S, seed=700).samples for kind in ("wrung", "three")
+    )
+    cases = [(two, RATE_HZ, 10), (two, 48_000, 1), (three, RATE_HZ, 1)]
+    return min(_keeps_pace(samples, rate_hz, "waveform", target) for samples, rate_hz, target in cases)
 
 
 class TimedWorker(Worker):
@@ -175,6 +217,8 @@ BENCHMARKS = {
     "separate": time_separate,
     "replay": time_replay,
     "latency": time_latency,
+    "room": time_room,
+    "waveform": time_waveform,
 }
 
 

@@ -2,15 +2,20 @@
 
 import os
 import warnings
+from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from unittest.mock import patch
 
 import librosa
 import numpy as np
+import pyroomacoustics as pra
 from sklearn.decomposition import FastICA
 
 XSFA_COMPONENTS = 6
 XSFA_DEGREE = 3
+ITERATIONS = 30
+WINDOW = 4096
 
 
 def _import_mdp() -> ModuleType:
@@ -51,3 +56,25 @@ def fit_xsfa(features: np.ndarray, components: int = XSFA_COMPONENTS, degree: in
 
 def fit_fastica(features: np.ndarray):
     return FastICA(2, random_state=0).fit(features).transform
+
+
+def fastica_sounds(samples: np.ndarray) -> np.ndarray:
+    return FastICA(random_state=0).fit_transform(samples)
+
+
+def auxiva(samples: np.ndarray, talkers: int, overlap: int = 4) -> np.ndarray:
+    """Ono's independent vector analysis in pyroomacoustics; its overdetermined form with spare microphones."""
+    return _through_spectra(partial(pra.bss.auxiva, n_src=talkers, n_iter=ITERATIONS), samples, overlap)
+
+
+def ilrma(samples: np.ndarray) -> np.ndarray:
+    """Kitamura's independent low-rank matrix analysis. It gives an output for each microphone."""
+    np.random.seed(0)  # noqa: NPY002 (it draws from the global generator)
+    return _through_spectra(partial(pra.bss.ilrma, n_iter=ITERATIONS), samples, 4)
+
+
+def _through_spectra(separate: Callable, samples: np.ndarray, overlap: int) -> np.ndarray:
+    stft, taper, hop = pra.transform.stft, pra.hann(WINDOW), WINDOW // overlap
+    spectra = separate(stft.analysis(np.pad(samples, [(0, 2 * WINDOW), (0, 0)]), WINDOW, hop, win=taper))
+    sounds = stft.synthesis(spectra, WINDOW, hop, win=stft.compute_synthesis_window(taper, hop))
+    return sounds[WINDOW - hop :][: len(samples)]
