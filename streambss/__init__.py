@@ -7,22 +7,35 @@ from streambss.errors import StreambssError
 
 if TYPE_CHECKING:
     from streambss.engine.chunk import Chunk
+    from streambss.engine.profile import Profile, calibrate
     from streambss.engine.separator import Separator
     from streambss.engine.transformer import SeparatorTransformer as SeparatorTransformer
     from streambss.io.messages import Status, Trajectory
     from streambss.io.subscriber import subscribe
     from streambss.separation.verdict import Verdict
 
-__all__ = ["Chunk", "Separator", "Status", "StreambssError", "Trajectory", "Verdict", "subscribe"]
+__all__ = [
+    "Chunk",
+    "Profile",
+    "Separator",
+    "Status",
+    "StreambssError",
+    "Trajectory",
+    "Verdict",
+    "calibrate",
+    "subscribe",
+]
 
 # Imported on first use, so that a subscriber or `--help` does not wait for Numba.
 _HOMES = {
     "Chunk": "engine.chunk",
+    "Profile": "engine.profile",
     "Separator": "engine.separator",
     "SeparatorTransformer": "engine.transformer",  # not in `__all__`, for it needs scikit-learn
     "Status": "io.messages",
     "Trajectory": "io.messages",
     "Verdict": "separation.verdict",
+    "calibrate": "engine.profile",
     "subscribe": "io.subscriber",
 }
 

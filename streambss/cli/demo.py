@@ -2,10 +2,9 @@ from pathlib import Path
 
 import click
 
-from streambss.cli.files import Output, check_outputs
+from streambss.cli.files import PICTURE_SUFFIXES, Output, check_outputs
 from streambss.cli.options import FILE, overwrite_option, seed_option
 
-PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 SCORED_S = 20
 
 

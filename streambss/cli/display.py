@@ -20,6 +20,7 @@ class StatusLine:
     def __init__(self, separator: Separator, length: int | None) -> None:
         self._separator, self._verdict, self._names = separator, separator.verdict, separator.names
         self._bar = progress_bar(length)
+        self._profiles = dict.fromkeys(separator.calibrations, "learning")
 
     def __enter__(self) -> Self:
         return self
@@ -36,6 +37,10 @@ class StatusLine:
         if separator.verdict != self._verdict:
             self._verdict = separator.verdict
             self._bar.write(f"{now_s:.0f} s: {separator.verdict}: {separator.reason}", sys.stderr)
+        for name, (status, reason, _) in separator.calibrations.items():
+            if status != self._profiles[name]:
+                self._profiles[name] = status
+                self._bar.write(f"{now_s:.0f} s: {name} is {status}: {reason}", sys.stderr)
         self._bar.n = separator.samples_seen
         self._bar.set_description_str(
             f"{reading.level_db:3.0f} dB | {separator.verdict} | learnt {separator.learnt_s:.0f} s | "

@@ -16,7 +16,7 @@ from streambss.io.tables.table import Table
 
 def check_files(options: EngineOptions, recording: str | None = None, more: Sequence[Output] = ()) -> None:
     outputs = [Output(options.out, ROW_SUFFIXES), Output(options.save_model, updates=options.model), *more]
-    inputs = [options.model, Path(recording) if recording else None]
+    inputs = [options.model, *options.profiles, Path(recording) if recording else None]
     check_outputs(outputs, inputs=inputs, overwrite=options.overwrite)
 
 
@@ -37,20 +37,27 @@ def load_model(options: EngineOptions) -> Separator | None:
         raise StreambssError(f"{options.model} holds no map yet; drop --freeze to go on learning")
     separator.restart()
     separator.frozen = options.freeze
+    if options.profiles:
+        separator.use_profiles(options.profiles)
     return separator
 
 
 def separator_for(source: Source, options: EngineOptions, loaded: Separator | None) -> Separator:
     if loaded is None:
-        separator = Separator(rate_hz=source.rate_hz, **{"mode": source.mode, **_chosen_settings(options)})
+        settings = {"mode": source.mode, **_chosen_settings(options)}
+        separator = Separator(rate_hz=source.rate_hz, profiles=options.profiles, **settings)
         separator.channel_names = source.channel_names if isinstance(source, Table) else ()
         return separator
+    check_rate(source, loaded)
+    return loaded
+
+
+def check_rate(source: Source, loaded: Separator) -> None:
     if loaded.settings.rate_hz != source.rate_hz:
         raise StreambssError(
-            f"the input is at {source.rate_hz:g} Hz but {options.model} was learnt at "
+            f"the input is at {source.rate_hz:g} Hz but the model was learnt at "
             f"{loaded.settings.rate_hz:g} Hz; resample the input, or start a new model"
         )
-    return loaded
 
 
 def save_model(separator: Separator, options: EngineOptions) -> None:

@@ -10,6 +10,7 @@ import click
 from streambss.errors import StreambssError
 
 ROW_SUFFIXES = (".csv", ".wav")
+PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 
 
 class Output(NamedTuple):

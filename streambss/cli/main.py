@@ -5,21 +5,37 @@ import sys
 
 import click
 
+from streambss.cli.calibrate import calibrate
 from streambss.cli.demo import demo
 from streambss.cli.devices import devices
 from streambss.cli.listen import listen
 from streambss.cli.options import INTERRUPTED
 from streambss.cli.replay import replay
+from streambss.cli.report import report
 from streambss.cli.send import send
 from streambss.cli.separate import separate
 from streambss.cli.subscribe import subscribe
 from streambss.cli.synth import synth
 from streambss.cli.transcribe import transcribe
+from streambss.cli.view import view
 from streambss.errors import StreambssError
 
 
 @click.group(
-    commands=[demo, devices, listen, replay, send, separate, subscribe, synth, transcribe],
+    commands=[
+        calibrate,
+        demo,
+        devices,
+        listen,
+        replay,
+        report,
+        send,
+        separate,
+        subscribe,
+        synth,
+        transcribe,
+        view,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="streambss")

@@ -94,6 +94,7 @@ class EngineOptions:
     sources: tuple[int, ...] | None
     route: str | None
     memory_s: float | None
+    profiles: tuple[Path, ...]
     model: Path | None
     freeze: bool
     save_model: Path | None
@@ -121,6 +122,9 @@ engine_options = _bundled(
         type=float,
         metavar="SECONDS",
         help="How long a stream's moments remember.  [default: by the mode]",
+    ),
+    click.option(
+        "--profile", "profiles", type=FILE, multiple=True, help="From `streambss calibrate`; may be repeated."
     ),
     click.option("--model", type=FILE, help="Resume learning from a saved model."),
     click.option("--freeze", is_flag=True, help="Apply --model unchanged."),

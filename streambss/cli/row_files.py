@@ -16,16 +16,25 @@ from streambss.methods.settings import SOUND_MODES
 
 @contextmanager
 def rows_for(
-    path: Path | None, source: Source, separator: Separator, rate_hz: float
+    path: Path | None, source: Source, separator: Separator, rate_hz: float, is_whole: bool = False
 ) -> Iterator[RowWriter | None]:
-    """Enter it before the source is read: a table's CSV output keeps its time stamps."""
+    """Enter it before the source is read: a table's CSV output keeps its time stamps.
+
+    A stream's file has columns for each profile from the start, so that a match does not begin another.
+    """
     if path is None:
         yield None
         return
     is_long = separator.mode in SOUND_MODES and not fits_in_wav(source)
     stamped = isinstance(source, Table) and source.has_stamps and path.suffix.lower() == ".csv"
     with open_rows(
-        path, rate_hz, separator.dimensions, exact_times=stamped, is_long=is_long, moved=tell_of_new_file
+        path,
+        rate_hz,
+        separator.layout,
+        awaited=None if is_whole else separator.profile_layout,
+        exact_times=stamped,
+        is_long=is_long,
+        moved=tell_of_new_file,
     ) as rows:
         if not (stamped and isinstance(source, Table)):
             yield rows

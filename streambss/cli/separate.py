@@ -31,7 +31,7 @@ def separate(file: str, table: InputOptions, engine: EngineOptions) -> None:
         source = stack.enter_context(open_file(file, table, loaded))
         separator = separator_for(source, engine, loaded)
         rows = stack.enter_context(
-            rows_for(engine.out, source, separator, separator.prepare(source.channels))
+            rows_for(engine.out, source, separator, separator.prepare(source.channels), is_whole=True)
         )
         with progress_bar(source.length) as bar:
 
@@ -47,6 +47,6 @@ def separate(file: str, table: InputOptions, engine: EngineOptions) -> None:
         with orderly_stop():  # the work is done, so finish writing it
             if rows:
                 for chunk in chunks:
-                    rows.write(chunk.time_s, chunk.sigma, chunk.dimensions)
+                    rows.write(chunk.time_s, chunk.sigma, chunk.layout)
             save_model(separator, engine)
     print_summary(separator, source, engine.as_json)

@@ -39,7 +39,7 @@ def _reported(
     """The same messages, with verdicts, sources and losses told on standard error."""
 
     stream, verdict, last_seq = None, None, dict[str, int]()
-    sources, offered = dict[str, int](), dict[str, int]()
+    sources, offered, profiles = dict[str, int](), dict[str, int](), dict[str, str]()
     for message in messages:
         if (stream := stream or message.stream) != message.stream:
             raise StreambssError("the engine has restarted, and its time with it; subscribe again")
@@ -52,7 +52,7 @@ def _reported(
                 waiting = f"; waiting for {absent}" if absent else ""
                 click.echo(f"sources: {listed_sources(message.sources)}{waiting}", err=True)
             verdict, sources = message.verdict, message.sources
-            offered |= sources
+            offered, profiles = offered | sources, message.profiles
             continue
         if missed := message.seq - 1 - last_seq.get(message.name, message.seq - 1):
             click.echo(
@@ -60,4 +60,10 @@ def _reported(
             )
         last_seq[message.name] = message.seq
     if offered and (unknown := set(wanted) - set(offered)):
-        raise StreambssError(f"the stream had no source {min(unknown)!r}; choose from {', '.join(offered)}")
+        name = min(unknown)
+        advice = (
+            f"that profile ended {profiles[name]}"
+            if name in profiles
+            else f"choose from {', '.join(offered)}"
+        )
+        raise StreambssError(f"the stream had no source {name!r}; {advice}")

@@ -25,6 +25,7 @@ def print_summary(separator: Separator, source: Source, as_json: bool) -> None:
         "verdict": summary["verdict"],
         "reason": summary["reason"],
         "sources": summary["sources"] and listed_sources(separator.dimensions),
+        "profiles": ("\n" + 12 * " ").join(map(_profile_line, summary["profiles"])),
         "linear": linear and ("yes; --json gives the unmixing matrix" if linear["exist"] else "no"),
         "invariants": shapes and f"{shapes} (for information; the verdict does not rest on them)",
         "input": f"{summary['seconds']:.1f} s of {channels} channel(s){averaged} "
@@ -33,6 +34,11 @@ def print_summary(separator: Separator, source: Source, as_json: bool) -> None:
         "dropped": summary["dropped_samples"] and f"{summary['dropped_samples']} samples, lost or not finite",
     }
     click.echo("\n".join(f"{name + ':':12}{text}" for name, text in lines.items() if text), err=True)
+
+
+def _profile_line(profile: dict[str, Any]) -> str:
+    source = f" to source {profile['source']}" if profile["source"] else ""
+    return f"{profile['name']} is {profile['status']}{source}: {profile['reason']}"
 
 
 def _column_lines(columns: dict[str, Any]) -> dict[str, Any]:
@@ -55,6 +61,7 @@ def _summary(separator: Separator, source: Source) -> dict[str, Any]:
         "verdict": verdict,
         "reason": reason,
         "sources": describe_sources(separator.dimensions) if separator.models_adopted else [],
+        "profiles": [{"name": name, **found._asdict()} for name, found in separator.calibrations.items()],
         "mode": separator.mode,
         "channels": separator.channels,
         "columns": source.summary() if isinstance(source, Table) else None,

@@ -15,14 +15,14 @@ import numpy as np
 
 from streambss.errors import StreambssError
 
-VERSION_KEY = "streambss_model_version"
-VERSION = 1
+VERSIONS = {"model": 1, "profile": 1}  # by the kind of file
+VERSION_KEY = "streambss_{}_version"
 LARGEST_BYTES = 256 * 2**20  # unpacked; the largest real model is under a tenth of this
 
 
-def write(path: Path, parts: Mapping[str, Any]) -> None:
+def write(path: Path, parts: Mapping[str, Any], kind: str) -> None:
     """Atomically: a crash leaves the old file or the new one. Only its owner can read it."""
-    arrays: dict[str, Any] = {VERSION_KEY: VERSION}
+    arrays: dict[str, Any] = {VERSION_KEY.format(kind): VERSIONS[kind]}
     for key, part in parts.items():
         arrays.update(_flatten(key, part))
     temporary = None
@@ -41,15 +41,17 @@ def write(path: Path, parts: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
+def reading(path: Path, kind: str) -> Iterator[Mapping[str, np.ndarray]]:
     """The file's arrays. Whatever then fails to make sense of them is reported as a bad file."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             assert arrays.zip
             if sum(member.file_size for member in arrays.zip.infolist()) > LARGEST_BYTES:
-                raise StreambssError(f"{path} unpacks to more than any model does; check the path")
-            if (version := int(arrays[VERSION_KEY])) > VERSION:
-                raise StreambssError(f"{path} has format {version}, newer than {VERSION}; upgrade streambss")
+                raise StreambssError(f"{path} unpacks to more than any {kind} does; check the path")
+            if (version := int(arrays[VERSION_KEY.format(kind)])) > VERSIONS[kind]:
+                raise StreambssError(
+                    f"{path} has format {version}, newer than {VERSIONS[kind]}; upgrade streambss"
+                )
             yield arrays
     except StreambssError:
         raise
@@ -65,7 +67,7 @@ def reading(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
         zlib.error,
     ) as error:
         raise StreambssError(
-            f"{path} is not a streambss model, or is damaged; save the model again"
+            f"{path} is not a streambss {kind}, or is damaged; save the {kind} again"
         ) from error
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streambss.engine.names import column_names
+from streambss.engine.names import Layout
 from streambss.separation.verdict import Verdict
 
 
@@ -15,16 +15,17 @@ class Chunk(NamedTuple):
     names: tuple[str, ...]  # likewise; a name stays with its source
     verdict: Verdict
     model: int  # rebuilds adopted so far
+    columns: tuple[str, ...]  # such as A1, or NAME.COORDINATE for a calibrated source
 
     @property
-    def dimensions(self) -> dict[str, int]:
-        """`sources` by name."""
-        return dict(zip(self.names, self.sources, strict=True))
+    def layout(self) -> Layout:
+        """`columns` by source."""
+        return {name: columns for name, columns, _ in self.by_source()}
 
     def by_source(self) -> list[tuple[str, tuple[str, ...], np.ndarray]]:
         """Each source's name, column names and values."""
         result, first = [], 0
         for name, size in zip(self.names, self.sources, strict=True):
-            result.append((name, column_names({name: size}), self.sigma[:, first : first + size]))
+            result.append((name, self.columns[first : first + size], self.sigma[:, first : first + size]))
             first += size
         return result

@@ -1,11 +1,18 @@
 """What sources and their columns are called."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from string import ascii_uppercase
 
+Layout = Mapping[str, tuple[str, ...]]  # each source's column names, in order
 
-def source_name(identity: int) -> str:
-    """A to Z, and then AA, AB and so on."""
+
+def source_name(identity: int, taken: Collection[str] = ()) -> str:
+    """A to Z, and then AA, AB and so on, without those that profiles have `taken`."""
+    if taken:
+        return [name for k in range(identity + len(taken) + 1) if (name := source_name(k)) not in taken][
+            identity
+        ]
     rest, last = divmod(identity, len(ascii_uppercase))
     return (source_name(rest - 1) if rest > 0 else "") + ascii_uppercase[last]
 
@@ -14,6 +21,17 @@ def listed_sources(dimensions: Mapping[str, int]) -> str:
     return ", ".join(f"{name} ({size}-dimensional)" for name, size in dimensions.items())
 
 
-def column_names(dimensions: Mapping[str, int]) -> tuple[str, ...]:
-    """A1, A2, B1 for {"A": 2, "B": 1}."""
-    return tuple(f"{name}{k + 1}" for name, size in dimensions.items() for k in range(size))
+def numbered_columns(name: str, size: int) -> tuple[str, ...]:
+    return tuple(f"{name}{k + 1}" for k in range(size))
+
+
+def calibrated_columns(name: str, coordinates: Sequence[str]) -> tuple[str, ...]:
+    return tuple(f"{name}.{coordinate}" for coordinate in coordinates)
+
+
+def columns_of(layout: Layout) -> tuple[str, ...]:
+    return tuple(chain.from_iterable(layout.values()))
+
+
+def dimensions_of(layout: Layout) -> dict[str, int]:
+    return {name: len(columns) for name, columns in layout.items()}

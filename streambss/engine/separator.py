@@ -17,11 +17,23 @@ from threadpoolctl import ThreadpoolController
 from streambss.engine import archive
 from streambss.engine.backlog import Backlog, joined_rows, with_rows
 from streambss.engine.chunk import Chunk
-from streambss.engine.names import source_name
+from streambss.engine.names import (
+    Layout,
+    calibrated_columns,
+    columns_of,
+    dimensions_of,
+    numbered_columns,
+    source_name,
+)
+from streambss.engine.profile import Calibration, Profile, require_states
+from streambss.engine.samples import as_samples, at_full_scale
 from streambss.errors import StreambssError
 from streambss.methods.modes import MODES, check_mode, mode_for
 from streambss.methods.protocol import Method, Snapshot, TimedRows
 from streambss.methods.settings import DEFAULT_ROUTE, MOST_CHANNELS, PIECE_SAMPLES, SOUND_MODES, Settings
+from streambss.methods.trajectory.method import TrajectoryMethod
+from streambss.separation.calibration.matching import Match
+from streambss.separation.calibration.take import Take
 from streambss.separation.invariants import InvariantMap
 from streambss.separation.sound.crosstalk import SoundEvidence
 from streambss.separation.sound.verdict import SoundAssessment
@@ -51,8 +63,11 @@ class Separator:
         route: "integrated", or "invariants" to read σ off the invariant curves as the paper does.
         memory_s: The time over which the moments forget by a factor of e; `math.inf` for never.
             By default, 120,000 rows of states, 60 s in a room, and 600 s of waveforms.
+        profiles: See `use_profiles`.
 
     Attributes:
+        sources, names, columns: The present sources' dimensions and names, and σ's column names.
+        layout: Those column names by source.
         channel_names: Saved with the model, so that a command can find its columns in another table.
         frozen: Set it to keep the map as it is. Rows are still tested, so the verdict stays true.
         executor: Set it to have rebuilds run there and be adopted when ready. Without one,
@@ -67,14 +82,13 @@ class Separator:
         sources: Sequence[int] | None = None,
         route: str = DEFAULT_ROUTE,
         memory_s: float | None = None,
+        profiles: Iterable[Profile | str | PathLike[str]] = (),
     ) -> None:
         if isinstance(sources, str) or not isinstance(sources, Iterable | None):
             raise StreambssError(f"sources lists each source's dimensions, such as (1, 1), not {sources!r}")
         shape = None if sources is None else tuple(sources)
         check_mode(mode)
         self.settings = Settings(rate_hz, mode, shape, route, memory_s)
-        self.sources: tuple[int, ...] = shape or ()
-        self.names = tuple(map(source_name, range(len(self.sources))))
         self.channel_names: tuple[str, ...] = ()
         self.frozen = False
         self.executor: Executor | None = None
@@ -83,6 +97,8 @@ class Separator:
         self._backlog = Backlog()
         self._rebuild_wanted = False
         self._rebuilding: Future[Any] | None = None
+        self._takes: tuple[Take, ...] = ()  # until there is a method to hold them
+        self.use_profiles(profiles)
 
     @property
     def mode(self) -> str:
@@ -120,7 +136,27 @@ class Separator:
     @property
     def dimensions(self) -> dict[str, int]:
         """`sources` by name."""
-        return dict(zip(self.names, self.sources, strict=True))
+        return dimensions_of(self.layout)
+
+    @property
+    def learnt(self) -> Any:
+        """The mode's own state, for the report. Its form is not fixed."""
+        return self._method and self._method.learnt
+
+    @property
+    def calibrations(self) -> dict[str, Calibration]:
+        """How each profile stands, by its name."""
+        return {
+            match.take.name: Calibration(
+                match.finding, match.reason, None if match.identity is None else self._letter(match.identity)
+            )
+            for match in self._matches
+        }
+
+    @property
+    def profile_layout(self) -> Layout:
+        """Each profile's columns, matched or not."""
+        return {m.take.name: calibrated_columns(m.take.name, m.take.coordinates) for m in self._matches}
 
     @property
     def channels(self) -> int | None:
@@ -135,6 +171,24 @@ class Separator:
     def skipped_samples(self) -> int:
         """This stream's samples that were not finite."""
         return self._progress.skipped_samples
+
+    def use_profiles(self, profiles: Iterable[Take | str | PathLike[str]]) -> None:
+        """Publish the source that fits each profile, or file of one, under its name and in its coordinates.
+
+        They replace any earlier ones.
+        """
+        given = [profiles] if isinstance(profiles, Take | str | PathLike) else profiles
+        takes = tuple(one if isinstance(one, Take) else Profile.load(one) for one in given)
+        if len({take.name for take in takes}) < len(takes):
+            raise StreambssError("two profiles have the same name; make one again with another")
+        if takes:
+            require_states(self.mode)
+        self.catch_up()
+        self._takes = takes
+        if isinstance(self._method, TrajectoryMethod):
+            with _thread_pools().limit(limits=1):
+                self._method.calibrate(takes)
+        self._name_sources()
 
     def process(self, block: ArrayLike) -> Chunk:
         """Learn from the next samples, (samples, channels) or (samples,), and return their rows.
@@ -211,7 +265,7 @@ class Separator:
         method = self._method_for(first.shape[1])
         with _thread_pools().limit(limits=1):
             parts = method.learn_whole(map(self._counted, chain([first], pieces)), self.frozen)
-        self._name_sources(method)
+        self._name_sources()
         self._progress.rebuild_due = method.next_rebuild(self._progress.samples_seen)
         return (self._chunk([part]) for part in parts)
 
@@ -236,22 +290,32 @@ class Separator:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write everything learnt, replacing `path` atomically."""
-        learnt = self._method.learnt if self._method else None
-        parts = {"settings": self.settings, "progress": self._progress, "backlog": self._backlog}
-        archive.write(Path(path), {**parts, "channel_names": self.channel_names, "learnt": learnt})
+        learnt = self.learnt
+        parts: dict[str, Any] = {
+            "settings": self.settings,
+            "progress": self._progress,
+            "backlog": self._backlog,
+        }
+        parts |= {
+            "channel_names": self.channel_names,
+            "learnt": learnt,
+            "takes": None if learnt else self._takes,
+        }
+        archive.write(Path(path), parts, "model")
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Separator":
         """Carry on exactly where `save` left off. For another recording, call `restart` next."""
-        with archive.reading(Path(path)) as arrays:
-            separator = cls(**vars(archive.unpack(arrays, "settings", Settings)))
+        with archive.reading(Path(path), "model") as arrays:
+            takes = archive.unpack(arrays, "takes", tuple[Take, ...] | None)
+            separator = cls(**vars(archive.unpack(arrays, "settings", Settings)), profiles=takes or ())
             progress = archive.unpack(arrays, "progress", Progress)
             if progress.channels is not None:
                 if not 0 <= progress.samples_seen < progress.rebuild_due:
                     raise ValueError("the next rebuild is in the past")
                 method = separator._method_for(progress.channels)
                 method.restore(archive.unpack(arrays, "learnt", type(method.learnt)))
-                separator._name_sources(method)
+                separator._name_sources()
             separator._progress = progress
             separator.channel_names = archive.unpack(arrays, "channel_names", tuple[str, ...])
             separator._backlog = archive.unpack(arrays, "backlog", Backlog)
@@ -261,6 +325,12 @@ class Separator:
     def _assessment(self) -> Assessment | SoundAssessment:
         return self._method.learnt.assessment if self._method else TOO_EARLY
 
+    @property
+    def _matches(self) -> tuple[Match, ...]:
+        if isinstance(self._method, TrajectoryMethod):
+            return self._method.matches
+        return tuple(map(Match, self._takes))
+
     def _method_for(self, channels: int) -> Method:
         if self._method is None:
             if not 1 <= channels <= MOST_CHANNELS:
@@ -269,9 +339,11 @@ class Separator:
                     "check that time runs along axis 0"
                 )
             settings = replace(self.settings, mode=(mode := mode_for(self.settings, channels)))
+            if self._takes:
+                require_states(mode)
             self._method, self.settings = MODES[mode](settings, channels), settings
             self._progress = Progress(channels, rebuild_due=self._method.next_rebuild(0))
-            self._name_sources(self._method)
+            self.use_profiles(self._takes)
         elif channels != self._progress.channels:
             raise StreambssError(
                 f"the input has {channels} channel(s) but the model has {self.channels}; "
@@ -280,17 +352,9 @@ class Separator:
         return self._method
 
     def _as_samples(self, block: ArrayLike) -> np.ndarray:
-        """The one array type that the kernels are compiled for."""
-        given = np.asarray(block)
-        if given.dtype.kind not in "fiu" or given.ndim not in (1, 2):
-            raise StreambssError(
-                f"a block holds real numbers as (samples,) or (samples, channels), "
-                f"not {given.dtype} of shape {given.shape}"
-            )
-        samples = np.array(given[:, None] if given.ndim == 1 else given, dtype=float, order="C")
-        is_pcm = given.dtype.kind != "f" and given.itemsize < 8
-        if is_pcm and mode_for(self.settings, samples.shape[1]) in SOUND_MODES:  # to full scale ±1
-            return samples / 2 ** (8 * given.itemsize - 1) - (given.dtype.kind == "u")
+        samples = as_samples(given := np.asarray(block))
+        if given.dtype.kind != "f" and mode_for(self.settings, samples.shape[1]) in SOUND_MODES:
+            return at_full_scale(samples, given.dtype)
         return samples
 
     def _pieces(self, blocks: Iterable[ArrayLike]) -> Iterator[np.ndarray]:
@@ -315,17 +379,31 @@ class Separator:
 
     def _adopt(self, method: Method, outcome: Any) -> None:
         method.adopt(outcome)
-        self._name_sources(method)
+        self._name_sources()
 
-    def _name_sources(self, method: Method) -> None:
-        self.sources, self.names = tuple(method.sources.values()), tuple(map(source_name, method.sources))
+    def _name_sources(self) -> None:
+        sizes = self._method.sources if self._method else dict(enumerate(self.settings.sources or ()))
+        profiles, calibrated = (
+            {match.identity: match.take.name for match in self._matches},
+            self.profile_layout,
+        )
+        self.sources: tuple[int, ...] = tuple(sizes.values())
+        self.names = tuple(profiles.get(identity) or self._letter(identity) for identity in sizes)
+        self.layout: Layout = {
+            name: calibrated.get(name) or numbered_columns(name, size)
+            for name, size in zip(self.names, self.sources, strict=True)
+        }
+        self.columns = columns_of(self.layout)
+
+    def _letter(self, identity: int) -> str:
+        return source_name(identity, [match.take.name for match in self._matches])
 
     def _release(self, parts: list[TimedRows]) -> Chunk:
         return self._backlog.exchange(self._chunk(parts))
 
     def _chunk(self, parts: list[TimedRows]) -> Chunk:
         rows = joined_rows(parts, sum(self.sources))
-        return Chunk(*rows, self.sources, self.names, self.verdict, self.models_adopted)
+        return Chunk(*rows, self.sources, self.names, self.verdict, self.models_adopted, self.columns)
 
 
 def rebuild(snapshot: Snapshot) -> Any:

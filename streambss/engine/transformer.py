@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streambss.engine.names import column_names
+from streambss.engine.names import columns_of
 from streambss.engine.separator import Separator
 from streambss.errors import StreambssError
 from streambss.methods.settings import DEFAULT_ROUTE
@@ -69,7 +69,7 @@ class SeparatorTransformer(TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         check_is_fitted(self)
-        return np.array(column_names(self.separator_.dimensions), object)
+        return np.array(columns_of(self.separator_.layout), object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "separator_") and self.separator_.models_adopted > 0

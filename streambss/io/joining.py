@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streambss.engine.names import Layout, numbered_columns
 from streambss.io.messages import Status, Trajectory
 
 MOST_BEFORE_STATUS = 100_000
@@ -14,7 +15,7 @@ MOST_BEFORE_STATUS = 100_000
 class Joined(NamedTuple):
     time_s: np.ndarray
     values: np.ndarray  # (rows, every source's columns); NaN where a message was dropped
-    sources: dict[str, int]
+    sources: Layout
     rate_hz: float
     mode: str
 
@@ -23,19 +24,20 @@ def joined(messages: Iterable[Trajectory | Status], names: Collection[str] = ())
     """The engine sends one message for each source, and then moves on in time. No `names` means all."""
     held: dict[str, Trajectory] = {}
     held_for: dict[str, int] = {}
+    columns: dict[str, tuple[str, ...]] = {}  # as last seen
     for message, sources in _described(messages, names):
         if any(
             (other.time_s, len(other.sigma)) != (message.time_s, len(message.sigma))
             for other in held.values()
         ):
-            yield _side_by_side(held, held_for)
+            yield _side_by_side(held, held_for, columns)
             held = {}
-        held[message.name], held_for = message, sources
+        held[message.name], held_for, columns[message.name] = message, sources, message.columns
         if held.keys() >= sources.keys():
-            yield _side_by_side(held, sources)
+            yield _side_by_side(held, sources, columns)
             held = {}
     if held:
-        yield _side_by_side(held, held_for)
+        yield _side_by_side(held, held_for, columns)
 
 
 def _described(
@@ -56,10 +58,11 @@ def _described(
             yield message, sources
 
 
-def _side_by_side(held: dict[str, Trajectory], sources: dict[str, int]) -> Joined:
+def _side_by_side(held: dict[str, Trajectory], sources: dict[str, int], columns: Layout) -> Joined:
     some = next(iter(held.values()))
     parts = [
         held[name].sigma if name in held else np.full((len(some.sigma), size), np.nan)
         for name, size in sources.items()
     ]
-    return Joined(some.times_s, np.hstack(parts), sources, some.rate_hz, some.mode)
+    layout = {name: columns.get(name) or numbered_columns(name, size) for name, size in sources.items()}
+    return Joined(some.times_s, np.hstack(parts), layout, some.rate_hz, some.mode)

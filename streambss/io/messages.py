@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -51,6 +51,7 @@ class Status:
     sources: dict[str, int]  # each name's dimensions, in column order
     dropped_samples: int  # since the start
     ended: bool
+    profiles: dict[str, str] = field(default_factory=dict)  # each one's status
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +124,8 @@ def _decode(topic: str, header: dict, payload: bytes) -> Trajectory | Status:
     if topic == STATUS_TOPIC:
         sources = {str(source["name"]): int(source["dimensions"]) for source in header["sources"]}
         dropped, ended = int(header["dropped_samples"]), bool(header["ended"])
-        return Status(stream, seq, verdict, str(header["reason"]), sources, dropped, ended)
+        profiles = {str(name): str(status) for name, status in dict(header.get("profiles", {})).items()}
+        return Status(stream, seq, verdict, str(header["reason"]), sources, dropped, ended, profiles)
 
     columns, rate_hz = tuple(map(str, header["columns"])), float(header["rate_hz"])
     sigma = np.frombuffer(payload, WIRE_TYPE).reshape(header["shape"])

@@ -1,7 +1,7 @@
 """Files of rows. Whatever has been written is a complete file once it is closed."""
 
 import csv
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Protocol, TextIO
 import numpy as np
 import soundfile
 
-from streambss.engine.names import column_names
+from streambss.engine.names import Layout, columns_of
 from streambss.errors import StreambssError
 from streambss.io.source import Source
 
@@ -19,7 +19,7 @@ SILENCE_AT_ONCE = 2**18
 
 
 class RowWriter(Protocol):
-    def write(self, time_s: np.ndarray, values: np.ndarray, sources: Mapping[str, int]) -> None: ...
+    def write(self, time_s: np.ndarray, values: np.ndarray, sources: Layout) -> None: ...
 
 
 class CsvRows:
@@ -63,24 +63,28 @@ class WavRows:
 class SourceRows:
     """A source that is gone leaves empty cells, and a new one starts a new sheet."""
 
-    def __init__(self, new_sheet: Callable[[Sequence[str]], CsvRows | WavRows]) -> None:
-        self._new_sheet = new_sheet
+    def __init__(
+        self, new_sheet: Callable[[Sequence[str]], CsvRows | WavRows], awaited: Layout | None = None
+    ) -> None:
+        """Every sheet has columns for the `awaited` sources."""
+        self._new_sheet, self._awaited = new_sheet, awaited or {}
         self._sheet: CsvRows | WavRows | None = None
-        self._sources: Mapping[str, int] = {}
+        self._sources: Layout = {}
 
-    def begin(self, sources: Mapping[str, int]) -> CsvRows | WavRows:
+    def begin(self, sources: Layout) -> CsvRows | WavRows:
         if self._sheet is None or not sources.items() <= self._sources.items():
-            self._sheet, self._sources = self._new_sheet(column_names(sources)), sources
+            self._sources = {**sources, **self._awaited}
+            self._sheet = self._new_sheet(columns_of(self._sources))
         return self._sheet
 
-    def write(self, time_s: np.ndarray, values: np.ndarray, sources: Mapping[str, int]) -> None:
+    def write(self, time_s: np.ndarray, values: np.ndarray, sources: Layout) -> None:
         if not len(time_s):
             return
         sheet = self.begin(sources)
         if list(sources) != list(self._sources):
-            columns = column_names(self._sources)
+            columns = columns_of(self._sources)
             widened = np.full((len(values), len(columns)), np.nan)
-            widened[:, list(map(columns.index, column_names(sources)))] = values
+            widened[:, list(map(columns.index, columns_of(sources)))] = values
             values = widened
         sheet.write(time_s, values)
 
@@ -89,8 +93,9 @@ class SourceRows:
 def open_rows(
     path: Path,
     rate_hz: float,
-    sources: Mapping[str, int],
+    sources: Layout,
     *,
+    awaited: Layout | None = None,
     exact_times: bool = False,
     is_long: bool = False,
     moved: Callable[[Path], None] = lambda _: None,
@@ -116,7 +121,7 @@ def open_rows(
                 stack.enter_context(paths[-1].open("w", encoding="utf-8", newline="")), columns, exact_times
             )
 
-        yield (rows := SourceRows(new_sheet))
+        yield (rows := SourceRows(new_sheet, awaited))
         if not paths:
             rows.begin(sources)
 

@@ -33,6 +33,7 @@ class TableOptions:
     rate_hz: float | None = None
     model_rate_hz: float | None = None  # stands in for `rate_hz`
     model_columns: tuple[str, ...] = ()  # and for `columns`, in a table that names its own
+    is_stamped: bool = False  # so that no rate can stand in for a time column
     is_live: bool = False  # so that its form is settled from fewer rows
 
 

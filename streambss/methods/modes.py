@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from streambss.errors import StreambssError
+from streambss.features.front_end import FrontEnd
 from streambss.features.log_mel import LogMel
 from streambss.features.sensors import Sensors
 from streambss.methods.protocol import Method
@@ -13,9 +14,12 @@ from streambss.methods.sound.room.learner import RoomLearner
 from streambss.methods.sound.waveform.learner import WaveformLearner
 from streambss.methods.trajectory.method import TrajectoryMethod
 
+FRONT_ENDS: dict[str, Callable[[float, int], FrontEnd]] = {
+    "spectral": LogMel,
+    "sensors": Sensors,
+}  # for states
 MODES: dict[str, Callable[[Settings, int], Method]] = {
-    "spectral": partial(TrajectoryMethod, LogMel),
-    "sensors": partial(TrajectoryMethod, Sensors),
+    **{mode: partial(TrajectoryMethod, front_end) for mode, front_end in FRONT_ENDS.items()},
     "waveform": partial(SoundMethod, WaveformLearner),
     "room": partial(SoundMethod, RoomLearner),
 }

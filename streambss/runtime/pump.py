@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambss.engine.chunk import Chunk
+from streambss.engine.names import Layout, dimensions_of
 from streambss.engine.separator import Separator
 from streambss.io.outputs import RowWriter, WavRows
 from streambss.io.publisher import Publisher
@@ -33,13 +34,13 @@ class Pump:
     recording: WavRows | None = None
     watch: Callable[[Reading], None] = lambda _: None
     stopping: Callable[[], bool] = lambda: False
-    _sources: dict[str, int] = field(init=False)  # as subscribers last heard
+    _sources: Layout = field(init=False)  # as subscribers last heard
 
     def run(self, blocks: Iterable[Block]) -> None:
         """However the stream ends, subscribers are told that it has."""
         separator = self.separator
         status_due, reading_due, block_due = time.perf_counter() + STATUS_EVERY_S, -math.inf, -math.inf
-        verdict, self._sources = separator.verdict, separator.dimensions
+        verdict, self._sources = separator.verdict, separator.layout
         self._send_status()
         try:
             for block in blocks:
@@ -67,7 +68,7 @@ class Pump:
     def _deliver(self, chunk: Chunk) -> None:
         """With any rows that a change of sources held back. A status tells of the change before they go."""
         if len(chunk.time_s):
-            if (sources := chunk.dimensions) != self._sources:
+            if (sources := chunk.layout) != self._sources:
                 self._sources = sources
                 self._send_status()
             if self.publisher:
@@ -81,7 +82,10 @@ class Pump:
         if self.publisher:
             separator = self.separator
             verdict, reason = separator.conclusion() if ended else (separator.verdict, separator.reason)
-            self.publisher.send_status(verdict, reason, self._sources, separator.skipped_samples, ended)
+            profiles = {name: found.status for name, found in separator.calibrations.items()}
+            self.publisher.send_status(
+                verdict, reason, dimensions_of(self._sources), separator.skipped_samples, ended, profiles
+            )
 
 
 def _level_db(samples: np.ndarray) -> float:

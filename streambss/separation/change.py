@@ -16,10 +16,15 @@ def rows_off_surface(features: np.ndarray, units: np.ndarray, sigma: SmoothMap, 
     older, newer = spread(known, MOST_PAIRS), _spans(len(features) - known, 50)
     if not len(newer) or known < 4 * SPAN_ROWS:
         return 0
-    rows = features[np.r_[older, newer.ravel()]]
-    squared = (residuals(rows / units, sigma(rows), slice(len(older))) ** 2).sum(axis=1)
-    limit = 0.02 + 3 * np.quantile(squared[: len(older)], 0.75)
-    return _newest_run(np.median(squared[len(older) :].reshape(newer.shape), axis=1) > limit)
+    strange = off_surface(features[older], features[newer.ravel()], units, sigma).reshape(newer.shape)
+    return _newest_run(strange.mean(axis=1) > 0.5)
+
+
+def off_surface(known: np.ndarray, others: np.ndarray, units: np.ndarray, sigma: SmoothMap) -> np.ndarray:
+    """Which of `others` lie off the surface of the `known` rows."""
+    rows = np.vstack([known, others])
+    squared = (residuals(rows / units, sigma(rows), slice(len(known))) ** 2).sum(axis=1)
+    return squared[len(known) :] > 0.02 + 3 * np.quantile(squared[: len(known)], 0.75)
 
 
 def rows_at_rest(features: np.ndarray, sigma: SmoothMap, lag: int) -> int:

@@ -9,16 +9,10 @@ from matplotlib.figure import Figure
 from streambss.synth.scenes import Scene
 from streambss.synth.score import pair_up
 from streambss.synth.trial import Trial
+from streambss.viz.style import COLOURS, VERDICT_COLOURS
 
 SHOWN_S = 4
 STEP_S = 4  # of the learning curve
-COLOURS = ("#0072b2", "#d55e00")
-VERDICT_COLOURS = {
-    "learning": "#eeeeee",
-    "undecided": "#fbeec1",
-    "separable": "#d3eedd",
-    "inseparable": "#f6d5d5",
-}
 
 
 def draw_demo(scene: Scene, trial: Trial, scored_s: float) -> Figure:

@@ -3,6 +3,7 @@ import pytest
 import soundfile
 
 from streambss import StreambssError
+from streambss.engine.names import columns_of
 from streambss.io.outputs import open_rows
 from streambss.io.recordings import open_input
 from streambss.io.source import TableOptions
@@ -14,24 +15,27 @@ def read_all(path):
         return np.vstack([block.samples for block in audio.blocks(1000)])
 
 
+A, B, C = {"A": ("A1", "A2")}, {"B": ("B1",)}, {"C": ("C1",)}
+
+
 def test_csv_keeps_names_as_text_and_holes_empty(tmp_path):
     with open_rows(tmp_path / "x.csv", 100, {}) as rows:
-        rows.write(np.array([86_400.01]), np.array([[np.nan, 1.25]]), {"=cmd()": 1, "a,b": 1})
+        rows.write(np.array([86_400.01]), np.array([[np.nan, 1.25]]), {"A": ("=cmd()1",), "B": ("a,b1",)})
     assert (tmp_path / "x.csv").read_text() == 'time_s,\'=cmd()1,"a,b1"\n86400.010000,,1.25\n'
 
 
 def test_a_source_that_is_gone_leaves_empty_cells_and_a_new_one_starts_a_file(tmp_path):
     with open_rows(tmp_path / "x.csv", 1, {}) as rows:
-        for second, sources in enumerate([{"A": 2, "B": 1}, {"B": 1}, {"B": 1, "C": 1}]):
-            rows.write(np.array([second]), np.full((1, sum(sources.values())), second), sources)
+        for second, sources in enumerate([A | B, B, B | C]):
+            rows.write(np.array([second]), np.full((1, len(columns_of(sources))), second), sources)
     assert (tmp_path / "x.csv").read_text() == "time_s,A1,A2,B1\n0.000000,0,0,0\n1.000000,,,1\n"
     assert (tmp_path / "x-2.csv").read_text() == "time_s,B1,C1\n2.000000,2,2\n"
 
 
 def test_wav_rows_line_up_with_the_input_and_are_not_clipped(tmp_path):
     with open_rows(tmp_path / "x.wav", 100, {}) as rows:
-        rows.write(np.array([0.02, 0.03]), np.array([[2.5], [-3.0]]), {"A": 1})
-        rows.write(np.array([0.05]), np.array([[1.0]]), {"A": 1})
+        rows.write(np.array([0.02, 0.03]), np.array([[2.5], [-3.0]]), B)
+        rows.write(np.array([0.05]), np.array([[1.0]]), B)
     assert soundfile.read(tmp_path / "x.wav")[0].tolist() == [0, 0, 2.5, -3, 0, 1]
 
 

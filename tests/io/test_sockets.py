@@ -26,7 +26,7 @@ SOURCES = {"A": 1, "B": 1}
 
 def send(publisher, rows):
     rows = np.asarray(rows)
-    chunk = Chunk(rows / 100, np.c_[rows, -rows], (1, 1), ("A", "B"), Verdict.SEPARABLE, 3)
+    chunk = Chunk(rows / 100, np.c_[rows, -rows], (1, 1), ("A", "B"), Verdict.SEPARABLE, 3, ("A1", "B1"))
     publisher.send_rows(chunk, "sensors", 100.0)
 
 

@@ -183,7 +183,7 @@ def test_uneven_samples_go_to_an_even_grid_and_come_back_at_their_own_instants(s
         rows = resampler.push(places, np.sin(part)[:, None])
         grid_s, made = (made + np.arange(len(rows))) / 100, made + len(rows)
         np.testing.assert_allclose(rows[:, 0], np.sin(times[0] + grid_s), atol=2e-4)
-        restamped.write(grid_s, rows, {"A": 1})
+        restamped.write(grid_s, rows, {"A": ("A1",)})
     restamped.finish()
     np.testing.assert_array_equal(np.array(kept)[:, 0], times)
     np.testing.assert_allclose(np.array(kept)[:-5, 1], np.sin(times[:-5]), atol=2e-4)

@@ -4,10 +4,10 @@ A *place* is an instant counted in rows of the even grid.
 """
 
 from collections import deque
-from collections.abc import Mapping
 
 import numpy as np
 
+from streambss.engine.names import Layout
 from streambss.io.outputs import RowWriter
 
 BRIDGED = 5.5  # sample intervals: values further apart are not interpolated between
@@ -67,9 +67,9 @@ class Restamped:
     def __init__(self, rows: RowWriter, rate_hz: float, stamps: deque[np.ndarray]) -> None:
         """`stamps` receives (2, rows) arrays of places and their seconds, as the input is read."""
         self._rows, self._rate_hz, self._stamps = rows, rate_hz, stamps
-        self._last: tuple[np.ndarray, np.ndarray, Mapping[str, int]] | None = None
+        self._last: tuple[np.ndarray, np.ndarray, Layout] | None = None
 
-    def write(self, time_s: np.ndarray, values: np.ndarray, sources: Mapping[str, int]) -> None:
+    def write(self, time_s: np.ndarray, values: np.ndarray, sources: Layout) -> None:
         if not len(time_s):
             return
         grid = (time_s * self._rate_hz).round()
@@ -83,9 +83,7 @@ class Restamped:
         if self._last:
             self._write_until(np.inf, *self._last)
 
-    def _write_until(
-        self, end: float, grid: np.ndarray, values: np.ndarray, sources: Mapping[str, int]
-    ) -> None:
+    def _write_until(self, end: float, grid: np.ndarray, values: np.ndarray, sources: Layout) -> None:
         due = [np.empty((2, 0))]
         while self._stamps and self._stamps[0][0, 0] <= end:
             part = self._stamps.popleft()

@@ -25,6 +25,7 @@ log = logging.getLogger("streambss")
 class Table:
     mode: str | None = "sensors"
     length: int | None = None
+    began_s = 0.0  # the first stamp, once a block has been read
 
     def __init__(self, rows: TableRows, options: TableOptions, name: str) -> None:
         self._rows, self._name = rows, name
@@ -45,7 +46,12 @@ class Table:
         elif rate_hz:
             self.rate_hz, step_s = rate_hz, 1 / rate_hz
         else:
-            raise StreambssError(f"{name} has no time column; give --rate, or name one with --time-column")
+            remedy = (
+                "add one called time_s"
+                if options.is_stamped
+                else "give --rate, or name one with --time-column"
+            )
+            raise StreambssError(f"{name} has no time column; {remedy}")
         self._resampler = Resampler(self.rate_hz, step_s, self.channels)
         self._lowest, self._highest = np.full(self.channels, np.nan), np.full(self.channels, np.nan)
         self._missing_cells = self._skipped_rows = self._rows_read = 0
@@ -55,16 +61,20 @@ class Table:
     def has_stamps(self) -> bool:
         return self._choice.time is not None
 
-    def blocks(self, size: int) -> Iterator[Block]:
+    def timed_rows(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The table's own instants in seconds, and its values then."""
         stamp = [] if self._choice.time is None else [self._choice.time]
-        for numbers in self._rows.read(self._choice.used + stamp, size):
-            times_s, values = self._timed(numbers)
-            if len(times_s):
-                self._tally(values)
-                places = self._resampler.places(times_s)
-                if self.stamps is not None:
-                    self.stamps.append(np.stack([places, times_s]))
-                yield self._block(self._resampler.push(places, values))
+        timed = map(self._timed, self._rows.read(self._choice.used + stamp, size))
+        return (rows for rows in timed if len(rows[0]))
+
+    def blocks(self, size: int) -> Iterator[Block]:
+        for number, (times_s, values) in enumerate(self.timed_rows(size)):
+            self.began_s = self.began_s if number else float(times_s[0])
+            self._tally(values)
+            places = self._resampler.places(times_s)
+            if self.stamps is not None:
+                self.stamps.append(np.stack([places, times_s]))
+            yield self._block(self._resampler.push(places, values))
         if np.isnan(self._highest).all():
             raise StreambssError(f"the chosen columns of {self._name} hold no values; check --columns")
         yield self._block(self._resampler.push(np.empty(0), np.empty((0, self.channels)), last=True))

@@ -9,6 +9,8 @@ from streambss.methods.trajectory.model import Model
 from streambss.moments.local import ORDER
 from streambss.moments.monomials import exponents
 from streambss.moments.store import Store
+from streambss.separation.basis import SmoothMap
+from streambss.separation.calibration.matching import Match
 from streambss.separation.invariants import InvariantMap
 from streambss.separation.sources import MOST_DIMENSIONS
 from streambss.separation.verdict import TOO_EARLY, Assessment
@@ -27,6 +29,7 @@ class Learnt:
     stream_began: int = 0  # the store's row count at the start of this stream
     assessment: Assessment = TOO_EARLY
     invariant_maps: tuple[InvariantMap, ...] = ()
+    matches: tuple[Match, ...] | None = None  # one for each profile, if there are any
 
     def check(self, width: int) -> None:
         """Raise ValueError unless the arrays fit together: the kernels do not check their indices."""
@@ -38,16 +41,17 @@ class Learnt:
         reals += [(store.features, (rows, width)), (store.published, (rows, dimensions))]
         counters = [(store.label, (rows,)), (store.clock, (3,))]
         sizes = [rows, self.rows_made + 1, MOST_DIMENSIONS + 1 - dimensions]
-        if chart or model:
+        if chart or model or any(match.identity is not None for match in self.matches or ()):
             if not (chart and model and _same_sources(chart, model)):
                 raise ValueError("the chart and the model have different sources")
             reals += [(chart.units, (width,)), (model.loadings, (dimensions, width))]
             sizes += [chart.lag, *model.sources, *chart.parts]
-            for smooth in (model.sigma, model.published, chart.coordinates):
+            maps = [(smooth, dimensions) for smooth in (model.sigma, model.published, chart.coordinates)]
+            for smooth, outputs in maps + _calibrated_maps(self.matches or (), model):
                 components, bumps = smooth.basis.centres.shape
                 reals += [(smooth.basis.origin, (width,)), (smooth.basis.projection, (width, components))]
                 reals += [(smooth.basis.centres, (components, bumps))]
-                reals += [(smooth.weights, (dimensions, components + bumps))]
+                reals += [(smooth.weights, (outputs, components + bumps))]
             for view in chart.views:
                 moments, axes = view.moments, len(view.axes)
                 across, lag = moments.edges.shape[-1] + 1, len(moments.recent)
@@ -71,3 +75,14 @@ def _same_sources(chart: Chart, model: Model) -> bool:
         and len(set(model.identities)) == len(model.sources)
         and [view.axes for view in chart.views] == viewed_axes(chart.sources)
     )
+
+
+def _calibrated_maps(matches: tuple[Match, ...], model: Model) -> list[tuple[SmoothMap, int]]:
+    """Each with its number of outputs."""
+    maps, sizes = [], dict(zip(model.identities, model.sources, strict=True))
+    for match in matches:
+        if match.identity is not None:
+            if not match.standard or sizes.get(match.identity) != len(match.take.coordinates):
+                raise ValueError("a profile does not fit its source")
+            maps.append((match.standard, sizes[match.identity]))
+    return maps

@@ -1,7 +1,7 @@
 """The stream's side of the trajectory method: map each row, remember it, and adopt rebuilds."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,13 +13,19 @@ from streambss.features.timing import stamp
 from streambss.methods.protocol import TimedRows
 from streambss.methods.settings import Settings
 from streambss.methods.spool import Spool
+from streambss.methods.trajectory.calibrating import (
+    CalibratedSnapshot,
+    Calibrator,
+    in_coordinates,
+    moving_rows,
+)
 from streambss.methods.trajectory.learnt import Learnt
 from streambss.methods.trajectory.rebuild import FEWEST_ROWS, TESTED_SHARE, Outcome, Snapshot
 from streambss.moments.local import LocalMoments
 from streambss.moments.store import Store
 from streambss.separation.basis import Basis, SmoothMap
-from streambss.separation.chart import without_outliers
-from streambss.separation.pauses import outside_pauses
+from streambss.separation.calibration.matching import Match
+from streambss.separation.calibration.take import Take
 from streambss.separation.polynomials import legendre
 from streambss.separation.unmixing import LinearSources, linear_sources
 from streambss.separation.verdict import NO_SIGNAL, TOO_EARLY, TOO_SHORT, UNTESTED
@@ -48,6 +54,9 @@ class TrajectoryMethod:
         self.row_rate_hz = self._front_end.row_rate_hz
         memory_rows = settings.memory_s * self.row_rate_hz if settings.memory_s else MEMORY_ROWS
         self._retention = math.exp(-1 / memory_rows)
+        self._calibrator = Calibrator(
+            self.row_rate_hz, self._front_end.noise_rows, settings.mode == "spectral"
+        )
         self._learnt = Learnt(Store.empty(STORE_ROWS, self._front_end.width, 0), self._front_end.pending)
 
     @property
@@ -56,6 +65,14 @@ class TrajectoryMethod:
         if model is None:
             return dict(enumerate(self._settings.sources or ()))
         return dict(zip(model.identities, model.sources, strict=True))
+
+    @property
+    def matches(self) -> tuple[Match, ...]:
+        return self._learnt.matches or ()
+
+    def calibrate(self, takes: Sequence[Take]) -> None:
+        self._learnt.matches = tuple(map(Match, takes)) or None
+        self._rematch()
 
     @property
     def learnt(self) -> Learnt:
@@ -72,7 +89,7 @@ class TrajectoryMethod:
         rows = self._front_end.push(samples)
         sigma = self._map(rows)
         self._remember(rows, sigma, frozen)
-        return self._timed(first, sigma)
+        return self._timed(first, self._calibrated(rows, sigma))
 
     def drain(self) -> TimedRows:
         return self._timed(0, np.empty((0, sum(self.sources.values()))))
@@ -81,19 +98,22 @@ class TrajectoryMethod:
         front_end = self._new_front_end()
         for block in blocks:
             first = front_end.rows_made
-            yield self._timed(first, self._map(front_end.push(block)))
+            rows = front_end.push(block)
+            yield self._timed(first, self._calibrated(rows, self._map(rows)))
 
     def learn_whole(self, blocks: Iterable[np.ndarray], frozen: bool) -> Iterator[TimedRows]:
         spool = Spool(self._front_end.width, map(self._front_end.push, blocks), STRETCH_ROWS)
         self._learn_spool(spool, frozen)
-        return (self._timed(first, self._map(rows)) for first, rows in spool.in_order())
+        self._rematch()
+        return (
+            self._timed(first, self._calibrated(rows, self._map(rows))) for first, rows in spool.in_order()
+        )
 
     def linear_sources(self) -> LinearSources | None:
         chart, model = self._learnt.chart, self._learnt.model
         if not (chart and model):
             return None
-        rows = without_outliers(self._learnt.store.read()[0], chart.units)
-        rows = rows.where(outside_pauses(rows.values / chart.units, self._front_end.noise_rows))
+        rows = moving_rows(self._learnt.store.read()[0], chart, self._front_end.noise_rows)
         return linear_sources(rows, model.sigma(rows.values), model.sources, chart.lag)
 
     def next_rebuild(self, samples_seen: int) -> int:
@@ -101,9 +121,10 @@ class TrajectoryMethod:
         due = max(FIRST_REBUILD_ROWS, rows + min(REBUILD_GROWTH * rows, LONGEST_WAIT_ROWS))
         return math.ceil(due * self._samples_per_row)
 
-    def snapshot(self, frozen: bool) -> Snapshot:
+    def snapshot(self, frozen: bool) -> Snapshot | CalibratedSnapshot:
         stream_rows = self._learnt.store.rows_stored - self._learnt.stream_began
-        return self._snapshot(frozen, min(int(TESTED_SHARE * stream_rows), STORE_ROWS), self._retention)
+        snapshot = self._snapshot(frozen, min(int(TESTED_SHARE * stream_rows), STORE_ROWS), self._retention)
+        return CalibratedSnapshot(snapshot, self._calibrator, self.matches) if self.matches else snapshot
 
     def adopt(self, outcome: Outcome) -> None:
         learnt = self._learnt
@@ -119,6 +140,7 @@ class TrajectoryMethod:
                 learnt.store.forget_published(sum(model.sources))
             learnt.model = model
             learnt.models_adopted += 1
+        learnt.matches = outcome.matches or learnt.matches
         learnt.invariant_maps = outcome.invariant_maps or learnt.invariant_maps
         if outcome.rows_stored <= learnt.stream_began:
             learnt.assessment = NO_SIGNAL
@@ -156,6 +178,16 @@ class TrajectoryMethod:
     def _map(self, rows: Rows) -> np.ndarray:
         model = self._learnt.model
         return model.published(rows.values) if model else np.empty((len(rows.live), 0))
+
+    def _calibrated(self, rows: Rows, sigma: np.ndarray) -> np.ndarray:
+        model, matches = self._learnt.model, self._learnt.matches
+        return in_coordinates(sigma, rows.values, model, matches) if model and matches else sigma
+
+    def _rematch(self) -> None:
+        learnt = self._learnt
+        if learnt.matches and learnt.chart and learnt.model:
+            features = learnt.store.read()[0]
+            learnt.matches = self._calibrator.rematched(learnt.matches, features, learnt.chart, learnt.model)
 
     def _timed(self, first: int, sigma: np.ndarray) -> TimedRows:
         """Rows with no value, for want of a model or of finite samples, are left out."""

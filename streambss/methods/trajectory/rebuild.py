@@ -11,6 +11,7 @@ from streambss.methods.trajectory.laying import Survey, lay_chart
 from streambss.methods.trajectory.model import Model
 from streambss.methods.trajectory.routes import integrated_model, invariant_maps_of, invariant_model
 from streambss.moments.store import Stretches
+from streambss.separation.calibration.matching import Match
 from streambss.separation.change import rows_at_rest, rows_off_surface
 from streambss.separation.chart import robust_units
 from streambss.separation.echo import without_delay
@@ -48,6 +49,7 @@ class Outcome:
     chart: Chart | None = None  # only if a new one was laid and kept
     invariant_maps: tuple[InvariantMap, ...] | None = None
     relevant_rows: int | None = None  # if the older ones are of another mixture
+    matches: tuple[Match, ...] | None = None  # only if they were renewed
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,81 @@
+import os
+from pathlib import Path
+
+import click
+
+from streambss.cli.files import PICTURE_SUFFIXES, Output, check_outputs
+from streambss.cli.options import FILE, overwrite_option, positive
+from streambss.errors import StreambssError
+
+SIZE = (10, 5.5)  # inches
+REDRAWN_MS = 100
+
+
+@click.command()
+@click.argument("endpoint", required=False)
+@click.option(
+    "--seconds", type=positive, default="8", metavar="SECONDS", show_default=True, help="Shown at once."
+)
+@click.option(
+    "--out", type=FILE, help="With no window: draw the stream's last seconds, at its end or at Ctrl-C."
+)
+@overwrite_option
+def view(endpoint: str | None, seconds: float, out: Path | None, overwrite: bool) -> None:
+    """Show each source's trajectory or level live, with the verdict.
+
+    ENDPOINT is by default that of `listen` and `replay`. The engine may start earlier or later,
+    and the window goes on to the next one.
+    """
+    check_outputs([Output(out, PICTURE_SUFFIXES)], overwrite=overwrite)
+    import matplotlib as mpl
+
+    from streambss.io.endpoint import default_endpoint
+    from streambss.viz.style import STYLE
+
+    if hasattr(os, "nice"):
+        os.nice(10)  # on a shared core, the engine comes first
+    with mpl.rc_context(STYLE):
+        if out:
+            _draw_the_end(endpoint or default_endpoint(), seconds, out)
+        else:
+            _show(endpoint or default_endpoint(), seconds)
+
+
+def _draw_the_end(endpoint: str, span_s: float, out: Path) -> None:
+    from matplotlib.figure import Figure
+
+    from streambss.io.subscriber import subscribe
+    from streambss.runtime.stopping import orderly_stop
+    from streambss.runtime.watching import Watcher
+    from streambss.viz.live_figure import LiveFigure
+
+    watcher, figure = Watcher(subscribe(endpoint), span_s), Figure(SIZE)
+    with orderly_stop() as stopping:
+        while watcher.thread.is_alive() and not stopping():
+            watcher.thread.join(REDRAWN_MS / 1000)
+    LiveFigure(figure, endpoint, span_s).draw(watcher.glimpse())
+    figure.savefig(out)
+
+
+def _show(endpoint: str, span_s: float) -> None:
+    from itertools import chain, repeat
+
+    from matplotlib import pyplot as plt
+
+    from streambss.io.subscriber import subscribe
+    from streambss.runtime.watching import Watcher
+    from streambss.viz.live_figure import LiveFigure
+
+    figure = plt.figure("streambss", SIZE)
+    if figure.canvas.required_interactive_framework is None:
+        raise StreambssError(
+            "no window can be opened; it takes a display, and Tkinter or `pip install PyQt6`. "
+            "Without them, give --out PICTURE.png"
+        )
+    watcher = Watcher(chain.from_iterable(map(subscribe, repeat(endpoint))), span_s)
+    live = LiveFigure(figure, endpoint, span_s)
+    plt.show(block=False)
+    while plt.fignum_exists("streambss"):
+        live.draw(watcher.glimpse())
+        figure.canvas.draw_idle()
+        figure.canvas.start_event_loop(REDRAWN_MS / 1000)

@@ -1,0 +1,101 @@
+"""One page about a model, with no script and nothing to fetch."""
+
+import io
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from html import escape
+
+from streambss.engine.names import listed_sources
+from streambss.engine.separator import Separator
+from streambss.methods.trajectory.learnt import Learnt
+from streambss.viz.sound_figures import sound_pictures
+from streambss.viz.state_figures import state_pictures
+from streambss.viz.style import VERDICT_COLOURS, Picture
+
+MEANINGS = {
+    "rows": "rows tested",
+    "dependence": "between the sources, on unseen rows; separable needs under about 0.12",
+    "dependence_error": "its standard error",
+    "least_dependence": "the same for the best map so far; inseparable needs over 0.3",
+    "distinctness": "what blending the sources again would add; too little, and the answer is not unique",
+    "persistence": "the noisiest coordinate's autocorrelation; under 0.6 it is noise",
+    "smoothness": "the correlation of successive steps; −0.5 is noise",
+    "unexplained": "the share of the features' variance that σ misses",
+    "hidden": "the part of that which is motion; over 0.06, there are more degrees of freedom",
+    "unvisited": "the share of combinations of states that never occurred",
+    "changed": "whether the newest rows disagree with the rest",
+    "seconds": "of sound tested",
+    "crosstalk": "the share of the outputs' power that is a copy of another's",
+    "newest_crosstalk": "the same in the last two seconds",
+    "likeness": "of the outputs' harmonics, which a further source would give both",
+    "tie": "the rank correlation of the outputs' loudness",
+}
+PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>streambss: {title}</title>
+<style>
+body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 62em; margin: 2em auto; padding: 0 1em; }}
+img {{ max-width: 100%; }}
+th, td {{ text-align: left; vertical-align: top; padding: 0 1.5em 0 0; }}
+.verdict {{ background: {shade}; padding: 0.7em 1em; }}
+</style>
+<h1>{title}</h1>
+<p class="verdict"><b>{verdict}</b>: {reason}</p>
+{sections}
+</html>
+"""
+
+
+def pictures_of(separator: Separator) -> Iterator[Picture]:
+    """None without a map."""
+    if separator.models_adopted:
+        if isinstance(learnt := separator.learnt, Learnt):
+            yield from state_pictures(learnt, separator.layout)
+        else:
+            yield from sound_pictures(learnt, separator.names, separator.settings.rate_hz)
+
+
+def page(title: str, separator: Separator, pictures: Iterable[Picture]) -> str:
+    facts = [
+        (
+            "input",
+            f"{separator.channels or 0} channel(s) at {separator.settings.rate_hz:g} Hz, in {separator.mode} mode",
+        ),
+        ("columns", ", ".join(separator.channel_names)),
+        ("learnt", f"{separator.learnt_s:.0f} s, in {separator.models_adopted} map(s)"),
+        ("sources", listed_sources(separator.dimensions) if separator.models_adopted else "none yet"),
+        *((f"profile {name}", f"{own.status}: {own.reason}") for name, own in separator.calibrations.items()),
+    ]
+    sections = [_table(fact for fact in facts if fact[1]), *map(_section, pictures)]
+    if separator.evidence:
+        figures = asdict(separator.evidence).items()
+        rows = (
+            (name, f"{value:.3f}" if isinstance(value, float) else str(value), MEANINGS[name])
+            for name, value in figures
+        )
+        sections += ["<h2>The evidence for the verdict</h2>", _table(rows)]
+    verdict, reason = separator.conclusion()
+    return PAGE.format(
+        title=escape(title),
+        shade=VERDICT_COLOURS[verdict],
+        verdict=verdict,
+        reason=escape(reason),
+        sections="\n".join(sections),
+    )
+
+
+def _table(rows: Iterable[tuple[str, ...]]) -> str:
+    lines = (
+        f"<tr><th>{escape(head)}" + "".join(f"<td>{escape(cell)}" for cell in cells) for head, *cells in rows
+    )
+    return "\n".join(["<table>", *lines, "</table>"])
+
+
+def _section(picture: Picture) -> str:
+    picture.figure.savefig(image := io.BytesIO(), format="png", dpi=110)
+    title, source = escape(picture.title), f"data:image/png;base64,{b64encode(image.getvalue()).decode()}"
+    return f'<h2>{title}</h2>\n<p>{escape(picture.caption)}</p>\n<img alt="{title}" src="{source}">'

@@ -1,0 +1,70 @@
+"""σ against the truth: the paper's Figures 2 and 3."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from streambss.engine.chunk import Chunk
+from streambss.moments.sampling import spread
+from streambss.moments.store import Stretches
+from streambss.separation.linear import regress, standardised
+from streambss.separation.pace import measure_pace
+from streambss.separation.surface import smooth_functions
+from streambss.synth.score import rank_score, sound_score
+from streambss.viz.style import WIDTH, Picture, colour
+
+TURNS_SHOWN = 60
+SAMPLES_SHOWN = 800
+
+
+def truth_picture(chunk: Chunk, truth: np.ndarray, names: Sequence[str], is_sound: bool) -> Picture:
+    """`truth` has a row for each of the chunk's, and a column for each of `names`."""
+    figure = Figure(figsize=(WIDTH, 2.8 * len(names)), layout="constrained")
+    grid = figure.add_gridspec(2 * len(names), 2, width_ratios=(5, 2))
+    for k, (name, true) in enumerate(zip(names, truth.T, strict=True)):
+        label, found = max(_readings(chunk, true), key=lambda own: rank_score(own[1][:, None], true[:, None]))
+        shown, some = _excerpt(true, is_sound), spread(len(true), 4000)
+        above = figure.add_subplot(grid[2 * k, 0])
+        below, against = (
+            figure.add_subplot(grid[2 * k + 1, 0], sharex=above),
+            figure.add_subplot(grid[2 * k : 2 * k + 2, 1]),
+        )
+        above.plot(chunk.time_s[shown], true[shown], color="0.35", linewidth=1)
+        below.plot(chunk.time_s[shown], found[shown], color=colour(k), linewidth=1)
+        against.scatter(true[some], found[some], s=2, linewidths=0, color=colour(k))
+        above.set(ylabel=name)
+        above.tick_params(labelbottom=False)
+        below.set(ylabel=label, xlabel="seconds")
+        pair = found[:, None], true[:, None]
+        score = f"{sound_score(*pair):.1f} dB" if is_sound else f"rank correlation {rank_score(*pair):.4f}"
+        against.set(title=score, xlabel=name, ylabel=label)
+    warp = (
+        ""
+        if is_sound
+        else " Any thin, monotonic curve is a success; a source of several dimensions is first fitted to it."
+    )
+    return Picture(
+        "σ against the truth", f"Each true source, and the one found that is most like it.{warp}", figure
+    )
+
+
+def _readings(chunk: Chunk, true: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """From each source: its values or, if it has several columns, the function of them that is nearest."""
+    readings = []
+    for name, columns, values in chunk.by_source():
+        if len(columns) == 1:
+            readings.append((columns[0], values[:, 0]))
+        else:
+            design = smooth_functions(values, 60)
+            readings.append((f"from {name}", design @ regress(design, true)))
+    return readings
+
+
+def _excerpt(true: np.ndarray, is_sound: bool) -> slice:
+    """Around the loudest sound, or the last few dozen turns of a state."""
+    if is_sound:
+        first = max(int(np.abs(true).argmax()) - SAMPLES_SHOWN // 2, 0)
+        return slice(first, first + SAMPLES_SHOWN)
+    path = Stretches(standardised(true[:, None]), np.zeros(len(true), int))
+    return slice(-2 * TURNS_SHOWN * measure_pace(path).turning_lag, None)
