@@ -15,7 +15,7 @@ import numpy as np
 
 import peers
 from streambss import Separator
-from streambss.synth.scenes import make_scene
+from streambss.synth.scenes import Scene, make_scene
 from streambss.synth.score import rank_score
 from streambss.synth.trial import run_trial
 
@@ -32,15 +32,23 @@ def errors(name: str, heard_s: int, seed: int) -> list[float]:
     scene = make_scene(name, seconds=heard_s + SCORED_S, seed=seed)
     own = run_trial(scene, Separator(rate_hz=scene.rate_hz)).score(heard_s, heard_s + SCORED_S)
 
-    is_sound = scene.samples.shape[1] == 1
-    features = peers.log_mel(scene.samples[:, 0], scene.rate_hz) if is_sound else scene.samples
+    return [*peer_errors(scene, heard_s), 1 - own]
+
+
+def peer_errors(scene: Scene, heard_s: int) -> list[float]:
+    """FastICA's and xSFA's."""
+    is_sound, samples = (
+        scene.samples.shape[1] == 1,
+        scene.samples[: round((heard_s + SCORED_S) * scene.rate_hz)],
+    )
+    features = peers.log_mel(samples[:, 0], scene.rate_hz) if is_sound else samples
     heard, later = np.split(features, [100 * heard_s])
     truth = scene.truth(heard_s + 0.015 * is_sound + np.arange(len(later)) / 100)
     xsfa = [0.0]
     for expansion in EXPANSIONS:
         with suppress(peers.mdp.MDPException):  # some expansions are singular
             xsfa.append(rank_score(peers.fit_xsfa(heard, *expansion)(later), truth))
-    return [1 - score for score in (rank_score(peers.fit_fastica(heard)(later), truth), max(xsfa), own)]
+    return [1 - score for score in (rank_score(peers.fit_fastica(heard)(later), truth), max(xsfa))]
 
 
 def invariants_error(seed: int) -> float:

@@ -64,7 +64,9 @@ def fastica_sounds(samples: np.ndarray) -> np.ndarray:
 
 def auxiva(samples: np.ndarray, talkers: int, overlap: int = 4) -> np.ndarray:
     """Ono's independent vector analysis in pyroomacoustics, overdetermined if microphones are spare."""
-    return _through_spectra(partial(pra.bss.auxiva, n_src=talkers, n_iter=ITERATIONS), samples, overlap)
+    return _through_spectra(
+        partial(pra.bss.auxiva, n_src=talkers, n_iter=ITERATIONS, model="gauss"), samples, overlap
+    )
 
 
 def ilrma(samples: np.ndarray) -> np.ndarray:

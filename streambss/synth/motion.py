@@ -57,3 +57,11 @@ def orbit(rng: Generator, count: int) -> np.ndarray:
     angles = np.cumsum(rng.uniform(0.4, 1.4, count))
     radii = 0.5 * np.sqrt(rng.random((count, 1)))
     return 0.5 + radii * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def chase(rng: Generator, count: int) -> np.ndarray:
+    """A sawtooth, and a state that trails it loosely. No turn or reflection leaves their motion the same."""
+    leader, follower = sawtooth(rng, count)[:, 0], [0.5]
+    for ahead, draw in zip(leader[:-1], rng.random(count - 1), strict=True):
+        follower.append(0.3 * follower[-1] + 0.3 * ahead + 0.4 * draw**2)
+    return np.column_stack([leader, follower])

@@ -35,7 +35,8 @@ PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>streambss: {title}</title>
 <style>
 body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 62em; margin: 2em auto; padding: 0 1em; }}
@@ -61,9 +62,10 @@ def pictures_of(separator: Separator) -> Iterator[Picture]:
 
 def page(title: str, separator: Separator, pictures: Iterable[Picture]) -> str:
     facts = [
+        ("input", f"{separator.channels or 0} channel(s) at {separator.settings.rate_hz:g} Hz"),
         (
-            "input",
-            f"{separator.channels or 0} channel(s) at {separator.settings.rate_hz:g} Hz, in {separator.mode} mode",
+            "mode",
+            separator.mode,
         ),
         ("columns", ", ".join(separator.channel_names)),
         ("learnt", f"{separator.learnt_s:.0f} s, in {separator.models_adopted} map(s)"),

@@ -44,7 +44,8 @@ def _sample_map(learnt: WaveformLearnt, names: Sequence[str]) -> Picture:
         places[-1].set(title="after the map", xlabel=names[0], ylabel=names[1])
     return Picture(
         "The stored samples, and σ's grid lines",
-        "The bands are straight for a linear mixture. After the map, a source that sounds alone lies along its own axis.",
+        "The bands are straight for a linear mixture. "
+        "After the map, a source that sounds alone lies along its own axis.",
         figure,
     )
 
@@ -66,9 +67,11 @@ def _room(learnt: RoomLearnt, names: Sequence[str], rate_hz: float) -> Picture:
     phases.set(title="microphone 2 against microphone 1", xlabel="kHz", ylabel="phase, degrees")
     responses = np.fft.irfft(filters)
     delays_ms = 1000 * (np.arange(responses.shape[2]) - np.abs(responses).sum(axis=(0, 1)).argmax()) / rate_hz
-    for k, (name, own) in enumerate(zip(names, responses, strict=True)):
+    for k, own in enumerate(responses):
         energy = np.convolve((own**2).sum(axis=0), np.ones(round(rate_hz / 500)), "same")
-        taps.plot(delays_ms, 10 * np.log10(energy + 1e-6), color=colour(k), linewidth=1, label=name)
+        taps.plot(
+            delays_ms, 10 * np.log10(energy + 1e-6), color=colour(k), linewidth=2 - 1.3 * k / len(names)
+        )
     taps.set(title="the filters' energy", xlabel="ms of delay", ylabel="dB")
     taps.legend(taps.lines, names)
     return Picture(

@@ -37,7 +37,7 @@ def state_pictures(learnt: Learnt, layout: Layout) -> Iterator[Picture]:
     sigma, columns = rows.holding(learnt.model.sigma(rows.values)), columns_of(layout)
     surface, states = principal_components(rows.values / learnt.chart.units), thinned(sigma.values, POINTS)
 
-    figure, places = panels(len(columns), projection="3d")
+    figure, places = panels(len(columns), 4, across=2, projection="3d")
     for axes, column, values in zip(places, columns, states.T, strict=True):
         draw_surface(axes, surface, values, f"coloured by {column}")
     yield Picture(
@@ -49,7 +49,7 @@ def state_pictures(learnt: Learnt, layout: Layout) -> Iterator[Picture]:
     views = sorted(learnt.chart.views, key=lambda view: len(view.axes))
     yield _cells([view for view in views if len(view.axes) == len(views[0].axes)][:MOST_PLANES])
     if learnt.invariant_maps:
-        figure, places = panels(len(layout), projection="3d")
+        figure, places = panels(len(layout), 4, across=2, projection="3d")
         for axes, name, found in zip(places, layout, learnt.invariant_maps, strict=False):
             draw_invariants(axes, found, name)
         yield Picture(
@@ -77,7 +77,12 @@ def draw_surface(axes: Any, surface: np.ndarray, values: np.ndarray, title: str)
 
 
 def draw_invariants(axes: Any, found: InvariantMap, name: str) -> None:
-    axes.scatter(*found.values[:, :3].T, c=ranks(found.along[:, 0]), s=12, linewidths=0, depthshade=False)
+    values = found.values[:, :3]
+    usual = values[:, 1] <= 1.5 * np.quantile(values[:, 1], 0.95)  # a few wild cells would set the scale
+    axes.scatter(*values[usual].T, c=ranks(found.along[usual, 0]), s=12, linewidths=0, depthshade=False)
+    if values[:, 0].mean() < 0:  # the odd ones turn with σ's direction, which would show the curve end on
+        axes.invert_xaxis()
+        axes.invert_zaxis()
     axes.set(title=f"{name}: {found.shape}", xlabel="I₁₁₁", ylabel="I₁₁₁₁", zlabel="I₁₁₁₁₁")
     _tidy_box(axes)
 
@@ -85,7 +90,7 @@ def draw_invariants(axes: Any, found: InvariantMap, name: str) -> None:
 def _tidy_box(axes: Any) -> None:
     axes.locator_params(nbins=3)
     axes.tick_params(labelsize=8, pad=0)
-    axes.set_box_aspect(None, zoom=0.82)
+    axes.set_box_aspect(None, zoom=0.8)
 
 
 def _cells(views: list[View]) -> Picture:
@@ -160,6 +165,7 @@ def _factorisation(sigma: Stretches, sources: Sources, columns: Sequence[str], l
             axes.set(title=title, xlabel=columns[i], ylabel=columns[j], xticks=[], yticks=[], aspect=1)
     return Picture(
         "Does the motion factorise?",
-        "Step 7, by rank, on the stored rows. Independent sources fill each square evenly; any pattern is dependence.",
+        "Step 7, by rank, on the stored rows. Independent sources fill each square evenly; "
+        "any pattern is dependence.",
         figure,
     )

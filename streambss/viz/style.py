@@ -1,6 +1,6 @@
 """What all figures share."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
@@ -11,7 +11,7 @@ VERDICT_COLOURS = {
     "separable": "#d3eedd",
     "inseparable": "#f6d5d5",
 }
-STYLE = {
+STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",

@@ -23,6 +23,7 @@ from streambss.separation.sound.variances import output_powers, precisions
 from streambss.separation.sound.verdict import DEAD
 
 INERTIA = 0.2
+SPARE_PROJECTIONS = 8
 BLURRED_WINDOWS = 4  # with fewer, neighbouring bins are pooled in full, as a shorter window would pool them
 
 
@@ -46,16 +47,16 @@ class Fitting:
     def outputs(self) -> int:
         return len(self.moments.unmixing)
 
-    def sweep(self, count: int, local: bool = True) -> None:
+    def sweep(self, count: int, local: bool = True, projections: int = 1) -> None:
         if self.outputs == 1:  # with nobody to tell it from, any filter is as likely as another
             self.moments = replace(self.moments, unmixing=strongest(self.moments.unmixing, self.covariance))
             return
         for _ in range(count):
             moments = self.moments.weighted + weighted_moments(self._spectra, self._precisions(local))
             matrices = [unpacked(one, self.blur, LOADING) for one in moments]
-            self.moments = replace(
-                self.moments, unmixing=projected(self.moments.unmixing, matrices, self.covariance)
-            )
+            for _ in range(projections):
+                unmixing = projected(self.moments.unmixing, matrices, self.covariance)
+                self.moments = replace(self.moments, unmixing=unmixing)
 
     def align(self, is_settled: bool) -> None:
         if self.outputs > 1:
@@ -70,10 +71,13 @@ class Fitting:
 
     def settle(self) -> None:
         """From far off. Whole windows' variances come first, for they bind the bins together."""
-        self.sweep(4, local=False)
+        # With spare microphones, a faint talker's output is slow to let go of a loud one's echo.
+        projections = SPARE_PROJECTIONS if self.outputs < self._spectra.shape[1] else 1
+        self.sweep(4, False, projections)
         for _ in range(2):
             self.align(is_settled=False)
-            self.sweep(2)
+            self.sweep(1, projections == 1, projections)
+            self.sweep(1, True, projections)
 
     def widened(self) -> "Fitting":
         """With one more output, settled."""
