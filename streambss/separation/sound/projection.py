@@ -6,6 +6,8 @@ Bins run along the last axis. `unmixing` W is (K, M, bins) for K outputs of M mi
 import numba
 import numpy as np
 
+TILE = 96  # bins at once, split into real and imaginary parts: they stay in the cache, and vectorise
+
 
 def projected(unmixing: np.ndarray, weighted: list[np.ndarray], covariance: np.ndarray) -> np.ndarray:
     """One sweep of iterative projection: w_k ∝ V_k⁻¹ a_k, with V_k = Σ x xᴴ / output k's variance.
@@ -67,29 +69,72 @@ def adjoint(matrices: np.ndarray) -> np.ndarray:
 
 @numba.njit(cache=True, fastmath={"contract"})
 def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    result = np.zeros((len(a), b.shape[1], a.shape[2]), np.complex128)
-    for i in range(len(a)):
-        for j in range(b.shape[1]):
-            for k in range(len(b)):
-                for f in range(a.shape[2]):
-                    result[i, j, f] += a[i, k, f] * b[k, j, f]
+    rows, columns = len(a), b.shape[1]
+    result = np.empty((rows, columns, a.shape[2]), np.complex128)
+    left, right = np.zeros((rows, len(b), 2, TILE)), np.zeros((len(b), columns, 2, TILE))
+    sums = np.empty((rows, columns, 2, TILE))
+    for first in range(0, a.shape[2], TILE):
+        _load(a, first, left, 0)
+        _load(b, first, right, 0)
+        for i in range(rows):
+            for j in range(columns):
+                sums[i, j] = 0
+                for k in range(len(b)):
+                    _add_product(sums[i, j], 1.0, left[i, k], right[k, j])
+        _store(sums, 0, result, first)
     return result
 
 
 @numba.njit(cache=True, fastmath={"contract"}, error_model="numpy")
 def solve(matrices: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """Gauss-Jordan, which needs no pivoting for positive definite matrices, so that all bins go in step."""
-    size, bins = len(matrices), matrices.shape[2]
-    both = np.concatenate((matrices, sides), axis=1)
-    inverse = np.empty(bins)
-    for k in range(size):
-        for f in range(bins):
-            inverse[f] = 1 / max(both[k, k, f].real, 1e-13 * matrices[k, k, f].real, 1e-300)
-        for j in range(k + 1, both.shape[1]):
-            for f in range(bins):
-                both[k, j, f] *= inverse[f]
-            for i in range(size):
-                if i != k:
-                    for f in range(bins):
-                        both[i, j, f] -= both[i, k, f] * both[k, j, f]
-    return both[:, size:].copy()
+    """Gaussian elimination, which needs no pivoting for positive definite matrices, so all bins go in step."""
+    size, result = len(matrices), np.empty(sides.shape, np.complex128)
+    both, least = np.zeros((size, size + sides.shape[1], 2, TILE)), np.empty((size, TILE))
+    for first in range(0, matrices.shape[2], TILE):
+        _load(matrices, first, both, 0)
+        _load(sides, first, both, size)
+        for k in range(size):
+            for f in range(TILE):
+                least[k, f] = max(1e-13 * both[k, k, 0, f], 1e-300)
+        for k in range(size):
+            for f in range(TILE):
+                least[k, f] = 1 / max(both[k, k, 0, f], least[k, f])
+            for j in range(k + 1, both.shape[1]):
+                for part in range(2):
+                    for f in range(TILE):
+                        both[k, j, part, f] *= least[k, f]
+                for i in range(k + 1, size):
+                    _add_product(both[i, j], -1.0, both[i, k], both[k, j])
+        for k in range(size - 1, 0, -1):
+            for j in range(size, both.shape[1]):
+                for i in range(k):
+                    _add_product(both[i, j], -1.0, both[i, k], both[k, j])
+        _store(both, size, result, first)
+    return result
+
+
+@numba.njit(cache=True, fastmath={"contract"}, inline="always")
+def _add_product(total: np.ndarray, sign: float, a: np.ndarray, b: np.ndarray) -> None:
+    for f in range(TILE):
+        real, imaginary = a[0, f] * b[0, f] - a[1, f] * b[1, f], a[0, f] * b[1, f] + a[1, f] * b[0, f]
+        total[0, f] += sign * real
+        total[1, f] += sign * imaginary
+
+
+@numba.njit(cache=True)
+def _load(matrices: np.ndarray, first: int, tile: np.ndarray, column: int) -> None:
+    """The bins from `first` on, into a tile (rows, columns, real and imaginary, bins) from `column` on."""
+    for i in range(matrices.shape[0]):
+        for j in range(matrices.shape[1]):
+            values = matrices[i, j, first : first + TILE]
+            for f in range(len(values)):
+                tile[i, column + j, 0, f], tile[i, column + j, 1, f] = values[f].real, values[f].imag
+
+
+@numba.njit(cache=True)
+def _store(tile: np.ndarray, column: int, matrices: np.ndarray, first: int) -> None:
+    for i in range(matrices.shape[0]):
+        for j in range(matrices.shape[1]):
+            values = matrices[i, j, first : first + TILE]
+            for f in range(len(values)):
+                values[f] = complex(tile[i, column + j, 0, f], tile[i, column + j, 1, f])

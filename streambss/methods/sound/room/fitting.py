@@ -69,10 +69,10 @@ class Fitting:
                 aligning_order(columns, INERTIA * is_settled * self.moments.windows / self.windows)
             )
 
-    def settle(self) -> None:
+    def settle(self, is_thorough: bool = False) -> None:
         """From far off. Whole windows' variances come first, for they bind the bins together."""
         # With spare microphones, a faint talker's output is slow to let go of a loud one's echo.
-        projections = SPARE_PROJECTIONS if self.outputs < self._spectra.shape[1] else 1
+        projections = SPARE_PROJECTIONS if is_thorough and self.outputs < self._spectra.shape[1] else 1
         self.sweep(4, False, projections)
         for _ in range(2):
             self.align(is_settled=False)

@@ -147,7 +147,7 @@ class RoomLearner:
         """With an output for each talker; and the rest in which no further talker was found."""
         fitting, refused_rest = Fitting(memory.moments, spectra), 0.9 * memory.refused_rest
         if not memory.moments.windows:
-            fitting.settle()
+            fitting.settle(is_thorough=len(spectra) >= COUNTED_WINDOWS)
         else:
             sweeps = fitting.outputs - 1 + doubted + (self._channels > 2)
             fitting.sweep(sweeps)
