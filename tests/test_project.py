@@ -21,6 +21,7 @@ LAYERS = [
     "separation",
     "features",
     "moments",
+    "kernels",
     "errors",
 ]
 

@@ -20,6 +20,7 @@ class StatusLine:
     def __init__(self, separator: Separator, length: int | None) -> None:
         self._separator, self._verdict, self._names = separator, separator.verdict, separator.names
         self._bar = progress_bar(length)
+        self._fault: str | None = None
         self._profiles = dict.fromkeys(separator.calibrations, "learning")
 
     def __enter__(self) -> Self:
@@ -37,6 +38,9 @@ class StatusLine:
         if separator.verdict != self._verdict:
             self._verdict = separator.verdict
             self._bar.write(f"{now_s:.0f} s: {separator.verdict}: {separator.reason}", sys.stderr)
+        if reading.fault != self._fault:
+            self._fault = reading.fault
+            self._bar.write(f"{now_s:.0f} s: {reading.fault or 'the input is back'}", sys.stderr)
         for name, (status, reason, _) in separator.calibrations.items():
             if status != self._profiles[name]:
                 self._profiles[name] = status

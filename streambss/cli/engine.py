@@ -12,6 +12,9 @@ from streambss.engine.separator import Separator
 from streambss.errors import StreambssError
 from streambss.io.source import Source
 from streambss.io.tables.table import Table
+from streambss.kernels import before_compiling
+
+before_compiling(lambda: click.echo("compiling the kernels, which a later run will not need to", err=True))
 
 
 def check_files(options: EngineOptions, recording: str | None = None, more: Sequence[Output] = ()) -> None:

@@ -19,7 +19,10 @@ class Output(NamedTuple):
     updates: Path | None = None  # an input that this output is meant to replace
 
 
-def check_outputs(outputs: Sequence[Output], *, inputs: Sequence[Path | None] = (), overwrite: bool) -> None:
+def check_outputs(
+    outputs: Sequence[Output], *, inputs: Sequence[Path | None] = (), overwrite: bool | None
+) -> None:
+    """`overwrite` is None for a command that has no such option."""
     taken = [path for path in inputs if path]
     for path, suffixes, updates in outputs:
         if path is None:
@@ -36,7 +39,8 @@ def check_outputs(outputs: Sequence[Output], *, inputs: Sequence[Path | None] = 
             if any(_same(path, other) for other in taken):
                 raise StreambssError(f"{path} is named twice in this command; choose another name")
             if path.exists() and not overwrite:
-                raise StreambssError(f"{path} exists; choose another name, or add --overwrite")
+                advice = "" if overwrite is None else ", or add --overwrite"
+                raise StreambssError(f"{path} exists; choose another name{advice}")
         taken.append(path)
 
 

@@ -28,9 +28,11 @@ def open_file(
 def open_microphone(
     options: MicrophoneOptions, table: InputOptions, loaded: "Separator | None"
 ) -> Microphone:
-    if table.columns or table.time_column:
-        raise StreambssError("--columns and --time-column are for tables; for a microphone, use --channels")
-    rate_hz, channels = table.rate_hz, options.channels
+    if table.columns or table.time_column or table.raw:
+        raise StreambssError(
+            "--columns, --time-column and --raw are for files; for a microphone, use --channels"
+        )
+    rate_hz, channels = table.rate_hz, table.channels
     if loaded:
         rate_hz, channels = rate_hz or loaded.settings.rate_hz, channels or loaded.channels
     device = find_device(options.device)

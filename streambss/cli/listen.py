@@ -1,4 +1,5 @@
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -14,6 +15,7 @@ from streambss.cli.options import (
     input_options,
     microphone_options,
     publish_options,
+    server_key_option,
     transcribe_option,
 )
 from streambss.errors import StreambssError
@@ -24,6 +26,7 @@ from streambss.errors import StreambssError
 @click.option(
     "--from", "origin", metavar="ENDPOINT", help="Take samples from ZeroMQ, or - for standard input."
 )
+@server_key_option
 @input_options
 @click.option("--record", type=FILE, help="Also save the samples, to a .wav file.")
 @transcribe_option
@@ -32,6 +35,7 @@ from streambss.errors import StreambssError
 def listen(
     microphone: MicrophoneOptions,
     origin: str | None,
+    server_key: Path | None,
     table: InputOptions,
     record: Path | None,
     transcribe: bool,
@@ -46,10 +50,14 @@ def listen(
     from streambss.io.source import STANDARD_INPUT, Source
     from streambss.runtime.pacing import live_blocks
 
+    if server_key and not publish.allowed:  # then --key is only for the way in
+        key, publish = publish.key, replace(publish, key=None)
+    else:
+        key = publish.key if server_key else None
     check_files(engine, more=[Output(record, (".wav",))])
     loaded = load_model(engine)
-    if origin and (microphone.device or microphone.channels):
-        raise StreambssError("--device and --channels are for a microphone; drop them, or --from")
+    if origin and microphone.device:
+        raise StreambssError("--device is for a microphone; drop it, or --from")
     with ExitStack() as stack:
         source: Source
         if origin is None:
@@ -61,7 +69,7 @@ def listen(
             raise StreambssError("the sender sets the rate and the columns; give those options to it")
         else:
             click.echo(f"waiting for samples from {origin}", err=True)
-            source = stack.enter_context(receiving(origin))
+            source = stack.enter_context(receiving(origin, key, server_key))
         separator = separator_for(source, engine, loaded)
         blocks = stack.enter_context(closing(live_blocks(source, microphone.seconds)))
         stream(source, blocks, separator, engine, publish, live=True, record=record, transcribe=transcribe)

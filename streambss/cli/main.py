@@ -26,6 +26,7 @@ from streambss.errors import StreambssError
         calibrate,
         demo,
         devices,
+        keys,
         listen,
         replay,
         report,

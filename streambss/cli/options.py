@@ -4,19 +4,23 @@ import csv
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import reduce, wraps
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
-from streambss.methods.settings import DEFAULT_ROUTE, ROUTES
+from streambss.methods.settings import DEFAULT_ROUTE, RAW_FORMATS, ROUTES
 
 Command = Callable[..., Any]
 
 INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 FILE = click.Path(dir_okay=False, path_type=Path)
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
+key_option = click.option("--key", type=FILE, help="Your own .key_secret, from `streambss keys`.")
+server_key_option = click.option(
+    "--server-key", type=FILE, help="The .key of an encrypted stream's publisher."
+)
 seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the scene."
 )
@@ -54,19 +58,6 @@ speed_option = click.option(
 transcribe_option = click.option(
     "--transcribe", is_flag=True, help="Print each source's words, from a recogniser in its own process."
 )
-
-
-def subscriber_options(command: Command) -> Command:
-    options = [
-        click.option(
-            "--timeout", type=positive, metavar="SECONDS", help="Give up after this long with no message."
-        ),
-        click.option(
-            "--source", "names", multiple=True, metavar="NAME", help="Only this source; may be repeated."
-        ),
-        click.argument("endpoint", required=False),
-    ]
-    return reduce(lambda decorated, option: option(decorated), options, command)
 
 
 def _bundled(name: str, bundle: Any, *options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -137,9 +128,11 @@ engine_options = _bundled(
 
 @dataclass(frozen=True)
 class InputOptions:
-    columns: tuple[str, ...] | None
-    time_column: str | None
-    rate_hz: float | None
+    columns: tuple[str, ...] | None = None
+    time_column: str | None = None
+    rate_hz: float | None = None
+    channels: int | None = None
+    raw: str | None = None
 
 
 input_options = _bundled(
@@ -147,16 +140,20 @@ input_options = _bundled(
     InputOptions,
     click.option("--columns", type=names, metavar="LIST", help="A table's measurements, such as x,y or 2-7."),
     click.option("--time-column", metavar="NAME", help="A table's time stamps, or none.  [default: found]"),
+    click.option("--rate", "rate_hz", type=positive, metavar="HZ", help="Of a table, a device or raw PCM."),
     click.option(
-        "--rate", "rate_hz", type=positive, metavar="HZ", help="Samples a second, of a table or a device."
+        "--channels",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Of a device or raw PCM.  [default: the device's, up to 8]",
     ),
+    click.option("--raw", type=click.Choice(list(RAW_FORMATS)), help="The input is PCM with no header."),
 )
 
 
 @dataclass(frozen=True)
 class MicrophoneOptions:
     device: str | None
-    channels: int | None
     seconds: float | None
 
 
@@ -164,7 +161,6 @@ microphone_options = _bundled(
     "microphone",
     MicrophoneOptions,
     click.option("--device", metavar="NAME", help="A number or name from `streambss devices`."),
-    click.option("--channels", type=click.IntRange(1), metavar="N", help="[default: the device's, up to 8]"),
     click.option(
         "--seconds", type=positive, metavar="SECONDS", help="Stop after this long.  [default: at Ctrl-C]"
     ),
@@ -175,6 +171,8 @@ microphone_options = _bundled(
 class PublishOptions:
     endpoint: str | None
     wait_for: int
+    key: Path | None
+    allowed: tuple[Path, ...]
     unencrypted: bool
 
 
@@ -185,5 +183,39 @@ publish_options = _bundled(
     click.option(
         "--wait-for", type=click.IntRange(0), default=0, metavar="N", help="Start once N have subscribed."
     ),
+    key_option,
+    click.option(
+        "--allow", "allowed", type=FILE, multiple=True, help="Encrypt, for this .key; may be repeated."
+    ),
     click.option("--unencrypted", is_flag=True, help="Allow an endpoint that other machines can read."),
+)
+
+
+@dataclass(frozen=True)
+class SubscriberOptions:
+    """The arguments of `streambss.subscribe`."""
+
+    endpoint: str | None
+    sources: tuple[str, ...] = ()
+    timeout_s: float | None = None
+    key: Path | None = None
+    server_key: Path | None = None
+
+
+subscriber_options = _bundled(
+    "subscriber",
+    SubscriberOptions,
+    click.argument("endpoint", required=False),
+    click.option(
+        "--source", "sources", multiple=True, metavar="NAME", help="Only this source; may be repeated."
+    ),
+    click.option(
+        "--timeout",
+        "timeout_s",
+        type=positive,
+        metavar="SECONDS",
+        help="Give up after this long with no message.",
+    ),
+    key_option,
+    server_key_option,
 )

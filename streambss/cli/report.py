@@ -69,7 +69,7 @@ def _against_the_truth(separator: "Separator", recording: str, truth: Path, tabl
         chunk = separator.transform(_beginning(source))
         began_s = source.began_s if isinstance(source, Table) else 0
     if is_sound := separator.mode in SOUND_MODES:
-        with open_file(str(truth), InputOptions(None, None, None), None) as source:
+        with open_file(str(truth), InputOptions(), None) as source:
             values = _beginning(source)
         time_s, names = (
             np.arange(len(values)) / source.rate_hz,

@@ -33,7 +33,7 @@ def send(
     They come from the microphone, or from FILE: sound, a table, or - for standard input.
     """
     from streambss.cli.inputs import open_file, open_microphone
-    from streambss.io.publisher import publishing
+    from streambss.cli.publishing import open_publisher
     from streambss.runtime.pacing import live_blocks, paced
     from streambss.runtime.stopping import orderly_stop
 
@@ -46,11 +46,7 @@ def send(
             else open_microphone(microphone, table, None)
         )
         stopping, lossless = stack.enter_context(orderly_stop()), bool(file and publish.wait_for)
-        publisher = stack.enter_context(
-            publishing(
-                publish.endpoint, lossless=lossless, unencrypted=publish.unencrypted, stopping=stopping
-            )
-        )
+        publisher = stack.enter_context(open_publisher(publish, lossless, stopping))
         click.echo(
             f"sending {source.channels} channel(s) at {source.rate_hz:g} Hz on {publisher.endpoint}", err=True
         )

@@ -1,7 +1,7 @@
 """What `listen` and `replay` have in common."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
@@ -10,17 +10,17 @@ import click
 from streambss.cli.display import StatusLine
 from streambss.cli.engine import save_model
 from streambss.cli.options import EngineOptions, PublishOptions
+from streambss.cli.publishing import open_publisher
 from streambss.cli.row_files import rows_for
 from streambss.cli.summary import print_summary
 from streambss.cli.transcribe import transcribe_quietly
 from streambss.engine.separator import Separator
 from streambss.errors import StreambssError
-from streambss.io.endpoint import default_endpoint
 from streambss.io.outputs import open_recording
 from streambss.io.pcm import require_sound
-from streambss.io.publisher import publishing
 from streambss.io.recogniser import pocketsphinx
 from streambss.io.source import Block, Source
+from streambss.runtime.checkpoints import Checkpoints
 from streambss.runtime.children import beside
 from streambss.runtime.pump import Pump
 from streambss.runtime.stopping import orderly_stop
@@ -42,7 +42,6 @@ def stream(
     transcribe: bool = False,
 ) -> bool:
     """Run to the end of the input and print the summary. Returns whether it was stopped early."""
-    endpoint = publish.endpoint or default_endpoint()
     recogniser: BaseProcess | None = None
     with orderly_stop() as interrupted, ExitStack() as stack:
 
@@ -51,10 +50,8 @@ def stream(
 
         pump = Pump(separator, separator.prepare(source.channels), stopping=stopping)
         if transcribe:
-            _check_transcription(separator, engine)
-        pump.publisher = stack.enter_context(
-            publishing(endpoint, lossless=lossless, unencrypted=publish.unencrypted, stopping=stopping)
-        )
+            _check_transcription(separator, engine, publish)
+        pump.publisher = stack.enter_context(open_publisher(publish, lossless, stopping))
         if transcribe:
             recogniser = stack.enter_context(beside(transcribe_quietly, pump.publisher.endpoint))
         if live:
@@ -70,7 +67,13 @@ def stream(
             pump.recording = stack.enter_context(open_recording(record, source))
         pump.watch = stack.enter_context(StatusLine(separator, source.length)).show
         try:
-            pump.run(blocks)
+            with (
+                Checkpoints(separator, engine.save_model)
+                if engine.save_model
+                else nullcontext() as checkpoints
+            ):
+                pump.checkpoints = checkpoints
+                pump.run(blocks)
         finally:
             if separator.samples_seen:  # what was learnt outlives a failed device or a damaged file
                 save_model(separator, engine)
@@ -82,7 +85,11 @@ def stream(
     return interrupted()
 
 
-def _check_transcription(separator: Separator, engine: EngineOptions) -> None:
+def _check_transcription(separator: Separator, engine: EngineOptions, publish: PublishOptions) -> None:
+    if publish.allowed:
+        raise StreambssError(
+            "--transcribe has no key to an encrypted stream; run `streambss transcribe` with one"
+        )
     if engine.as_json:
         raise StreambssError("--transcribe and --json both print on standard output; drop one")
     require_sound(separator.mode)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from streambss.cli.files import ROW_SUFFIXES, Output, check_outputs, tell_of_new_file
-from streambss.cli.options import FILE, overwrite_option, subscriber_options
+from streambss.cli.options import FILE, SubscriberOptions, overwrite_option, subscriber_options
 from streambss.errors import StreambssError
 from streambss.methods.settings import SOUND_MODES
 
@@ -22,26 +22,20 @@ if TYPE_CHECKING:
 @click.option("--out", type=FILE, help="Save to a .csv or .wav file.  [default: CSV on standard output]")
 @click.option("--pcm", is_flag=True, help="Write one --source to standard output as 16 kHz mono s16le.")
 @overwrite_option
-def subscribe(
-    endpoint: str | None,
-    names: tuple[str, ...],
-    timeout: float | None,
-    out: Path | None,
-    pcm: bool,
-    overwrite: bool,
-) -> None:
+def subscribe(subscriber: SubscriberOptions, out: Path | None, pcm: bool, overwrite: bool) -> None:
     """Print or save a stream, until it ends.
 
     ENDPOINT is by default that of `listen` and `replay`. The engine may start later.
     """
     from streambss.cli.subscribing import reported_stream, until_the_reader_leaves
 
+    names = subscriber.sources
     if pcm and (out or len(names) != 1):
         raise StreambssError("--pcm writes one source to standard output; give one --source, and no --out")
     if pcm and sys.stdout.isatty():
         raise StreambssError("--pcm writes raw sound; pipe it into a program, or redirect it to a file")
     check_outputs([Output(out, ROW_SUFFIXES)], overwrite=overwrite)
-    messages = reported_stream(endpoint, names, timeout)
+    messages = reported_stream(subscriber)
     with until_the_reader_leaves():
         if not (_write_pcm(messages) if pcm else _write_rows(messages, names, out)):
             click.echo("the stream ended with no rows", err=True)
@@ -51,7 +45,7 @@ def _write_rows(messages: "Iterable[Trajectory | Status]", names: tuple[str, ...
     from streambss.io.joining import joined
     from streambss.io.outputs import CsvRows, RowWriter, SourceRows, open_rows
 
-    parts = joined(messages, names)
+    parts = joined(map(_of_one_stream, messages), names)
     if (first := next(parts, None)) is None:
         return False
     with ExitStack() as stack:
@@ -64,6 +58,12 @@ def _write_rows(messages: "Iterable[Trajectory | Status]", names: tuple[str, ...
         for part in chain([first], parts):
             rows.write(part.time_s, part.values, part.sources)
     return True
+
+
+def _of_one_stream(message: "Trajectory | Status") -> "Trajectory | Status":
+    if message.restarted:
+        raise StreambssError("the new stream's rows would repeat the old one's times; subscribe again")
+    return message
 
 
 def _write_pcm(messages: "Iterable[Trajectory | Status]") -> bool:

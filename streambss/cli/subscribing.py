@@ -1,4 +1,4 @@
-"""What `subscribe` and `transcribe` have in common."""
+"""What `subscribe`, `transcribe` and `view` have in common."""
 
 import os
 import signal
@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import click
 
+from streambss.cli.options import SubscriberOptions
 from streambss.engine.names import listed_sources
 from streambss.errors import StreambssError
 from streambss.io.endpoint import default_endpoint
@@ -15,13 +16,15 @@ from streambss.io.messages import Status, Trajectory
 from streambss.io.subscriber import subscribe
 
 
-def reported_stream(
-    endpoint: str | None, names: tuple[str, ...], timeout_s: float | None
-) -> Iterator[Trajectory | Status]:
+def messages_of(options: SubscriberOptions) -> Iterator[Trajectory | Status]:
+    return subscribe(**{**vars(options), "sources": options.sources or None})
+
+
+def reported_stream(options: SubscriberOptions) -> Iterator[Trajectory | Status]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # close any file, as Ctrl-C does
-    if endpoint is None:
+    if options.endpoint is None:
         click.echo(f"subscribing to {default_endpoint()}", err=True)
-    return _reported(subscribe(endpoint, sources=names or None, timeout_s=timeout_s), names)
+    return _reported(messages_of(options), options.sources)
 
 
 @contextmanager
@@ -36,29 +39,21 @@ def until_the_reader_leaves() -> Iterator[None]:
 def _reported(
     messages: Iterable[Trajectory | Status], wanted: tuple[str, ...]
 ) -> Iterator[Trajectory | Status]:
-    """The same messages, with verdicts, sources and losses told on standard error."""
-
-    stream, verdict, last_seq = None, None, dict[str, int]()
-    sources, offered, profiles = dict[str, int](), dict[str, int](), dict[str, str]()
+    """The same messages, with verdicts, sources and faults told on standard error."""
+    last, offered = Status("", 0, "", "", {}, 0, False), dict[str, int]()
     for message in messages:
-        if (stream := stream or message.stream) != message.stream:
-            raise StreambssError("the engine has restarted, and its time with it; subscribe again")
         yield message
         if isinstance(message, Status):
-            if message.verdict != verdict:
+            if message.verdict != last.verdict:
                 click.echo(f"{message.verdict}: {message.reason}", err=True)
-            if message.sources != sources:
+            if message.sources != last.sources:
                 absent = ", ".join(name for name in wanted if name not in message.sources)
                 waiting = f"; waiting for {absent}" if absent else ""
                 click.echo(f"sources: {listed_sources(message.sources)}{waiting}", err=True)
-            verdict, sources = message.verdict, message.sources
-            offered, profiles = offered | sources, message.profiles
-            continue
-        if missed := message.seq - 1 - last_seq.get(message.name, message.seq - 1):
-            click.echo(
-                f"missed {missed} message(s) of {message.name} before {message.time_s:.2f} s", err=True
-            )
-        last_seq[message.name] = message.seq
+            if message.fault != last.fault:
+                click.echo(message.fault or "the input is back", err=True)
+            last, offered = message, offered | message.sources
+    profiles = last.profiles
     if offered and (unknown := set(wanted) - set(offered)):
         name = min(unknown)
         advice = (

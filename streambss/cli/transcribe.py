@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from streambss.cli.options import subscriber_options
+from streambss.cli.options import SubscriberOptions, subscriber_options
 
 if TYPE_CHECKING:
     from streambss.io.messages import Status, Trajectory
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @subscriber_options
-def transcribe(endpoint: str | None, names: tuple[str, ...], timeout: float | None) -> None:
+def transcribe(subscriber: SubscriberOptions) -> None:
     """Print each source's words as they come, until the stream ends. Needs PocketSphinx.
 
     ENDPOINT is by default that of `listen` and `replay`, whose --transcribe starts this for you.
@@ -20,7 +20,7 @@ def transcribe(endpoint: str | None, names: tuple[str, ...], timeout: float | No
     from streambss.io.recogniser import pocketsphinx
 
     pocketsphinx()
-    _print_phrases(reported_stream(endpoint, names, timeout))
+    _print_phrases(reported_stream(subscriber))
 
 
 def transcribe_quietly(endpoint: str) -> None:

@@ -1,10 +1,11 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from streambss.cli.files import PICTURE_SUFFIXES, Output, check_outputs
-from streambss.cli.options import FILE, overwrite_option, positive
+from streambss.cli.options import FILE, SubscriberOptions, overwrite_option, positive, subscriber_options
 from streambss.errors import StreambssError
 
 SIZE = (10, 5.5)  # inches
@@ -12,7 +13,7 @@ REDRAWN_MS = 100
 
 
 @click.command()
-@click.argument("endpoint", required=False)
+@subscriber_options
 @click.option(
     "--seconds", type=positive, default="8", metavar="SECONDS", show_default=True, help="Shown at once."
 )
@@ -20,7 +21,7 @@ REDRAWN_MS = 100
     "--out", type=FILE, help="With no window: draw the stream's last seconds, at its end or at Ctrl-C."
 )
 @overwrite_option
-def view(endpoint: str | None, seconds: float, out: Path | None, overwrite: bool) -> None:
+def view(subscriber: SubscriberOptions, seconds: float, out: Path | None, overwrite: bool) -> None:
     """Show each source's trajectory or level live, with the verdict.
 
     ENDPOINT is by default that of `listen` and `replay`. The engine may start earlier or later,
@@ -32,37 +33,38 @@ def view(endpoint: str | None, seconds: float, out: Path | None, overwrite: bool
     from streambss.io.endpoint import default_endpoint
     from streambss.viz.style import STYLE
 
+    subscriber = replace(subscriber, endpoint=subscriber.endpoint or default_endpoint())
     if hasattr(os, "nice"):
         os.nice(10)  # on a shared core, the engine comes first
     with mpl.rc_context(STYLE):
         if out:
-            _draw_the_end(endpoint or default_endpoint(), seconds, out)
+            _draw_the_end(subscriber, seconds, out)
         else:
-            _show(endpoint or default_endpoint(), seconds)
+            _show(subscriber, seconds)
 
 
-def _draw_the_end(endpoint: str, span_s: float, out: Path) -> None:
+def _draw_the_end(subscriber: SubscriberOptions, span_s: float, out: Path) -> None:
     from matplotlib.figure import Figure
 
-    from streambss.io.subscriber import subscribe
+    from streambss.cli.subscribing import messages_of
     from streambss.runtime.stopping import orderly_stop
     from streambss.runtime.watching import Watcher
     from streambss.viz.live_figure import LiveFigure
 
-    watcher, figure = Watcher(subscribe(endpoint), span_s), Figure(SIZE)
+    watcher, figure = Watcher(messages_of(subscriber), span_s), Figure(SIZE)
     with orderly_stop() as stopping:
         while watcher.thread.is_alive() and not stopping():
             watcher.thread.join(REDRAWN_MS / 1000)
-    LiveFigure(figure, endpoint, span_s).draw(watcher.glimpse())
+    LiveFigure(figure, str(subscriber.endpoint), span_s).draw(watcher.glimpse())
     figure.savefig(out)
 
 
-def _show(endpoint: str, span_s: float) -> None:
+def _show(subscriber: SubscriberOptions, span_s: float) -> None:
     from itertools import chain, repeat
 
     from matplotlib import pyplot as plt
 
-    from streambss.io.subscriber import subscribe
+    from streambss.cli.subscribing import messages_of
     from streambss.runtime.watching import Watcher
     from streambss.viz.live_figure import LiveFigure
 
@@ -72,8 +74,8 @@ def _show(endpoint: str, span_s: float) -> None:
             "no window can be opened; it takes a display, and Tkinter or `pip install PyQt6`. "
             "Without them, give --out PICTURE.png"
         )
-    watcher = Watcher(chain.from_iterable(map(subscribe, repeat(endpoint))), span_s)
-    live = LiveFigure(figure, endpoint, span_s)
+    watcher = Watcher(chain.from_iterable(map(messages_of, repeat(subscriber))), span_s)
+    live = LiveFigure(figure, str(subscriber.endpoint), span_s)
     plt.show(block=False)
     while plt.fignum_exists("streambss"):
         live.draw(watcher.glimpse())

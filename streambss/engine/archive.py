@@ -17,14 +17,20 @@ from streambss.errors import StreambssError
 
 VERSIONS = {"model": 1, "profile": 1}  # by the kind of file
 VERSION_KEY = "streambss_{}_version"
-LARGEST_BYTES = 256 * 2**20  # unpacked; the largest real model is under a tenth of this
+LARGEST_BYTES = 256 * 2**20  # unpacked; eight microphones at 192 kHz make about 150 MB
 
 
-def write(path: Path, parts: Mapping[str, Any], kind: str) -> None:
-    """Atomically: a crash leaves the old file or the new one. Only its owner can read it."""
+def pack(parts: Mapping[str, Any], kind: str) -> dict[str, Any]:
+    """Copies of all their arrays and values."""
     arrays: dict[str, Any] = {VERSION_KEY.format(kind): VERSIONS[kind]}
     for key, part in parts.items():
         arrays.update(_flatten(key, part))
+    return arrays
+
+
+def write(arrays: Mapping[str, Any], destination: str | os.PathLike[str]) -> None:
+    """Atomically: a crash leaves the old file or the new one. Only its owner can read it."""
+    path = Path(destination)
     temporary = None
     try:
         with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
@@ -80,7 +86,7 @@ def _flatten(key: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
         for index, item in enumerate(value):
             yield from _flatten(f"{key}.{index}", item)
     elif value is not None:
-        yield key, np.asarray(value, order="C")
+        yield key, np.array(value, order="C")
 
 
 def unpack(arrays: Mapping[str, np.ndarray], key: str, kind: Any) -> Any:

@@ -28,7 +28,7 @@ class Profile(Take):
     """What `calibrate` gives, for `Separator(profiles=...)`. See its `name` and `coordinates`."""
 
     def save(self, path: str | PathLike[str]) -> None:
-        archive.write(Path(path), {"take": self}, "profile")
+        archive.write(archive.pack({"take": self}, "profile"), path)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:

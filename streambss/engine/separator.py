@@ -1,10 +1,10 @@
 """The engine: samples in, separated rows out, with rebuilds at fixed sample counts."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -203,19 +203,23 @@ class Separator:
         self.tend()
         parts = []
         while len(samples):
-            count = min(PIECE_SAMPLES, progress.rebuild_due - progress.samples_seen)
+            until_glance = method.glance_samples - progress.samples_seen % method.glance_samples
+            count = min(
+                PIECE_SAMPLES, progress.rebuild_due - progress.samples_seen, until_glance, len(samples)
+            )
             piece, samples = samples[:count], samples[count:]
             parts.append(method.update(self._counted(piece), self.frozen))
+            is_due = count == until_glance and method.is_alarmed(self.frozen)
             if progress.samples_seen == progress.rebuild_due:
-                progress.rebuild_due = method.next_rebuild(progress.samples_seen)
-                if self.executor:
-                    self._rebuild_wanted = True
-                else:
-                    before = self._chunk([])
-                    self._adopt(method, rebuild(method.snapshot(self.frozen)))
-                    if self.names != before.names:
-                        self._backlog.hold(with_rows(before, parts))
-                        parts = []
+                is_due, progress.rebuild_due = True, method.next_rebuild(progress.samples_seen)
+            if is_due and self.executor:
+                self._rebuild_wanted = True
+            elif is_due:
+                before = self._chunk([])
+                self._adopt(method, partial(rebuild, method.snapshot(self.frozen)))
+                if self.names != before.names:
+                    self._backlog.hold(with_rows(before, parts))
+                    parts = []
         return self._release(parts)
 
     def tend(self) -> None:
@@ -290,6 +294,10 @@ class Separator:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write everything learnt, replacing `path` atomically."""
+        self.saver()(path)
+
+    def saver(self) -> Callable[[str | PathLike[str]], None]:
+        """A function that saves the present state, from any thread and whatever is learnt meanwhile."""
         learnt = self.learnt
         parts: dict[str, Any] = {
             "settings": self.settings,
@@ -301,7 +309,7 @@ class Separator:
             "learnt": learnt,
             "takes": None if learnt else self._takes,
         }
-        archive.write(Path(path), parts, "model")
+        return partial(archive.write, archive.pack(parts, "model"))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Separator":
@@ -372,14 +380,16 @@ class Separator:
     def _adopt_finished(self, method: Method) -> None:
         assert self._rebuilding
         finished, self._rebuilding = self._rebuilding, None
-        if error := finished.exception():
+        self._adopt(method, finished.result)
+
+    def _adopt(self, method: Method, rebuilt: Callable[[], Any]) -> None:
+        try:
+            outcome = rebuilt()
+        except Exception as error:
             log.warning("a rebuild failed, so the last model stays in use: %r", error)
         else:
-            self._adopt(method, finished.result())
-
-    def _adopt(self, method: Method, outcome: Any) -> None:
-        method.adopt(outcome)
-        self._name_sources()
+            method.adopt(outcome)
+            self._name_sources()
 
     def _name_sources(self) -> None:
         sizes = self._method.sources if self._method else dict(enumerate(self.settings.sources or ()))

@@ -4,12 +4,12 @@ Pre-emphasis, 25 ms windows every 5 ms, log energies in 12 mel bands up to 8 kHz
 A change of level adds one constant to every band, which the chart removes.
 """
 
-import numba
 import numpy as np
 import scipy.fft
 
 from streambss.errors import StreambssError
 from streambss.features.front_end import Rows
+from streambss.kernels import kernel
 
 BANDS = 12
 TOP_HZ = 8000.0
@@ -69,7 +69,7 @@ def mel_bank(rate_hz: float, fft_length: int) -> tuple[np.ndarray, np.ndarray]:
     return bank, np.searchsorted(bins_hz, np.column_stack([edges_hz[:-2], edges_hz[2:]]))
 
 
-@numba.njit(cache=True)
+@kernel()
 def _cut_windows(
     pending: np.ndarray,
     samples: np.ndarray,
@@ -101,7 +101,7 @@ def _cut_windows(
     return windows, wave[int((first + count) * hop) - origin :].copy()
 
 
-@numba.njit(cache=True, fastmath={"reassoc"})
+@kernel(fastmath={"reassoc"})
 def _paired_log_energies(
     spectra: np.ndarray, bank: np.ndarray, band_bins: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -1,10 +1,11 @@
 """Time stamps for rows."""
 
-import numba
 import numpy as np
 
+from streambss.kernels import kernel
 
-@numba.njit(cache=True)
+
+@kernel()
 def stamp(rows: np.ndarray, first: int, rate_hz: float, offset_s: float) -> tuple[np.ndarray, np.ndarray]:
     """The instants and values of the rows that are not NaN, given the first row's number."""
     times, kept, count = np.empty(len(rows)), np.empty_like(rows), 0

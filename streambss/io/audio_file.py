@@ -4,11 +4,13 @@ import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import soundfile
 
 from streambss.errors import StreambssError
-from streambss.io.source import Block, holds_nothing, shown
+from streambss.io.source import Block, TableOptions, holds_nothing, shown
+from streambss.methods.settings import RAW_FORMATS
 
 
 class AudioFile:
@@ -33,16 +35,28 @@ class AudioFile:
 
 
 @contextmanager
-def open_audio(descriptor: int, name: str) -> Iterator[AudioFile]:
+def open_audio(descriptor: int, name: str, options: TableOptions) -> Iterator[AudioFile]:
     """Any format that libsndfile reads."""
     try:
-        file = soundfile.SoundFile(descriptor, closefd=False)
+        file = soundfile.SoundFile(descriptor, closefd=False, **_raw_form(options))
     except soundfile.LibsndfileError as error:
         raise _unreadable(name, error) from error
     with file:
         if not file.frames:
             raise holds_nothing(name)
         yield AudioFile(file, name)
+
+
+def _raw_form(options: TableOptions) -> dict[str, Any]:
+    if options.raw is None:
+        return {}
+    rate_hz = options.rate_hz or options.model_rate_hz
+    if not (rate_hz and rate_hz % 1 == 0 and rate_hz < 2**31 and options.channels):
+        raise StreambssError(
+            "raw PCM does not say its own rate and channels; give a whole --rate, and --channels"
+        )
+    form = {"format": "RAW", "subtype": RAW_FORMATS[options.raw], "endian": "LITTLE"}
+    return {**form, "samplerate": int(rate_hz), "channels": options.channels}
 
 
 def _unreadable(name: str, error: soundfile.LibsndfileError, where: str = "") -> StreambssError:

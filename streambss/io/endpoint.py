@@ -25,6 +25,16 @@ def _private_folder() -> Path:
     return Path(runtime, "streambss") if runtime else Path.home() / ".streambss"
 
 
+@contextmanager
+def only_for_the_owner() -> Iterator[None]:
+    """Files and sockets made in here are never open to another user, even for a moment."""
+    before = os.umask(0o077)
+    try:
+        yield
+    finally:
+        os.umask(before)
+
+
 def is_local(endpoint: str) -> bool:
     """Whether only this machine can connect. An abstract ipc name counts, as loopback does."""
     if endpoint.startswith(IPC):

@@ -14,6 +14,7 @@ VERSION = 1
 STATUS_TOPIC = "status/"
 SIGMA_TOPIC = "sigma/"
 SAMPLES_TOPIC = "samples/"
+MOST_HZ, MOST_S = 1e12, 1e12
 WIRE_TYPE = np.dtype("<f4")
 
 
@@ -35,6 +36,8 @@ class Trajectory:
     mode: str
     model: int  # rebuilds adopted so far
     verdict: str
+    missed: int = 0  # of this source's messages, just before this one; `subscribe` finds it from `seq`
+    restarted: bool = False  # likewise: it is the first from a new start of the engine
 
     @property
     def times_s(self) -> np.ndarray:
@@ -52,6 +55,9 @@ class Status:
     dropped_samples: int  # since the start
     ended: bool
     profiles: dict[str, str] = field(default_factory=dict)  # each one's status
+    fault: str | None = None  # what is wrong with the input, while anything is
+    missed: int = 0  # as in `Trajectory`
+    restarted: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +78,8 @@ Message = Trajectory | Status | Samples
 
 def encode(message: Message) -> list[bytes]:
     header = {"version": VERSION, **vars(message)}
+    for found_on_arrival in "missed", "restarted":
+        header.pop(found_on_arrival, None)
     if isinstance(message, Status):
         topic, payload = STATUS_TOPIC, b""
         header["sources"] = describe_sources(message.sources)
@@ -125,17 +133,18 @@ def _decode(topic: str, header: dict, payload: bytes) -> Trajectory | Status:
         sources = {str(source["name"]): int(source["dimensions"]) for source in header["sources"]}
         dropped, ended = int(header["dropped_samples"]), bool(header["ended"])
         profiles = {str(name): str(status) for name, status in dict(header.get("profiles", {})).items()}
-        return Status(stream, seq, verdict, str(header["reason"]), sources, dropped, ended, profiles)
+        fault = str(header["fault"]) if header.get("fault") else None
+        return Status(stream, seq, verdict, str(header["reason"]), sources, dropped, ended, profiles, fault)
 
     columns, rate_hz = tuple(map(str, header["columns"])), float(header["rate_hz"])
-    sigma = np.frombuffer(payload, WIRE_TYPE).reshape(header["shape"])
-    if sigma.shape[1:] != (len(columns),) or not rate_hz > 0:
-        raise ValueError("its shape, columns and rate do not fit together")
+    sigma, time_s = np.frombuffer(payload, WIRE_TYPE).reshape(header["shape"]), float(header["time_s"])
+    if sigma.shape[1:] != (len(columns),) or not (columns and 0 < rate_hz < MOST_HZ and abs(time_s) < MOST_S):
+        raise ValueError("its shape, columns, time or rate is impossible")
     return Trajectory(
         stream=stream,
         seq=seq,
         name=topic.removeprefix(SIGMA_TOPIC).removesuffix("/"),
-        time_s=float(header["time_s"]),
+        time_s=time_s,
         rate_hz=rate_hz,
         sigma=sigma.astype(np.float32),
         columns=columns,

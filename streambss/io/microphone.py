@@ -4,6 +4,7 @@ import queue
 import threading
 import time
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from streambss.io.source import Block
 
 DEFAULT_MOST_CHANNELS = 8
 QUEUED_BLOCKS = 500
-STALLED_S = 2.0
+POLL_S, RETRY_S, STALLED_S = 0.1, 0.5, 1.2
 STARTING_S = 5.0  # a sound server may have to wake the device
 
 
@@ -54,6 +55,15 @@ def find_device(wanted: str | None) -> Device:
     return matches[0]
 
 
+def _found_again(device: Device) -> Device:
+    """By its name alone, less ALSA's card number, which may change. No other microphone may stand in."""
+    wanted = device.name.partition(" (hw:")[0]
+    alike = [other for other in input_devices() if other.name.partition(" (hw:")[0] == wanted]
+    if len(found := [other for other in alike if other.name == device.name] or alike) != 1:
+        raise StreambssError(f"{device.name!r} is not back")
+    return found[0]
+
+
 class Microphone:
     """Nothing is captured until the first block is asked for."""
 
@@ -72,52 +82,82 @@ class Microphone:
             )
         self._settings = {"device": device.number, "channels": self.channels, "samplerate": self.rate_hz}
         self._queue: queue.Queue[tuple[int, Block]] = queue.Queue(QUEUED_BLOCKS)
-        self._lost = 0
+        self._lost, self._is_finished = 0, threading.Event()
+        self._patience_s, self._heard = STARTING_S, 0.0
         try:
             _sounddevice().check_input_settings(**self._settings)
         except _sounddevice().PortAudioError as error:
             raise self._refused(error) from error
 
     def blocks(self, size: int) -> Generator[Block, None, None]:
+        """If the device fails they go on as NaN, with a fault, until it is back."""
         try:
-            stream = _sounddevice().InputStream(
-                **self._settings, blocksize=size, dtype="float32", latency="low", callback=self._copy
-            )
-            stream.start()
+            stream = self._started(size)
         except _sounddevice().PortAudioError as error:
             raise self._refused(error) from error
+        # PortAudio's calls hang while the sound server is frozen, so from here on a thread makes them.
+        keeper = threading.Thread(target=self._keep, args=(stream, size), daemon=True)
+        keeper.start()
         try:
             yield from self._captured()
         finally:
-            # Closing hangs if the sound server is frozen.
-            closer = threading.Thread(target=stream.close, daemon=True)
-            closer.start()
-            closer.join(STALLED_S)
+            self._is_finished.set()
+            keeper.join(STALLED_S)
+
+    def _started(self, size: int) -> Any:
+        stream = _sounddevice().InputStream(
+            **self._settings, blocksize=size, dtype="float32", latency="low", callback=self._copy
+        )
+        self._patience_s, self._heard = STARTING_S, time.perf_counter()
+        stream.start()
+        return stream
+
+    def _keep(self, stream: Any, size: int) -> None:
+        """Open the device again whenever it has stalled, and close it at the end."""
+        sounddevice = _sounddevice()
+        while not self._is_finished.wait(RETRY_S):
+            if self._is_stalled():
+                with suppress(sounddevice.PortAudioError, StreambssError):
+                    stream.close()
+                    if sounddevice._initialized:  # PortAudio lists the devices only as it starts
+                        sounddevice._terminate()
+                    sounddevice._initialize()
+                    self._settings["device"] = _found_again(self.device).number
+                    stream = self._started(size)
+        stream.close()
+
+    def _is_stalled(self) -> bool:
+        return time.perf_counter() - self._heard > self._patience_s
 
     def _copy(self, samples: np.ndarray, count: int, _times: Any, flags: Any) -> None:
         """Runs on PortAudio's thread."""
+        self._patience_s, self._heard = STALLED_S, time.perf_counter()
         if flags.input_overflow:
             self._lost += count  # PortAudio does not say how many
         try:
-            self._queue.put_nowait((self._lost, Block(samples.copy(), time.perf_counter())))
+            self._queue.put_nowait((self._lost, Block(samples.copy(), self._heard)))
             self._lost = 0
         except queue.Full:
             self._lost += count
 
     def _captured(self) -> Iterator[Block]:
         """Lost samples come as NaN, so that time stays true and no velocity spans the gap."""
-        patience_s = STARTING_S
+        fault, until = None, time.perf_counter()  # the instant up to which samples have been given
         while True:
             try:
-                lost, block = self._queue.get(timeout=patience_s)
+                lost, block = self._queue.get(timeout=POLL_S)
             except queue.Empty:
-                raise StreambssError(
-                    f"{self.device.name!r} stopped delivering sound; check the device and the sound server"
-                ) from None
-            patience_s = STALLED_S
+                lost, block = 0, Block(np.empty((0, self.channels), np.float32), time.perf_counter())
+                if fault or self._is_stalled():
+                    fault = f"{self.device.name!r} has stopped delivering sound; trying to reconnect"
+            if fault:  # only the clock can tell how much is lost
+                lost = max(0, round((block.arrived - until) * self.rate_hz) - len(block.samples))
+                until += lost / self.rate_hz
+            if len(block.samples):
+                fault, until = None, block.arrived
             if lost:
-                yield Block(np.broadcast_to(np.float32("nan"), (lost, self.channels)), block.arrived)
-            yield block
+                yield Block(np.broadcast_to(np.float32("nan"), (lost, self.channels)), block.arrived, fault)
+            yield block._replace(fault=fault)
 
     def _refused(self, error: Exception) -> StreambssError:
         return StreambssError(

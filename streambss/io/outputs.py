@@ -1,6 +1,7 @@
 """Files of rows. Whatever has been written is a complete file once it is closed."""
 
 import csv
+import errno
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import count
@@ -16,6 +17,7 @@ from streambss.io.source import Source
 
 LARGEST_WAV_SAMPLES = 10**9  # four bytes each, and sizes in the header have 32 bits
 SILENCE_AT_ONCE = 2**18
+SFC_SET_UPDATE_HEADER_AUTO = 0x1061  # libsndfile's
 
 
 class RowWriter(Protocol):
@@ -108,7 +110,7 @@ def open_rows(
     paths: list[Path] = []
     if is_wav := path.suffix.lower() == ".wav":
         _check_wav_rate(path, rate_hz)
-    with ExitStack() as stack:
+    with _having_room(path), ExitStack() as stack:
 
         def new_sheet(columns: Sequence[str]) -> CsvRows | WavRows:
             stack.close()
@@ -124,6 +126,18 @@ def open_rows(
         yield (rows := SourceRows(new_sheet, awaited))
         if not paths:
             rows.begin(sources)
+
+
+@contextmanager
+def _having_room(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise StreambssError(
+            f"cannot write {path}: {error.strerror}; check that the disk has room"
+        ) from error
 
 
 def unused_path(path: Path) -> Path:
@@ -143,6 +157,8 @@ def open_wav(path: Path, channels: int, rate_hz: float, is_long: bool = False) -
     except soundfile.LibsndfileError as error:
         raise StreambssError(f"cannot write {path} ({error.error_string}); choose another place") from error
     with file:
+        # So that the file is whole after each write, even if we are killed. soundfile has no name for it.
+        soundfile._snd.sf_command(file._file, SFC_SET_UPDATE_HEADER_AUTO, soundfile._ffi.NULL, True)
         yield WavRows(file)
 
 

@@ -12,7 +12,8 @@ import numpy as np
 import zmq
 
 from streambss.errors import StreambssError
-from streambss.io.endpoint import IPC, claimed, in_use, is_local
+from streambss.io.endpoint import IPC, claimed, in_use, is_local, only_for_the_owner
+from streambss.io.keys import Lock, locked
 from streambss.io.messages import SAMPLES_TOPIC, Message, Samples, Status, Trajectory, encode
 from streambss.io.source import Block, Source
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:  # a sender has no engine, and need not wait for Numba
     from streambss.engine.chunk import Chunk
 
 BACKLOG = 10_000  # messages held for each subscriber: most of a minute of two live sources
+MOST_VALUES = 4096  # in a message, so that the backlog is at most 164 MB
 LINGER_MS = 1000
 POLL_MS = 100
 
@@ -46,7 +48,8 @@ class Publisher:
                 return
 
     def send_rows(self, chunk: "Chunk", mode: str, rate_hz: float) -> None:
-        for first, last in _even_runs(chunk.time_s, rate_hz):
+        most, runs = MOST_VALUES // max(chunk.sources, default=1), _even_runs(chunk.time_s, rate_hz)
+        for first, last in ((k, min(k + most, end)) for start, end in runs for k in range(start, end, most)):
             for name, columns, sigma in chunk.by_source():
                 self._send(
                     Trajectory(
@@ -79,8 +82,9 @@ class Publisher:
 
         try:
             for block in blocks:
-                send(block.samples, ended=False)
-                sent += len(block.samples)
+                for first in range(0, len(block.samples), most := MOST_VALUES // source.channels):
+                    send(samples := block.samples[first : first + most], ended=False)
+                    sent += len(samples)
                 if self._stopping():
                     break
         finally:
@@ -125,16 +129,17 @@ def publishing(
     endpoint: str,
     *,
     lossless: bool = False,
+    lock: Lock | None = None,
     unencrypted: bool = False,
     stopping: Callable[[], bool] = lambda: False,
 ) -> Iterator[Publisher]:
     endpoint = endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:")  # ZeroMQ binds to no host names
     if not endpoint.startswith((IPC, "tcp://")):
         raise StreambssError(f"{endpoint!r} is no endpoint; write ipc://PATH or tcp://127.0.0.1:PORT")
-    if not (is_local(endpoint) or unencrypted):
+    if not (is_local(endpoint) or lock or unencrypted):
         raise StreambssError(
             f"other machines could read the stream at {endpoint}; "
-            "use tcp://127.0.0.1:PORT, or add --unencrypted to allow that"
+            "encrypt it with --key and --allow (see `streambss keys`), or add --unencrypted to allow that"
         )
     with ExitStack() as stack:
         stack.enter_context(claimed(endpoint))
@@ -143,8 +148,11 @@ def publishing(
         socket.maxmsgsize = 4096  # subscribers send only topics
         socket.setsockopt(zmq.XPUB_VERBOSE, True)
         socket.setsockopt(zmq.XPUB_NODROP, lossless)
+        if lock:
+            stack.enter_context(locked(socket, lock))
         try:
-            socket.bind(endpoint)
+            with only_for_the_owner():
+                socket.bind(endpoint)
         except zmq.ZMQError as error:
             if error.errno == zmq.EADDRINUSE:
                 raise in_use(endpoint) from error

@@ -8,11 +8,13 @@ from itertools import chain
 
 import numpy as np
 
+from streambss.io.keys import KeyFile
 from streambss.io.messages import SAMPLES_TOPIC, Samples, decode_samples
 from streambss.io.source import Block
 from streambss.io.subscriber import subscription
 
 POLL_S = 0.1
+SILENT_S = 1.5
 LONGEST_GAP_S = 60.0  # a longer one is cut to this
 MOST_LOST_SAMPLES = 2**22
 
@@ -31,7 +33,11 @@ class Receiver:
 
     def blocks(self, size: int) -> Iterator[Block]:
         """As they were sent. While nothing comes they are empty, so that the engine can still be stopped."""
-        return (Block(samples, time.perf_counter()) for samples in self._in_time())
+        heard = time.perf_counter()
+        for samples in self._in_time():
+            now = time.perf_counter()
+            heard = now if len(samples) else heard
+            yield Block(samples, now, "the sender has fallen silent" if now - heard > SILENT_S else None)
 
     def _in_time(self) -> Iterator[np.ndarray]:
         """Lost samples come as NaN, so that time stays true and no velocity spans the gap."""
@@ -57,7 +63,9 @@ class Receiver:
 
 
 @contextmanager
-def receiving(endpoint: str) -> Iterator[Receiver]:
+def receiving(
+    endpoint: str, key: KeyFile | None = None, server_key: KeyFile | None = None
+) -> Iterator[Receiver]:
     """Waits for the sender's first message."""
-    with subscription(endpoint, [SAMPLES_TOPIC], decode_samples, POLL_S) as messages:
+    with subscription(endpoint, [SAMPLES_TOPIC], decode_samples, POLL_S, key, server_key) as messages:
         yield Receiver(messages)

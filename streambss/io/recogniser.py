@@ -24,6 +24,8 @@ def phrases(messages: Iterable[Trajectory | Status]) -> Iterator[Phrase]:
     """Each as soon as its talker pauses."""
     listeners: dict[str, _Listener] = {}
     for message in messages:
+        while message.restarted and listeners:
+            yield from listeners.popitem()[1].finish()
         if isinstance(message, Trajectory):
             if message.name not in listeners:
                 listeners[message.name] = _Listener(message)

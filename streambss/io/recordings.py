@@ -21,6 +21,7 @@ from streambss.io.tables.text import HEAD_LINES, LIVE_HEAD_LINES, read_text_tabl
 SUFFIXES = {
     "text": (".csv", ".tsv", ".tab", ".txt", ".dat", ".log"),
     "array": (".npy",),
+    "raw": (".pcm", ".raw"),
     "other": (".xlsx", ".xls", ".ods", ".npz", ".mat", ".json", ".parquet"),
 }
 FIRST_BYTES = {
@@ -47,12 +48,17 @@ def open_input(name: str, options: TableOptions) -> Iterator[Source]:
     with ExitStack() as stack:
         kind, file = _standard_input() if name == STANDARD_INPUT else _file(name)
         stack.enter_context(file)
-        if kind == "sound":
-            if options.columns or options.time_column or options.rate_hz:
+        if (kind == "raw" or options.channels) and not options.raw:
+            raise StreambssError(
+                f"if {shown(name)} is raw PCM, give its form, such as --raw s16le --rate 16000 --channels 2; "
+                "any other file has its own channels"
+            )
+        if kind == "sound" or options.raw:
+            if options.columns or options.time_column or (options.rate_hz and not options.raw):
                 raise StreambssError(
                     f"{shown(name)} is sound; --columns, --time-column and --rate are for tables"
                 )
-            yield stack.enter_context(open_audio(file.fileno(), name))
+            yield stack.enter_context(open_audio(file.fileno(), name, options))
         elif kind == "array":
             yield Table(ArrayRows(_array(file, name), shown(name)), options, shown(name))
         else:
@@ -87,6 +93,7 @@ def _standard_input() -> tuple[str, BinaryIO]:
         source, (descriptor, sink) = descriptor, os.pipe()
         threading.Thread(target=_relay, args=(first, source, sink), daemon=True).start()
     kind = next((kind for kind, starts in FIRST_BYTES.items() if first.startswith(starts)), "text")
+    kind = "raw" if kind == "text" and (b"\0" in first or b"\xff" in first) else kind
     return kind, os.fdopen(descriptor, "rb")
 
 

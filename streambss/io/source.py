@@ -14,6 +14,7 @@ STANDARD_INPUT = "-"
 class Block(NamedTuple):
     samples: np.ndarray  # (samples, channels); NaN where they were lost
     arrived: float  # by `time.perf_counter`
+    fault: str | None = None  # what is wrong with the input, while anything is
 
 
 class Source(Protocol):
@@ -31,6 +32,8 @@ class TableOptions:
     columns: tuple[str, ...] | None = None  # names, numbers from 1, or ranges of numbers
     time_column: str | None = None
     rate_hz: float | None = None
+    channels: int | None = None  # of raw PCM
+    raw: str | None = None  # its format
     model_rate_hz: float | None = None  # stands in for `rate_hz`
     model_columns: tuple[str, ...] = ()  # and for `columns`, in a table that names its own
     is_stamped: bool = False  # so that no rate can stand in for a time column

@@ -3,15 +3,17 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 import zmq
 
 from streambss.errors import StreambssError
 from streambss.io.endpoint import default_endpoint
+from streambss.io.keys import KeyFile, unlock
 from streambss.io.messages import SIGMA_TOPIC, STATUS_TOPIC, Status, Trajectory, decode, source_topic
 
-LARGEST_MESSAGE = 2**28  # bytes; a second of 64 channels at 768 kHz fits
+LARGEST_MESSAGE = 2**26  # bytes; a second of 64 channels at 192 kHz fits
 
 Decoded = TypeVar("Decoded")
 
@@ -19,24 +21,41 @@ log = logging.getLogger("streambss")
 
 
 def subscribe(
-    endpoint: str | None = None, *, sources: str | Iterable[str] | None = None, timeout_s: float | None = None
+    endpoint: str | None = None,
+    *,
+    sources: str | Iterable[str] | None = None,
+    timeout_s: float | None = None,
+    key: KeyFile | None = None,
+    server_key: KeyFile | None = None,
 ) -> Iterator[Trajectory | Status]:
     """Yield a stream's messages, up to and including the `Status` that has `ended` set.
 
-    It may start before or after the engine. Malformed messages are logged and skipped.
+    It may start before or after the engine, and goes on with the next if that one is killed. A gap or a
+    restart is logged, and marked by the next message's `missed` or `restarted`. Malformed messages are
+    logged and skipped.
 
     Args:
         endpoint: By default, the engine's default.
         sources: The names of the sources to receive. By default, all.
         timeout_s: Raise `TimeoutError` after this long without a message. By default, wait for ever.
+        key, server_key: For an encrypted stream: your own .key_secret file, and the engine's .key file.
     """
     endpoint = endpoint or default_endpoint()
     names = [sources] if isinstance(sources, str) else sources
     topics = [STATUS_TOPIC, *([SIGMA_TOPIC] if names is None else map(source_topic, names))]
-    with subscription(endpoint, topics, decode, timeout_s) as messages:
+    stream, expected = None, dict[str | None, int]()  # the next `seq` of each source, and of the status
+    with subscription(endpoint, topics, decode, timeout_s, key, server_key) as messages:
         for message in messages:
             if message is None:
                 raise TimeoutError(f"nothing came from {endpoint} for {timeout_s:g} s")
+            if stream not in (None, message.stream):
+                log.warning("the engine has restarted, and its time with it")
+                message, expected = replace(message, restarted=True), {}
+            name = None if isinstance(message, Status) else message.name
+            if (missed := message.seq - expected.get(name, message.seq)) > 0:
+                log.warning("missed %d message(s) of %s", missed, "status" if name is None else repr(name))
+                message = replace(message, missed=missed)
+            stream, expected[name] = message.stream, message.seq + 1
             yield message
             if isinstance(message, Status) and message.ended:
                 return
@@ -44,12 +63,18 @@ def subscribe(
 
 @contextmanager
 def subscription(
-    endpoint: str, topics: list[str], read: Callable[[list[bytes]], Decoded], timeout_s: float | None
+    endpoint: str,
+    topics: list[str],
+    read: Callable[[list[bytes]], Decoded],
+    timeout_s: float | None,
+    key: KeyFile | None,
+    server_key: KeyFile | None,
 ) -> Iterator[Iterator[Decoded | None]]:
     """Messages without end, and None for each `timeout_s` that passes without one."""
     with zmq.Context() as context, context.socket(zmq.SUB) as socket:
         socket.linger, socket.maxmsgsize = 0, LARGEST_MESSAGE
         socket.rcvtimeo = -1 if timeout_s is None else round(1000 * timeout_s)
+        unlock(socket, key, server_key)
         for topic in topics:
             socket.subscribe(topic)
         try:

@@ -34,6 +34,7 @@ class Method(Protocol):
     """Samples are float64 in C order, (samples, channels), at most `PIECE_SAMPLES`, and may be non-finite."""
 
     row_rate_hz: float
+    glance_samples: int
 
     @property
     def sources(self) -> dict[int, int]:
@@ -62,6 +63,9 @@ class Method(Protocol):
 
     def next_rebuild(self, samples_seen: int) -> int:
         """The sample count at which the rebuild after this count falls due."""
+
+    def is_alarmed(self, frozen: bool) -> bool:
+        """Whether to rebuild now, ahead of time. It is asked at each multiple of `glance_samples`."""
 
     def snapshot(self, frozen: bool) -> Snapshot: ...
 

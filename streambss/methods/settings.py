@@ -12,6 +12,13 @@ DEFAULT_ROUTE = "integrated"
 MOST_CHANNELS = 64
 AUDIO_RATES_HZ = (8000, 192_000)  # of the sound modes
 SOUND_MODES = ("room", "waveform")  # their σ is sound, and the others' is states
+RAW_FORMATS = {  # as ffmpeg calls them, and libsndfile
+    "s16le": "PCM_16",
+    "s24le": "PCM_24",
+    "s32le": "PCM_32",
+    "f32le": "FLOAT",
+    "u8": "PCM_U8",
+}
 PIECE_SAMPLES = 2**14  # long blocks are cut so that their windows stay in the processor's cache
 
 

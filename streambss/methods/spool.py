@@ -2,10 +2,11 @@
 
 import weakref
 from collections.abc import Iterable, Iterator
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 
 import numpy as np
 
+from streambss.errors import StreambssError
 from streambss.features.front_end import Rows
 
 
@@ -19,7 +20,13 @@ class Spool:
         for part in parts:
             records = np.zeros(len(part.live), self._record)
             records["values"], records["live"] = part
-            self._file.write(records.data)
+            try:
+                self._file.write(records.data)
+            except OSError as error:
+                raise StreambssError(
+                    f"cannot keep the recording in {gettempdir()}: {error.strerror}; "
+                    "set TMPDIR to a place with room"
+                ) from error
             self.rows += len(records)
 
     def read(self, first: int, count: int | None = None) -> Rows:

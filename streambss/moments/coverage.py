@@ -1,10 +1,11 @@
 """Keep the few points that cover a cloud, however unevenly it is filled."""
 
-import numba
 import numpy as np
 
+from streambss.kernels import kernel
 
-@numba.njit(cache=True)
+
+@kernel()
 def farthest_first(points: np.ndarray, favour: np.ndarray, most: int) -> np.ndarray:
     """Up to `most` indices. Each point has the greatest `favour` × distance from those before."""
     nearest = np.full(len(points), np.inf)

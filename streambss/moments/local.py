@@ -10,9 +10,9 @@ moves, the sums are shifted to the new mean before the new velocity is added. No
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
+from streambss.kernels import kernel
 from streambss.moments.monomials import exponents, recurrences
 
 ORDER = 6  # the invariants need five; weighing third-order equations needs their variance
@@ -65,7 +65,7 @@ class LocalMoments:
         return self.sums[:, 0] * self.retention ** (self.clock[1] - self.touched)
 
 
-@numba.njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _accumulate(points: np.ndarray, grid: tuple, state: tuple, build: np.ndarray, shift: np.ndarray) -> None:
     edges, speed_limit, retention = grid
     recent, clock, touched, means, sums = state

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
+from streambss.kernels import kernel
 from streambss.moments.sampling import thinned
 
 
@@ -68,6 +68,18 @@ class Store:
     def append(self, features: np.ndarray, published: np.ndarray, live: np.ndarray) -> None:
         _append(features, published, live, (self.features, self.published, self.label, self.clock))
 
+    @property
+    def rows_relevant(self) -> int:
+        """Those stored since the last that were forgotten."""
+        return int(self.clock[0] - self.clock[2])
+
+    def revise(self, since: int, features: np.ndarray, published: np.ndarray) -> None:
+        """Replace the rows from number `since` to the newest. They no longer follow on from those before."""
+        slots = np.arange(since, self.rows_stored) % len(self.label)
+        self.features[slots], self.published[slots] = features, published
+        self.label[slots] += 1
+        self.clock[1] += 1
+
     def interrupt(self) -> None:
         """The next row does not follow on from the last."""
         self.clock[1] += 1
@@ -90,7 +102,7 @@ class Store:
         return Stretches(features, label), published
 
 
-@numba.njit(cache=True)
+@kernel()
 def _append(features: np.ndarray, published: np.ndarray, live: np.ndarray, ring: tuple) -> None:
     ring_features, ring_published, label, clock = ring
     for row in range(len(live)):

@@ -1,12 +1,13 @@
 """Weighted second moments of the microphones' spectra, in each bin. Bins run along the last axis."""
 
-import numba
 import numpy as np
+
+from streambss.kernels import kernel
 
 BINS_AT_ONCE = 128  # their sums stay in the processor's cache
 
 
-@numba.njit(cache=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def weighted_moments(spectra: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Σ_t weight · x xᴴ from complex64 (windows, M, bins) and float32 (sets, windows, bins).
 
@@ -42,7 +43,7 @@ def weighted_moments(spectra: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return moments
 
 
-@numba.njit(cache=True)
+@kernel()
 def unpacked(moments: np.ndarray, blur: float, loading: float) -> np.ndarray:
     """One set as Hermitian matrices (M, M, bins), made safe to invert.
 

@@ -15,8 +15,8 @@ def live_blocks(
 ) -> Generator[Block, None, None]:
     """Up to `seconds` of them. Closing this closes the source's own."""
     remaining = None if seconds is None else round(seconds * source.rate_hz)
-    for samples, arrived in source.blocks(max(1, round(block_s * source.rate_hz))):
-        yield Block(samples[:remaining], arrived)
+    for samples, arrived, fault in source.blocks(max(1, round(block_s * source.rate_hz))):
+        yield Block(samples[:remaining], arrived, fault)
         if remaining is not None and (remaining := remaining - len(samples)) <= 0:
             return
 

@@ -14,15 +14,19 @@ from streambss.engine.separator import Separator
 from streambss.io.outputs import RowWriter, WavRows
 from streambss.io.publisher import Publisher
 from streambss.io.source import Block
+from streambss.runtime.checkpoints import Checkpoints
 from streambss.runtime.pacing import FASTEST_LIVE
 
 STATUS_EVERY_S = 1.0
 READING_EVERY_S = 0.2
+ZERO_S = 1.5
+ALL_ZERO = "the input is all zero; check that it is not muted, and that this program may use it"
 
 
 class Reading(NamedTuple):
     level_db: float  # of the latest block, relative to full scale
     delay_s: float  # from its arrival until its rows had gone out
+    fault: str | None
 
 
 @dataclass
@@ -33,8 +37,11 @@ class Pump:
     rows: RowWriter | None = None
     recording: WavRows | None = None
     watch: Callable[[Reading], None] = lambda _: None
+    checkpoints: Checkpoints | None = None
     stopping: Callable[[], bool] = lambda: False
     _sources: Layout = field(init=False)  # as subscribers last heard
+    _fault: str | None = field(default=None, init=False)
+    _zeros: int = field(default=0, init=False)  # the newest samples that were
 
     def run(self, blocks: Iterable[Block]) -> None:
         """However the stream ends, subscribers are told that it has."""
@@ -47,14 +54,17 @@ class Pump:
                 self._deliver(separator.process(block.samples))
                 if self.recording:
                     self.recording.append(block.samples)
-                now, changed = time.perf_counter(), separator.verdict != verdict
-                verdict = separator.verdict
+                now, fault = time.perf_counter(), self._fault_of(block)
+                changed = (separator.verdict, fault) != (verdict, self._fault)
+                verdict, self._fault = separator.verdict, fault
                 if now >= status_due or changed:
                     status_due = now + STATUS_EVERY_S
                     self._send_status()
                 if now >= reading_due or changed:
                     reading_due = now + READING_EVERY_S
-                    self.watch(Reading(_level_db(block.samples), now - block.arrived))
+                    self.watch(Reading(_level_db(block.samples), now - block.arrived, fault))
+                    if self.checkpoints:
+                        self.checkpoints.tend()
                 if self.stopping():
                     break
                 separator.tend()
@@ -64,6 +74,10 @@ class Pump:
             self._deliver(separator.flush())
         finally:
             self._send_status(ended=True)
+
+    def _fault_of(self, block: Block) -> str | None:
+        self._zeros = 0 if np.count_nonzero(block.samples) else self._zeros + len(block.samples)
+        return block.fault or (ALL_ZERO if self._zeros > ZERO_S * self.separator.settings.rate_hz else None)
 
     def _deliver(self, chunk: Chunk) -> None:
         """With any rows that a change of sources held back. A status tells of the change before they go."""
@@ -84,7 +98,13 @@ class Pump:
             verdict, reason = separator.conclusion() if ended else (separator.verdict, separator.reason)
             profiles = {name: found.status for name, found in separator.calibrations.items()}
             self.publisher.send_status(
-                verdict, reason, dimensions_of(self._sources), separator.skipped_samples, ended, profiles
+                verdict,
+                reason,
+                dimensions_of(self._sources),
+                separator.skipped_samples,
+                ended,
+                profiles,
+                self._fault,
             )
 
 

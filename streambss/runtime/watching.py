@@ -92,5 +92,6 @@ def _joined(parts: list[Trace]) -> Trace:
     steps = np.diff(time_s)
     gaps = np.flatnonzero(steps > 3 * np.quantile(steps, 0.9)) + 1 if len(steps) else np.empty(0, int)
     return parts[-1]._replace(
-        time_s=np.insert(time_s, gaps, time_s[gaps]), values=np.insert(values.astype(float), gaps, np.nan, axis=0)
+        time_s=np.insert(time_s, gaps, time_s[gaps]),
+        values=np.insert(values.astype(float), gaps, np.nan, axis=0),
     )

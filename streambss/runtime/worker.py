@@ -20,7 +20,7 @@ class Worker(Executor):
     """One process, replaced if it dies. Use it from the main thread."""
 
     def __init__(self) -> None:
-        self._start().result()
+        self._start()
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         try:
@@ -32,10 +32,10 @@ class Worker(Executor):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._pool.shutdown(wait, cancel_futures=cancel_futures)
 
-    def _start(self) -> Future[int]:
+    def _start(self) -> None:
         with deaf_to_stops():
             self._pool = ProcessPoolExecutor(1, SPAWNING, _settle_in)
-            return self._pool.submit(os.getpid)
+            self._pool.submit(os.getpid)  # which starts the process
 
 
 def _settle_in() -> None:

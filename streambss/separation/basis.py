@@ -9,8 +9,9 @@ The power takes five squarings, which vectorise where `exp` does not, and it can
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
+
+from streambss.kernels import kernel
 
 LINEAR_SCALE = 0.05  # brings z to the size of a normalised bump, so one ridge suits both
 FARTHEST = 100.0  # bump widths; z is clamped here
@@ -49,7 +50,7 @@ def ridge_for(rows: int) -> float:
     return (8 / rows) ** 2
 
 
-@numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@kernel(error_model="numpy", fastmath={"reassoc", "contract"})
 def _evaluate(
     features: np.ndarray, origin: np.ndarray, projection: np.ndarray, centres: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

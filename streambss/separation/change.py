@@ -11,20 +11,20 @@ RESTING = 0.15  # of a coordinate's usual speed; the others leak about this much
 GONE_ROWS = 6000  # a source that rests for less is still there
 
 
+def distances(known: np.ndarray, others: np.ndarray, units: np.ndarray, sigma: SmoothMap) -> np.ndarray:
+    """Squared, of `others` from the surface of the `known` rows, in units of its thickness."""
+    rows = np.vstack([known, others])
+    squared = (residuals(rows / units, sigma(rows), slice(len(known))) ** 2).sum(axis=1)
+    return squared[len(known) :] / (0.02 + 3 * np.quantile(squared[: len(known)], 0.75))
+
+
 def rows_off_surface(features: np.ndarray, units: np.ndarray, sigma: SmoothMap, known: int) -> int:
     """For how many of the newest rows the features have lain off the surface of the first `known`."""
     older, newer = spread(known, MOST_PAIRS), _spans(len(features) - known, 50)
     if not len(newer) or known < 4 * SPAN_ROWS:
         return 0
-    strange = off_surface(features[older], features[newer.ravel()], units, sigma).reshape(newer.shape)
-    return _newest_run(strange.mean(axis=1) > 0.5)
-
-
-def off_surface(known: np.ndarray, others: np.ndarray, units: np.ndarray, sigma: SmoothMap) -> np.ndarray:
-    """Which of `others` lie off the surface of the `known` rows."""
-    rows = np.vstack([known, others])
-    squared = (residuals(rows / units, sigma(rows), slice(len(known))) ** 2).sum(axis=1)
-    return squared[len(known) :] > 0.02 + 3 * np.quantile(squared[: len(known)], 0.75)
+    strange = distances(features[older], features[newer.ravel()], units, sigma) > 1
+    return _newest_run(strange.reshape(newer.shape).mean(axis=1) > 0.5)
 
 
 def rows_at_rest(features: np.ndarray, sigma: SmoothMap, lag: int) -> int:

@@ -2,9 +2,9 @@
 
 from math import comb
 
-import numba
 import numpy as np
 
+from streambss.kernels import kernel
 from streambss.moments.monomials import exponents
 
 
@@ -16,7 +16,7 @@ def legendre(values: np.ndarray, degree: int) -> np.ndarray:
     return table
 
 
-@numba.njit(cache=True)
+@kernel()
 def _bonnet_recursion(table: np.ndarray) -> None:
     x = table[1]
     for n in range(2, len(table)):

@@ -55,6 +55,7 @@ class LiveFigure:
         if status is None:
             return f"waiting for an engine at {self._endpoint}"
         notes = [f"{name} is {finding}" for name, finding in status.profiles.items()]
+        notes += [status.fault] if status.fault else []
         notes += [f"{status.dropped_samples} samples dropped"] * bool(status.dropped_samples)
         if status.ended or glimpse.silent_s > SILENT_S:
             notes += [

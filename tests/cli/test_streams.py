@@ -46,7 +46,7 @@ def test_messages_are_as_documented(voices_wav, endpoint, start):
     lines = start(endpoint, program=PLAIN_SUBSCRIBER).communicate(timeout=PATIENCE_S)[0].splitlines()
     messages = list(map(json.loads, lines))
     common = {"topic", "values", "version", "stream", "seq", "verdict"}
-    keys = {"status/": {"reason", "sources", "dropped_samples", "ended"}}
+    keys = {"status/": {"reason", "sources", "dropped_samples", "ended", "profiles", "fault"}}
     keys["sigma/A/"] = keys["sigma/B/"] = {"time_s", "rate_hz", "shape", "columns", "mode", "model"}
     for topic, own in keys.items():
         on_topic = [message for message in messages if message["topic"] == topic]

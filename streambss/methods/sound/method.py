@@ -32,6 +32,8 @@ MOST_HELD_OUT = 12  # stretches
 
 
 class SoundMethod:
+    glance_samples = 2**62  # its rebuilds are frequent anyway
+
     def __init__(
         self, learner: Callable[[Settings, int], Learner], settings: Settings, channels: int
     ) -> None:
@@ -104,6 +106,9 @@ class SoundMethod:
         seen_s = samples_seen / self.row_rate_hz
         wait_s = min(max(REBUILD_GROWTH * seen_s, WAITS_S[0]), WAITS_S[1])
         return self._samples(max(FIRST_REBUILD_S, seen_s + wait_s))
+
+    def is_alarmed(self, frozen: bool) -> bool:
+        return False
 
     def snapshot(self, frozen: bool) -> Snapshot:
         learnt, seen = self.learnt, self.learnt.samples.end

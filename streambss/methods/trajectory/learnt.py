@@ -6,6 +6,7 @@ import numpy as np
 
 from streambss.methods.trajectory.chart import Chart, viewed_axes
 from streambss.methods.trajectory.model import Model
+from streambss.methods.trajectory.vigil import Vigil
 from streambss.moments.local import ORDER
 from streambss.moments.monomials import exponents
 from streambss.moments.store import Store
@@ -29,6 +30,7 @@ class Learnt:
     stream_began: int = 0  # the store's row count at the start of this stream
     assessment: Assessment = TOO_EARLY
     invariant_maps: tuple[InvariantMap, ...] = ()
+    vigil: Vigil | None = None  # the method supplies one
     matches: tuple[Match, ...] | None = None  # one for each profile, if there are any
 
     def check(self, width: int) -> None:

@@ -20,15 +20,18 @@ from streambss.methods.trajectory.calibrating import (
     moving_rows,
 )
 from streambss.methods.trajectory.learnt import Learnt
-from streambss.methods.trajectory.rebuild import FEWEST_ROWS, TESTED_SHARE, Outcome, Snapshot
+from streambss.methods.trajectory.rebuild import FEWEST_ROWS, TESTED_SHARE, UNSETTLED, Outcome, Snapshot
+from streambss.methods.trajectory.vigil import Vigil
 from streambss.moments.local import LocalMoments
 from streambss.moments.store import Store
 from streambss.separation.basis import Basis, SmoothMap
 from streambss.separation.calibration.matching import Match
 from streambss.separation.calibration.take import Take
+from streambss.separation.change import SPAN_ROWS
+from streambss.separation.gain import GainChange, amplified
 from streambss.separation.polynomials import legendre
 from streambss.separation.unmixing import LinearSources, linear_sources
-from streambss.separation.verdict import NO_SIGNAL, TOO_EARLY, TOO_SHORT, UNTESTED
+from streambss.separation.verdict import NO_SIGNAL, TOO_EARLY, TOO_SHORT, UNTESTED, Verdict
 
 STORE_ROWS = 2**15
 STRETCH_ROWS = 500  # of a whole recording, held out or not
@@ -57,7 +60,9 @@ class TrajectoryMethod:
         self._calibrator = Calibrator(
             self.row_rate_hz, self._front_end.noise_rows, settings.mode == "spectral"
         )
-        self._learnt = Learnt(Store.empty(STORE_ROWS, self._front_end.width, 0), self._front_end.pending)
+        self.glance_samples = math.ceil(SPAN_ROWS * self._samples_per_row)
+        store, self._vigil = Store.empty(STORE_ROWS, self._front_end.width, 0), Vigil()
+        self._learnt = Learnt(store, self._front_end.pending, vigil=self._vigil)
 
     @property
     def sources(self) -> dict[int, int]:
@@ -86,8 +91,8 @@ class TrajectoryMethod:
 
     def update(self, samples: np.ndarray, frozen: bool) -> TimedRows:
         first = self._front_end.rows_made
-        rows = self._front_end.push(samples)
-        sigma = self._map(rows)
+        rows = self._pushed(self._front_end, samples)
+        sigma = self._map(rows, self._vigil)
         self._remember(rows, sigma, frozen)
         return self._timed(first, self._calibrated(rows, sigma))
 
@@ -98,11 +103,13 @@ class TrajectoryMethod:
         front_end = self._new_front_end()
         for block in blocks:
             first = front_end.rows_made
-            rows = front_end.push(block)
+            rows = self._pushed(front_end, block)
             yield self._timed(first, self._calibrated(rows, self._map(rows)))
 
     def learn_whole(self, blocks: Iterable[np.ndarray], frozen: bool) -> Iterator[TimedRows]:
-        spool = Spool(self._front_end.width, map(self._front_end.push, blocks), STRETCH_ROWS)
+        spool = Spool(
+            self._front_end.width, map(partial(self._pushed, self._front_end), blocks), STRETCH_ROWS
+        )
         self._learn_spool(spool, frozen)
         self._rematch()
         return (
@@ -121,8 +128,17 @@ class TrajectoryMethod:
         due = max(FIRST_REBUILD_ROWS, rows + min(REBUILD_GROWTH * rows, LONGEST_WAIT_ROWS))
         return math.ceil(due * self._samples_per_row)
 
+    def is_alarmed(self, frozen: bool) -> bool:
+        learnt, store = self._learnt, self._learnt.store
+        is_relearning = store.rows_relevant < min(store.rows_stored, LONGEST_WAIT_ROWS / REBUILD_GROWTH)
+        is_outgrown = store.rows_stored - learnt.last_fit > REBUILD_GROWTH * store.rows_relevant
+        is_trusted = learnt.assessment.verdict != Verdict.UNDECIDED or not learnt.assessment.evidence
+        is_straying = self._vigil.is_alarmed() and is_trusted and learnt.assessment != TOO_EARLY
+        return is_straying or learnt.assessment == UNSETTLED or (is_relearning and is_outgrown and not frozen)
+
     def snapshot(self, frozen: bool) -> Snapshot | CalibratedSnapshot:
-        stream_rows = self._learnt.store.rows_stored - self._learnt.stream_began
+        store = self._learnt.store
+        stream_rows = min(store.rows_stored - self._learnt.stream_began, store.rows_relevant)
         snapshot = self._snapshot(frozen, min(int(TESTED_SHARE * stream_rows), STORE_ROWS), self._retention)
         return CalibratedSnapshot(snapshot, self._calibrator, self.matches) if self.matches else snapshot
 
@@ -130,6 +146,8 @@ class TrajectoryMethod:
         learnt = self._learnt
         if outcome.fitted:
             learnt.last_fit = outcome.rows_stored
+        if outcome.gain:
+            self._undo(outcome.gain, outcome.rows_stored)
         if outcome.relevant_rows:
             learnt.store.forget_before(outcome.rows_stored - outcome.relevant_rows)
         if outcome.chart:
@@ -158,6 +176,7 @@ class TrajectoryMethod:
     def restore(self, learnt: Learnt) -> None:
         learnt.check(self._front_end.width)
         self._learnt = learnt
+        self._vigil = learnt.vigil = learnt.vigil or Vigil()
         self._front_end.pending, self._front_end.rows_made = learnt.pending_samples, learnt.rows_made
 
     def warm_up(self) -> None:
@@ -175,9 +194,26 @@ class TrajectoryMethod:
     def _samples_per_row(self) -> float:
         return self._settings.rate_hz / self.row_rate_hz
 
-    def _map(self, rows: Rows) -> np.ndarray:
-        model = self._learnt.model
-        return model.published(rows.values) if model else np.empty((len(rows.live), 0))
+    def _pushed(self, front_end: FrontEnd, samples: np.ndarray) -> Rows:
+        rows, log_gain = front_end.push(samples), self._vigil.log_gain
+        return Rows(amplified(rows.values, log_gain, front_end.common_units), rows.live) if log_gain else rows
+
+    def _map(self, rows: Rows, vigil: Vigil | None = None) -> np.ndarray:
+        if not (model := self._learnt.model):
+            return np.empty((len(rows.live), 0))
+        sigma, on_surface = model.published.evaluate(rows.values)
+        if vigil:
+            vigil.count(rows.live, on_surface)
+        return sigma
+
+    def _undo(self, change: GainChange, rows_stored: int) -> None:
+        """From now on, and in the rows stored since it came."""
+        store = self._learnt.store
+        rows = store.read(since=rows_stored - change.rows)[0]
+        features = amplified(rows.values, change.log_gain, self._front_end.common_units)
+        store.revise(store.rows_stored - len(rows), features, self._map(Rows(features, rows.label >= 0)))
+        self._vigil.log_gain += change.log_gain
+        self._interrupt()
 
     def _calibrated(self, rows: Rows, sigma: np.ndarray) -> np.ndarray:
         model, matches = self._learnt.model, self._learnt.matches
@@ -222,7 +258,7 @@ class TrajectoryMethod:
             chart=learnt.chart and learnt.chart.copy(),
             model=learnt.model,
             assessment=learnt.assessment,
-            fit_due=stored - learnt.last_fit >= min(FIT_GROWTH * stored, STORE_ROWS // 3),
+            fit_due=stored - learnt.last_fit >= min(FIT_GROWTH * learnt.store.rows_relevant, STORE_ROWS // 3),
             may_lay=True,
             may_regroup=True,
             may_wait=True,

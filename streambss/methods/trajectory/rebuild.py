@@ -15,6 +15,7 @@ from streambss.separation.calibration.matching import Match
 from streambss.separation.change import rows_at_rest, rows_off_surface
 from streambss.separation.chart import robust_units
 from streambss.separation.echo import without_delay
+from streambss.separation.gain import GainChange, gain_change
 from streambss.separation.invariants import InvariantMap
 from streambss.separation.linear import DegenerateError
 from streambss.separation.pauses import outside_pauses
@@ -38,6 +39,7 @@ TOLERATED = 1.2  # times the misfit of the model in use, for a chart that replac
 CLEARLY_BETTER = 0.7  # for any other new chart, which costs the moments' longer memory
 KNOWN_ROWS = 4000  # tested; on fewer, even noise seems to lie on a surface
 LASTING_ROWS = 1500  # off the surface for this long, the mixture is learnt afresh
+UNSETTLED = Assessment(Verdict.UNDECIDED, "the gain has changed, and the map is still to be tested again")
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Outcome:
     chart: Chart | None = None  # only if a new one was laid and kept
     invariant_maps: tuple[InvariantMap, ...] | None = None
     relevant_rows: int | None = None  # if the older ones are of another mixture
+    gain: GainChange | None = None
     matches: tuple[Match, ...] | None = None  # only if they were renewed
 
 
@@ -83,6 +86,10 @@ class Snapshot:
         unfitted = int(kept[::-1][: self.unfitted_rows].sum())
         moving = replace(self, features=self.features.where(kept), unseen=unseen, unfitted_rows=unfitted)
         if strange := moving._rows_since_change():
+            if gain := moving._gain_change(strange):
+                since = len(kept) - int(np.flatnonzero(kept)[-gain.rows])
+                assessment = UNSETTLED if self.assessment == CHANGED else self.assessment
+                return Outcome(self.rows_stored, assessment, gain=gain._replace(rows=since))
             relearnt = moving._relearn(strange)
             relevant = len(kept) - int(np.flatnonzero(kept)[-strange])
             return (
@@ -100,8 +107,18 @@ class Snapshot:
         off_surface = rows_off_surface(features, self.chart.units, sigma, len(features) - self.unfitted_rows)
         return off_surface or rows_at_rest(features, sigma, self.chart.lag)
 
+    def _gain_change(self, strange: int) -> GainChange | None:
+        if self.frozen or not (self.chart and self.model):
+            return None
+        return gain_change(
+            self.features.values, strange, self.chart.units, self.model.sigma, self.common_units
+        )
+
     def _surface_is_known(self) -> bool:
-        if self.assessment == CHANGED or self.assessment.verdict in (Verdict.SEPARABLE, Verdict.INSEPARABLE):
+        if self.assessment in (CHANGED, UNSETTLED) or self.assessment.verdict in (
+            Verdict.SEPARABLE,
+            Verdict.INSEPARABLE,
+        ):
             return True
         evidence = self.assessment.evidence
         return bool(evidence and evidence.rows >= KNOWN_ROWS and evidence.hidden < MOST_HIDDEN)

@@ -9,7 +9,7 @@ import numpy as np
 from streambss.moments.sampling import spread, thinned
 from streambss.separation.basis import SmoothMap
 from streambss.separation.calibration.take import Take
-from streambss.separation.change import off_surface
+from streambss.separation.change import distances
 from streambss.separation.linear import regress
 from streambss.separation.polynomials import degree_within, products, squash
 from streambss.separation.sources import Sources, axes_of
@@ -68,7 +68,7 @@ def _additive(
     if is_spectrum:  # energies, each band against its usual one in the mixture
         level = np.quantile(mixed, 0.75, axis=0)
         return np.exp(own - level - np.quantile((own - level).max(axis=1), 0.75)), np.exp(mixed - level)
-    if np.mean(off_surface(thinned(mixed, MOST_PAIRS), thinned(own, 500), units, sigma)) < 0.3:
+    if np.mean(distances(thinned(mixed, MOST_PAIRS), thinned(own, 500), units, sigma) > 1) < 0.3:
         return sigma(own), sigma(mixed)  # the same sensors, with the other sources at rest
     return own / units, mixed / units
 

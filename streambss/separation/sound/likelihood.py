@@ -12,11 +12,11 @@ that takes its scale from the data: stiff for a mild mixing, and supple for a wi
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
+from streambss.kernels import kernel
 from streambss.moments.sampling import spread
 from streambss.separation.linear import joint_rotation
 from streambss.separation.sound.multiquadrics import Basis, SampleMap
@@ -170,7 +170,7 @@ def _unit(weights: np.ndarray) -> np.ndarray:
     return weights / np.linalg.norm(weights, axis=1, keepdims=True)
 
 
-@numba.njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def log_determinants(jacobians: np.ndarray, fold: float) -> tuple[np.ndarray, np.ndarray]:
     """log det J, along its tangent below `fold`, and its derivative by J."""
     count, n, _ = jacobians.shape

@@ -5,8 +5,9 @@ Each φ_k is a cone with a rounded tip, so the map goes on linearly past the lou
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
+
+from streambss.kernels import kernel
 
 UNLIMITED = np.empty(0)
 
@@ -66,7 +67,7 @@ class SampleMap:
         return self.basis.to_white @ (gradients @ self.weights.T).reshape(*samples.shape, -1)
 
 
-@numba.njit(cache=True, fastmath={"contract"}, error_model="numpy", inline="always")
+@kernel(fastmath={"contract"}, error_model="numpy", inline="always")
 def _expand(z: np.ndarray, forms: np.ndarray, out: np.ndarray) -> None:
     n, count = len(z), forms.shape[2]
     cones = out[n:]
@@ -82,7 +83,7 @@ def _expand(z: np.ndarray, forms: np.ndarray, out: np.ndarray) -> None:
         cones[k] = np.sqrt(abs(cones[k]))
 
 
-@numba.njit(cache=True, fastmath={"contract"}, error_model="numpy")
+@kernel(fastmath={"contract"}, error_model="numpy")
 def _values(points: np.ndarray, forms: np.ndarray) -> np.ndarray:
     values = np.empty((len(points), points.shape[1] + forms.shape[2]))
     for row in range(len(points)):
@@ -90,7 +91,7 @@ def _values(points: np.ndarray, forms: np.ndarray) -> np.ndarray:
     return values
 
 
-@numba.njit(cache=True, fastmath={"contract"}, error_model="numpy")
+@kernel(fastmath={"contract"}, error_model="numpy")
 def _gradients(points: np.ndarray, forms: np.ndarray) -> np.ndarray:
     n, count = points.shape[1], forms.shape[2]
     gradients, values = np.zeros((len(points), n, n + count)), np.empty(n + count)
@@ -108,7 +109,7 @@ def _gradients(points: np.ndarray, forms: np.ndarray) -> np.ndarray:
     return gradients
 
 
-@numba.njit(cache=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+@kernel(fastmath={"contract", "reassoc"}, error_model="numpy")
 def _mapped(
     samples: np.ndarray,
     offset: np.ndarray,

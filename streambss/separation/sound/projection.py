@@ -3,8 +3,9 @@
 Bins run along the last axis. `unmixing` W is (K, M, bins) for K outputs of M microphones, y = W x.
 """
 
-import numba
 import numpy as np
+
+from streambss.kernels import kernel
 
 TILE = 96  # bins at once, split into real and imaginary parts: they stay in the cache, and vectorise
 
@@ -67,7 +68,7 @@ def adjoint(matrices: np.ndarray) -> np.ndarray:
     return np.conjugate(matrices.swapaxes(0, 1), order="C")
 
 
-@numba.njit(cache=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     rows, columns = len(a), b.shape[1]
     result = np.empty((rows, columns, a.shape[2]), np.complex128)
@@ -85,9 +86,9 @@ def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return result
 
 
-@numba.njit(cache=True, fastmath={"contract"}, error_model="numpy")
+@kernel(fastmath={"contract"}, error_model="numpy")
 def solve(matrices: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """Gaussian elimination, which needs no pivoting for positive definite matrices, so all bins go in step."""
+    """Gaussian elimination. Positive definite matrices need no pivoting, so all bins go in step."""
     size, result = len(matrices), np.empty(sides.shape, np.complex128)
     both, least = np.zeros((size, size + sides.shape[1], 2, TILE)), np.empty((size, TILE))
     for first in range(0, matrices.shape[2], TILE):
@@ -113,7 +114,7 @@ def solve(matrices: np.ndarray, sides: np.ndarray) -> np.ndarray:
     return result
 
 
-@numba.njit(cache=True, fastmath={"contract"}, inline="always")
+@kernel(fastmath={"contract"}, inline="always")
 def _add_product(total: np.ndarray, sign: float, a: np.ndarray, b: np.ndarray) -> None:
     for f in range(TILE):
         real, imaginary = a[0, f] * b[0, f] - a[1, f] * b[1, f], a[0, f] * b[1, f] + a[1, f] * b[0, f]
@@ -121,7 +122,7 @@ def _add_product(total: np.ndarray, sign: float, a: np.ndarray, b: np.ndarray) -
         total[1, f] += sign * imaginary
 
 
-@numba.njit(cache=True)
+@kernel()
 def _load(matrices: np.ndarray, first: int, tile: np.ndarray, column: int) -> None:
     """The bins from `first` on, into a tile (rows, columns, real and imaginary, bins) from `column` on."""
     for i in range(matrices.shape[0]):
@@ -131,7 +132,7 @@ def _load(matrices: np.ndarray, first: int, tile: np.ndarray, column: int) -> No
                 tile[i, column + j, 0, f], tile[i, column + j, 1, f] = values[f].real, values[f].imag
 
 
-@numba.njit(cache=True)
+@kernel()
 def _store(tile: np.ndarray, column: int, matrices: np.ndarray, first: int) -> None:
     for i in range(matrices.shape[0]):
         for j in range(matrices.shape[1]):

@@ -1,12 +1,13 @@
 """What each output of a room's unmixing does in each window and bin."""
 
-import numba
 import numpy as np
+
+from streambss.kernels import kernel
 
 FLOOR = 1e-3  # of an output's mean power in the bin
 
 
-@numba.njit(cache=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def output_powers(unmixing: np.ndarray, spectra: np.ndarray) -> np.ndarray:
     """|W x|² (K, windows, bins) from complex64 (K, M, bins) and (windows, M, bins)."""
     windows, count, bins = spectra.shape
@@ -22,7 +23,7 @@ def output_powers(unmixing: np.ndarray, spectra: np.ndarray) -> np.ndarray:
     return result
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def precisions(relative: np.ndarray, emphasis: np.ndarray, scales: np.ndarray, local: bool) -> np.ndarray:
     """scale / variance (K, windows, bins), from powers that are relative to their bins' means.
 

@@ -23,6 +23,7 @@ from streambss.separation.sound.verdict import SoundAssessment, Standard
 from streambss.separation.verdict import Verdict
 
 MOST_MICROPHONES = 8
+FEW_MICROPHONES = 4  # with no more, even the first fits can afford to be thorough
 MEMORY_S = 60.0  # by default
 REWEIGHED_S = 6.0  # windows wait this long, and are weighed by ever better fits, before they join the moments
 SINCE_MOVE_S = 3.0
@@ -147,7 +148,7 @@ class RoomLearner:
         """With an output for each talker; and the rest in which no further talker was found."""
         fitting, refused_rest = Fitting(memory.moments, spectra), 0.9 * memory.refused_rest
         if not memory.moments.windows:
-            fitting.settle(is_thorough=len(spectra) >= COUNTED_WINDOWS)
+            fitting.settle(is_thorough=len(spectra) >= COUNTED_WINDOWS or self._channels <= FEW_MICROPHONES)
         else:
             sweeps = fitting.outputs - 1 + doubted + (self._channels > 2)
             fitting.sweep(sweeps)

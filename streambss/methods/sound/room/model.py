@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from scipy.fft import irfft, rfft
 
+from streambss.kernels import kernel
 from streambss.separation.sound.census import Census
 
 
@@ -25,7 +25,7 @@ class RoomModel:
         return rows.mT.astype(float, order="C").reshape(-1, len(self.filters))
 
 
-@numba.njit(cache=True)
+@kernel()
 def filtered(filters: np.ndarray, spectra: np.ndarray) -> np.ndarray:
     """(windows, talkers, bins)"""
     windows, count, bins = spectra.shape

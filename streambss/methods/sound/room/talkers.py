@@ -4,8 +4,9 @@ Speech is sparse, so a talker leads wherever most of their power is, which the e
 does not. Two talkers also take the lead in turn within a bin, which two parts of one voice do not.
 """
 
-import numba
 import numpy as np
+
+from streambss.kernels import kernel
 
 FAINTEST = 0.01  # of the loudest talker's power
 LEADING = 0.55  # the least share of a talker's power that lies where it has most of the sound
@@ -17,7 +18,7 @@ BRIEF = 7  # windows: a bang or a cough lasts no longer
 POWER, LED, ROOT, TURNS, AHEAD_OF = range(5)  # the tallies' columns; from the last on, one for each output
 
 
-@numba.njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def tallies(powers: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """(K, windows, 4 + K), from powers (K, windows, bins) and their long-term means (K, bins)."""
     count, windows, bins = powers.shape

@@ -1,0 +1,22 @@
+"""From the options to a publisher."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from streambss.cli.options import PublishOptions
+from streambss.errors import StreambssError
+from streambss.io.endpoint import default_endpoint
+from streambss.io.keys import lock_of
+from streambss.io.publisher import Publisher, publishing
+
+
+def open_publisher(
+    options: PublishOptions, lossless: bool, stopping: Callable[[], bool]
+) -> AbstractContextManager[Publisher]:
+    if bool(options.key) != bool(options.allowed):
+        raise StreambssError("encrypting takes both --key, your own, and --allow for each subscriber's")
+    lock = lock_of(options.key, options.allowed) if options.key else None
+    endpoint = options.endpoint or default_endpoint()
+    return publishing(
+        endpoint, lossless=lossless, lock=lock, unencrypted=options.unencrypted, stopping=stopping
+    )
