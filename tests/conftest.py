@@ -21,6 +21,13 @@ def runtime_folder(monkeypatch):
         yield Path(folder)
 
 
+@pytest.fixture(autouse=True)
+def no_rebuild_fails(caplog):
+    """The engine outlives a failed rebuild, and a test would too."""
+    yield
+    assert not [record for record in caplog.get_records("call") if "rebuild failed" in record.message]
+
+
 @pytest.fixture
 def endpoint(runtime_folder):
     return f"ipc://{runtime_folder}/test"

@@ -53,7 +53,7 @@ DISTURBANCES: dict[str, tuple[Callable[[Scene], np.ndarray], float]] = {
 
 
 def follow(separator: Separator, scene: Scene, start_s: int, end_s: int, gain: float = 1) -> list[tuple]:
-    """For each second: the end of its window, whether that was good, each source's name and sign, the verdict."""
+    """For each second: its number, whether its window was good, the names and signs, and the verdict."""
     rate, chunks, found = round(scene.rate_hz), [], []
     offset_s = start_s - separator.samples_seen / rate
     for second in range(start_s, end_s):

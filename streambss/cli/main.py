@@ -8,6 +8,7 @@ import click
 from streambss.cli.calibrate import calibrate
 from streambss.cli.demo import demo
 from streambss.cli.devices import devices
+from streambss.cli.keys import keys
 from streambss.cli.listen import listen
 from streambss.cli.options import INTERRUPTED
 from streambss.cli.replay import replay

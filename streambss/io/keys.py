@@ -12,6 +12,7 @@ from streambss.errors import StreambssError
 from streambss.io.endpoint import only_for_the_owner
 
 PUBLIC, SECRET = ".key", ".key_secret"
+DOMAIN = "streambss"
 LARGEST_BYTES = 10_000
 
 KeyFile = str | PathLike[str]
@@ -49,9 +50,9 @@ def locked(socket: zmq.Socket, lock: Lock) -> Iterator[None]:
     authenticator = ThreadAuthenticator(socket.context)
     authenticator.start()
     try:
-        authenticator.configure_curve_callback(credentials_provider=lock)
+        authenticator.configure_curve_callback(DOMAIN, lock)
         socket.curve_publickey, socket.curve_secretkey, socket.curve_server = lock.public, lock.secret, True
-        socket.zap_domain = b"streambss"
+        socket.zap_domain = DOMAIN.encode()
         socket.setsockopt(zmq.ZAP_ENFORCE_DOMAIN, True)  # nor once the authenticator has stopped
         yield
     finally:

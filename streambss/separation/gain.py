@@ -36,6 +36,8 @@ def gain_change(
     def distance(log_gain: float) -> float:
         return float(np.mean(np.log(away(newer, log_gain) + 1e-9)))
 
+    if np.median(away(newer, 0)) <= 1:
+        return None
     sizes = [
         rows.mean() / 2 if is_spectrum else np.log(np.abs(rows / units).mean() + 1e-300)
         for rows in (older, newer)

@@ -13,6 +13,7 @@ MOST_DEGREE = 6  # and twice that for a lone coordinate
 MOST_TERMS = 210  # degree 4 in six dimensions
 ROWS_PER_TERM = 7
 MOST_PAIRS = 2000
+FORETOLD = 0.25  # of the features' variance
 FAINTEST, FAINT = 1e-6, 0.1  # a principal component's variance, over the first one's
 
 
@@ -27,6 +28,12 @@ def missed(features: np.ndarray, sigma: Stretches, noise_rows: int) -> Missed:
     pairs = sigma.stencils(2, noise_rows, MOST_PAIRS).ravel()
     before, after = np.split(residuals(features[pairs], sigma.values[pairs]), 2)
     return Missed(float(np.vdot(before, before) / len(before)), float(np.vdot(before, after) / len(before)))
+
+
+def foretells(features: np.ndarray, sigma: np.ndarray) -> bool:
+    """Whether the last quarter lies on the surface of the rest. Few rows of anything lie on some surface."""
+    known = 3 * len(features) // 4
+    return bool(np.median((residuals(features, sigma, slice(known))[known:] ** 2).sum(axis=1)) < FORETOLD)
 
 
 def lacks_a_direction(features: np.ndarray, sigma: Stretches, noise_rows: int) -> bool:

@@ -128,13 +128,27 @@ def test_ctrl_c_is_the_normal_way_to_stop(sound_server, tmp_path, start):
 
 
 @pytest.mark.parametrize("fault", ["SIGKILL", "SIGSTOP"])
-def test_a_dead_or_frozen_sound_server_ends_the_stream_and_keeps_the_model(
-    sound_server, tmp_path, start, fault
-):
-    listening, messages = heard_for_a_second(start, *MONO, "--save-model", tmp_path / "model")
+def test_a_dead_or_frozen_sound_server_is_told_of_and_outlived(sound_server, start, fault):
+    listening, messages = heard_for_a_second(start, "--rate", 16_000, "--channels", 2, "--json")
+    statuses = (message for message in messages if isinstance(message, Status))
     sound_server.send_signal(getattr(signal, fault))
-    said = listening.communicate(timeout=30)[1]
-    assert (listening.returncode, "stopped delivering" in said, list(messages)[-1].ended) == (1, True, True)
+    assert any("stopped delivering" in (status.fault or "") for status in statuses)
+    sound_server.send_signal(signal.SIGCONT)
+    if fault == "SIGKILL":
+        start(program=sound_server.args)
+    back = next(status for status in statuses if "stopped" not in (status.fault or ""))
+    rows = next(message for message in messages if isinstance(message, Trajectory))
+    assert (rows.stream, rows.time_s > 2, back.dropped_samples > 16_000) == (back.stream, True, True)
+    listening.send_signal(signal.SIGINT)
+    assert json.loads(listening.communicate(timeout=PATIENCE_S)[0])["dropped_samples"] >= back.dropped_samples
+
+
+def test_ctrl_c_works_while_the_sound_server_is_frozen(sound_server, tmp_path, start):
+    listening, messages = heard_for_a_second(start, *MONO, "--save-model", tmp_path / "model")
+    sound_server.send_signal(signal.SIGSTOP)
+    assert any("stopped delivering" in (status.fault or "") for status in messages)
+    listening.send_signal(signal.SIGINT)
+    assert (listening.wait(PATIENCE_S), list(messages)[-1].ended) == (0, True)
     assert Separator.load(tmp_path / "model").samples_seen > 0
 
 

@@ -98,7 +98,7 @@ class HeldBack(Executor):
         return self.jobs[-1][0]
 
 
-def test_rows_flow_on_the_old_map_while_a_rebuild_runs_or_fails():
+def test_rows_flow_on_the_old_map_while_a_rebuild_runs_or_fails(caplog):
     samples, separator = scene("sensors", 90).samples, Separator(rate_hz=100)
     separator.process(samples[:900])
     separator.executor = executor = HeldBack()
@@ -108,6 +108,7 @@ def test_rows_flow_on_the_old_map_while_a_rebuild_runs_or_fails():
     ((future, _),) = executor.jobs
     future.set_exception(RuntimeError("the worker died"))
     assert separator.process(samples[5000:5100]).model == 1
+    caplog.clear()
 
     future, job = executor.jobs[1]
     future.set_result(job())

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import soundfile
+import soxr
 
 from streambss import StreambssError
 from streambss.engine.names import columns_of
@@ -39,22 +40,22 @@ def test_wav_rows_line_up_with_the_input_and_are_not_clipped(tmp_path):
     assert soundfile.read(tmp_path / "x.wav")[0].tolist() == [0, 0, 2.5, -3, 0, 1]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "ffmpeg.aiff",
-        "ffmpeg.caf",
-        "ffmpeg.flac",
-        "ffmpeg.w64",
-        "ffmpeg_f32.wav",
-        "ffmpeg_pipe.wav",
-        "sox_s24.wav",
-    ],
-)
+REFUSED = {"ffmpeg.m4a": "ffmpeg -i", "ffmpeg_pipe.flac": "ffmpeg -i", "raw_s16le_16k_2ch.pcm": "--raw s16le"}
+LOSSY = (".ogg", ".opus", ".mp3", "adpcm.wav", "_8k.wav", "_48k.wav", "u8.wav")
+
+
 @needs_recordings
-def test_lossless_formats_from_other_programs_give_the_same_samples(name):
+def test_formats_from_other_programs_give_the_references_samples_or_the_conversion_to_run():
     reference = read_all(RECORDINGS / "formats/reference_s16.wav")
-    np.testing.assert_allclose(read_all(RECORDINGS / "formats" / name), reference, atol=1e-4)
+    for path in (RECORDINGS / "formats").iterdir():
+        if path.name in REFUSED:
+            with pytest.raises(StreambssError, match=REFUSED[path.name]):
+                read_all(path)
+        elif path.name.endswith(LOSSY):
+            samples = soxr.resample(read_all(path), soundfile.info(path).samplerate, 16_000)
+            assert np.corrcoef(samples[: len(reference), 0], reference[:, 0])[0, 1] > 0.85, path.name
+        else:
+            np.testing.assert_allclose(read_all(path)[:, :2], reference, atol=1e-4, err_msg=path.name)
 
 
 def test_a_file_damaged_part_way_says_where(tmp_path):

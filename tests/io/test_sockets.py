@@ -1,9 +1,11 @@
+import json
 import socket
 import stat
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,13 +17,14 @@ from streambss import Chunk, Status, StreambssError, Verdict, subscribe
 from streambss.io import publisher as publisher_module
 from streambss.io.endpoint import default_endpoint, is_local
 from streambss.io.joining import joined
-from streambss.io.messages import Trajectory, decode, encode
+from streambss.io.messages import Samples, Trajectory, decode, decode_samples, encode
 from streambss.io.publisher import publishing
 from support import PATIENCE_S, unix_only
 
 pytestmark = unix_only
 
 SOURCES = {"A": 1, "B": 1}
+JSON = st.recursive(st.none() | st.floats() | st.integers() | st.text(max_size=3), st.lists, max_leaves=4)
 
 
 def send(publisher, rows):
@@ -121,7 +124,7 @@ def test_a_lossless_publisher_can_be_stopped_while_it_waits(endpoint, monkeypatc
             publisher.wait_for(1)
             threading.Timer(0.5, stop.set).start()
             for _ in range(100):
-                send(publisher, np.arange(10_000))
+                send(publisher, np.arange(4000))
                 sent_before_the_stop += not stop.is_set()
     assert sent_before_the_stop < 50
 
@@ -176,6 +179,37 @@ def test_a_subscriber_skips_malformed_messages(endpoint, caplog):
             engine.send_multipart(frames)
     assert received.result() == [status]
     assert caplog.text.count("malformed") == 4
+
+
+def test_a_subscriber_reports_a_gap_and_a_restart(endpoint, caplog):
+    sent = [
+        replace(trajectory("A", 0), stream=stream, seq=seq)
+        for stream, seq in zip("aaab", (5, 6, 9, 0), strict=True)
+    ]
+    with collecting(endpoint) as received, zmq.Context() as context, context.socket(zmq.XPUB) as engine:
+        engine.bind(endpoint)
+        assert len({engine.recv(), engine.recv()}) == 2
+        for message in [*sent, Status("b", 0, "undecided", "", {}, 0, True)]:
+            engine.send_multipart(encode(message))
+    assert [(m.missed, m.restarted) for m in received.result()] == [(0, 0), (0, 0), (2, 0), (0, 1), (0, 0)]
+    assert ("missed 2" in caplog.text, "restarted" in caplog.text) == (True, True)
+
+
+@given(st.sampled_from(["shape", "time_s", "rate_hz", "columns", "seq", "sources", "profiles"]), JSON)
+def test_any_header_is_read_or_refused(key, value):
+    messages = (
+        trajectory("A", 0),
+        Status("s", 0, "", "", {}, 0, False),
+        Samples("s", 0, 0, 1, np.ones((2, 1)), None, False),
+    )
+    for message, read in zip(messages, (decode, decode, decode_samples), strict=True):
+        topic, header, payload = encode(message)
+        try:
+            assert type(
+                read([topic, json.dumps(json.loads(header) | {key: value}).encode(), payload])
+            ) is type(message)
+        except StreambssError as error:
+            assert "malformed" in str(error)  # noqa: PT017 (either outcome will do)
 
 
 def test_a_subscriber_can_give_up(endpoint):

@@ -20,6 +20,7 @@ from streambss.separation.invariants import InvariantMap
 from streambss.separation.linear import DegenerateError
 from streambss.separation.pauses import outside_pauses
 from streambss.separation.sources import Sources
+from streambss.separation.surface import foretells
 from streambss.separation.verdict import (
     CHANGED,
     INDEPENDENT,
@@ -129,7 +130,9 @@ class Snapshot:
             recent = replace(self, features=self.features.newest(rows), unseen=self.unseen[:0])
             with suppress(DegenerateError):
                 chart, model = recent._lay()
-                if recent._judge(chart).resolves(model):
+                if recent._judge(chart).resolves(model) and foretells(
+                    recent.features.values / chart.units, model.sigma(recent.features.values)
+                ):
                     return recent._adopting(chart, model, model)
         return None
 

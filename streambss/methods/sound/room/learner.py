@@ -35,6 +35,7 @@ BACKGROUND = 30  # before a first verdict, sound this much louder makes what wen
 PAUSE = 0.02  # of the usual power
 LOUDEST = 4  # times the usual power
 COUNTED_WINDOWS = 24  # needed to count other than two talkers, or to align bands that are known
+CLIPPED = 0.003  # of a channel's samples, stuck at its extreme
 MOST_CROSSTALK = 0.015
 ADVICE = "more talkers than microphones, talkers who move, long echo or noise"
 
@@ -87,6 +88,8 @@ class RoomLearner:
         fresh: int,
         assessment: SoundAssessment,
     ) -> tuple[RoomMemory, RoomModel]:
+        if assessment.levels is not None and _is_clipping(recent[-fresh:]):  # which looks like a move
+            return replace(memory, waiting=0, is_alarmed=False), model
         memory, has_moved = _watched(memory, assessment)
         span = min(memory.waiting + fresh, self._samples(SINCE_MOVE_S) if has_moved else len(recent))
         spectra, starts = self._windows.spectra(recent[len(recent) - span :])
@@ -213,6 +216,12 @@ def _leaps(spectra: np.ndarray, moments: RoomMoments) -> np.ndarray:
     parts = spectra.view(np.float32)
     usual = np.einsum("kmmf->f", moments.shares).sum(dtype=float) / max(moments.windows, 1)
     return np.einsum("tmf,tmf->t", parts, parts) / usual if usual else np.ones(len(spectra))
+
+
+def _is_clipping(samples: np.ndarray) -> bool:
+    sizes = np.abs(np.ascontiguousarray(samples.T))
+    at_rail = sizes > 0.999 * np.fmax.reduce(sizes, axis=1, keepdims=True)
+    return bool((at_rail[:, 1:] & at_rail[:, :-1]).mean(axis=1).max() > CLIPPED)
 
 
 def _watched(memory: RoomMemory, assessment: SoundAssessment) -> tuple[RoomMemory, bool]:
