@@ -83,7 +83,7 @@ class Microphone:
         self._settings = {"device": device.number, "channels": self.channels, "samplerate": self.rate_hz}
         self._queue: queue.Queue[tuple[int, Block]] = queue.Queue(QUEUED_BLOCKS)
         self._lost, self._is_finished = 0, threading.Event()
-        self._patience_s, self._heard = STARTING_S, 0.0
+        self._stalled_from = 0.0  # unless a block comes first
         try:
             _sounddevice().check_input_settings(**self._settings)
         except _sounddevice().PortAudioError as error:
@@ -108,7 +108,7 @@ class Microphone:
         stream = _sounddevice().InputStream(
             **self._settings, blocksize=size, dtype="float32", latency="low", callback=self._copy
         )
-        self._patience_s, self._heard = STARTING_S, time.perf_counter()
+        self._stalled_from = time.perf_counter() + STARTING_S
         stream.start()
         return stream
 
@@ -116,7 +116,7 @@ class Microphone:
         """Open the device again whenever it has stalled, and close it at the end."""
         sounddevice = _sounddevice()
         while not self._is_finished.wait(RETRY_S):
-            if self._is_stalled():
+            if time.perf_counter() > self._stalled_from:
                 with suppress(sounddevice.PortAudioError, StreambssError):
                     stream.close()
                     if sounddevice._initialized:  # PortAudio lists the devices only as it starts
@@ -126,16 +126,13 @@ class Microphone:
                     stream = self._started(size)
         stream.close()
 
-    def _is_stalled(self) -> bool:
-        return time.perf_counter() - self._heard > self._patience_s
-
     def _copy(self, samples: np.ndarray, count: int, _times: Any, flags: Any) -> None:
         """Runs on PortAudio's thread."""
-        self._patience_s, self._heard = STALLED_S, time.perf_counter()
+        self._stalled_from = (now := time.perf_counter()) + STALLED_S
         if flags.input_overflow:
             self._lost += count  # PortAudio does not say how many
         try:
-            self._queue.put_nowait((self._lost, Block(samples.copy(), self._heard)))
+            self._queue.put_nowait((self._lost, Block(samples.copy(), now)))
             self._lost = 0
         except queue.Full:
             self._lost += count
@@ -143,18 +140,18 @@ class Microphone:
     def _captured(self) -> Iterator[Block]:
         """Lost samples come as NaN, so that time stays true and no velocity spans the gap."""
         fault, until = None, time.perf_counter()  # the instant up to which samples have been given
+        patience_s = STARTING_S
         while True:
             try:
                 lost, block = self._queue.get(timeout=POLL_S)
             except queue.Empty:
                 lost, block = 0, Block(np.empty((0, self.channels), np.float32), time.perf_counter())
-                if fault or self._is_stalled():
-                    fault = f"{self.device.name!r} has stopped delivering sound; trying to reconnect"
-            if fault:  # only the clock can tell how much is lost
+            if fault or block.arrived - until > patience_s:  # only the clock can tell how much is lost
+                fault = f"{self.device.name!r} has stopped delivering sound; trying to reconnect"
                 lost = max(0, round((block.arrived - until) * self.rate_hz) - len(block.samples))
                 until += lost / self.rate_hz
             if len(block.samples):
-                fault, until = None, block.arrived
+                fault, until, patience_s = None, block.arrived, STALLED_S
             if lost:
                 yield Block(np.broadcast_to(np.float32("nan"), (lost, self.channels)), block.arrived, fault)
             yield block._replace(fault=fault)
