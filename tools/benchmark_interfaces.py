@@ -1,6 +1,6 @@
 """Time every mode through each interface, as Markdown tables. Linux only; about ten minutes.
 
-    python tools/benchmark_interfaces.py [blocks] [commands] [starting] [twenty]
+    python tools/benchmark_interfaces.py [blocks] [commands] [large] [starting] [twenty]
 
 Figures are times real time unless they have a unit, from single runs.
 """
@@ -102,6 +102,28 @@ def commands(folder: Path) -> None:
         row(f"`{mode}`", rate_hz, *(", ".join(own[k] for k in (0, 2, 1)) for own in paces), f"{live:.0f}")
 
 
+def large(folder: Path) -> None:
+    """`separate` on ten hours from a pipe."""
+    data, form = (
+        samples_of("spectral", 16_000, 1200).astype("<f4").tobytes(),
+        "--raw f32le --rate 16000 --channels 1",
+    )
+    began, engine = (
+        time.perf_counter(),
+        start("separate", "-", *form.split(), "--out", folder / "large.csv", stdin=subprocess.PIPE),
+    )
+    with engine.stdin as pipe:
+        pipe.writelines([data] * 30)
+    while engine.poll() is None:
+        status = Path(f"/proc/{engine.pid}/status").read_text().partition("VmHWM:")[2]
+        if status:
+            peak_mb = int(status.split()[0]) / 1000
+        time.sleep(0.1)
+    print(
+        f"\nseparate on {30 * len(data) / 1e9:.1f} GB: {time.perf_counter() - began:.0f} s, in {peak_mb:.0f} MB"
+    )
+
+
 def starting(folder: Path) -> None:
     print(f"\n--help: {np.median([seconds_for(('--help',)) for _ in range(5)]):.2f} s")
     row, endpoint = (
@@ -145,7 +167,7 @@ def twenty(folder: Path) -> None:
     )
 
 
-BENCHMARKS = {run.__name__: run for run in (blocks, commands, starting, twenty)}
+BENCHMARKS = {run.__name__: run for run in (blocks, commands, large, starting, twenty)}
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:

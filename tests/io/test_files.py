@@ -8,6 +8,7 @@ from streambss.engine.names import columns_of
 from streambss.io.outputs import open_rows
 from streambss.io.recordings import open_input
 from streambss.io.source import TableOptions
+from streambss.io.trajectory_file import read_trajectory
 from support import RECORDINGS, needs_recordings
 
 
@@ -64,3 +65,11 @@ def test_a_file_damaged_part_way_says_where(tmp_path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(StreambssError, match=r"past 1\.\d s"):
         read_all(path)
+
+
+@pytest.mark.parametrize("second_line", ["s,Hz", "#REF!,0.4"])
+def test_coordinates_keep_their_names_over_units_or_a_damaged_row(tmp_path, second_line):
+    rows = [f"{k / 10},{k % 7}" for k in range(1, 40)]
+    (tmp_path / "x.csv").write_text("\n".join(["time_s,pitch", second_line, *rows]))
+    time_s, states, names = read_trajectory(tmp_path / "x.csv")
+    assert (time_s[0], states[0, 0], names) == (0.1, 1, ("pitch",))

@@ -106,11 +106,16 @@ def _counts_columns(cells: list[str]) -> bool:
 
 
 def _header(preamble: list[list[str]], least: int) -> list[str]:
-    """Of titles, names and units, the names are the most varied."""
+    """Of titles, names, units and a first row that is damaged, the names are the most varied words."""
     uncommented = [cells[cells[0].strip() == "#" :] for cells in preamble[-3:]]
     rows = [[cell.strip().removeprefix("#").strip() for cell in cells] for cells in uncommented]
     full = [cells for cells in rows if 2 * sum(map(bool, cells)) >= least and len(cells) >= min(least, 2)]
-    return max(reversed(full), key=lambda cells: len(set(cells) - {""}), default=[])
+
+    def merit(cells: list[str]) -> tuple[int, bool]:
+        words = {cell.casefold() for cell in cells if cell and not is_number(cell)}
+        return len(words), any(word.startswith("time") for word in words)
+
+    return max(reversed(full), key=merit, default=[])
 
 
 def _decimal_mark(head: list[Line], delimiter: str, name: str) -> str:

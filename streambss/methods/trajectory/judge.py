@@ -1,7 +1,5 @@
 """Which of two models is better. Both are judged on the same newest rows."""
 
-from functools import cache
-
 from streambss.methods.trajectory.chart import Chart
 from streambss.methods.trajectory.model import Model
 from streambss.moments.store import Stretches
@@ -18,7 +16,12 @@ class Judge:
     def __init__(self, features: Stretches, chart: Chart, noise_rows: int) -> None:
         self._rows, self._chart, self._noise_rows = features.newest(JUDGED_ROWS), chart, noise_rows
         self._scaled = self._rows.values / chart.units
-        self.misfit = cache(self._misfit)
+        self._misfits: dict[Model, float] = {}  # a cached method would be a cycle, and keep the rows alive
+
+    def misfit(self, model: Model) -> float:
+        if model not in self._misfits:
+            self._misfits[model] = misfit(self._scaled, self._sigma(model), model.sources, self._chart.lag)
+        return self._misfits[model]
 
     def best(self, models: list[Model]) -> Model:
         """Of models with the same sources; the first wins a tie."""
@@ -44,9 +47,6 @@ class Judge:
         if is_dimension(without, hidden, len(self._rows)) and without > margin * hidden:
             return True
         return lacks_a_direction(self._scaled, self._sigma(fewer), self._noise_rows)
-
-    def _misfit(self, model: Model) -> float:
-        return misfit(self._scaled, self._sigma(model), model.sources, self._chart.lag)
 
     def _sigma(self, model: Model) -> Stretches:
         return self._rows.holding(model.sigma(self._rows.values))
