@@ -56,7 +56,7 @@ def start(*arguments: object, **options: object) -> subprocess.Popen:
 def seconds_for(*commands: tuple) -> float:
     """Run side by side, until all have ended."""
     began = time.perf_counter()
-    if any([process.wait() for process in [start(*command) for command in commands]]):  # noqa: C419 (all of them)
+    if any([process.wait() for process in [start(*command) for command in commands]]):  # noqa: C419
         raise RuntimeError(f"one of these failed: {commands}")
     return time.perf_counter() - began
 
@@ -64,7 +64,7 @@ def seconds_for(*commands: tuple) -> float:
 def table(*heads: str) -> Callable[..., None]:
     print("\n| " + " | ".join(heads) + " |\n" + "|---" * len(heads) + "|")
     return lambda *cells: print(
-        "| " + " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells) + " |", flush=True
+        "| " + " | ".join(f"{c:.0f}" if isinstance(c, float) else str(c) for c in cells) + " |", flush=True
     )
 
 
@@ -119,9 +119,8 @@ def large(folder: Path) -> None:
         if status:
             peak_mb = int(status.split()[0]) / 1000
         time.sleep(0.1)
-    print(
-        f"\nseparate on {30 * len(data) / 1e9:.1f} GB: {time.perf_counter() - began:.0f} s, in {peak_mb:.0f} MB"
-    )
+    taken_s = time.perf_counter() - began
+    print(f"\nseparate on {30 * len(data) / 1e9:.1f} GB: {taken_s:.0f} s, in {peak_mb:.0f} MB")
 
 
 def starting(folder: Path) -> None:

@@ -92,12 +92,15 @@ class TrajectoryMethod:
     def update(self, samples: np.ndarray, frozen: bool) -> TimedRows:
         first = self._front_end.rows_made
         rows = self._pushed(self._front_end, samples)
+        if not len(rows.live):
+            return self.drain()
         sigma = self._map(rows, self._vigil)
         self._remember(rows, sigma, frozen)
         return self._timed(first, self._calibrated(rows, sigma))
 
     def drain(self) -> TimedRows:
-        return self._timed(0, np.empty((0, sum(self.sources.values()))))
+        model = self._learnt.model
+        return np.empty(0), np.empty((0, sum(model.sources if model else self._settings.sources or ())))
 
     def apply(self, blocks: Iterable[np.ndarray]) -> Iterator[TimedRows]:
         front_end = self._new_front_end()
@@ -228,7 +231,7 @@ class TrajectoryMethod:
     def _timed(self, first: int, sigma: np.ndarray) -> TimedRows:
         """Rows with no value, for want of a model or of finite samples, are left out."""
         if not self._learnt.model:
-            return np.empty(0), np.empty((0, sum(self.sources.values())))
+            return self.drain()
         return stamp(sigma, first, self.row_rate_hz, self._front_end.first_row_s)
 
     def _remember(self, rows: Rows, sigma: np.ndarray, frozen: bool) -> None:
