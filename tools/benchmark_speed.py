@@ -35,7 +35,7 @@ RATE_HZ = 16_000
 BLOCK = RATE_HZ // 100
 LONG_S = 16 * 60
 SOUND_S = 40
-REPEATS = 5
+REPEATS = 3
 
 
 def seconds(work: Callable[[], object]) -> float:
