@@ -1,5 +1,6 @@
 import subprocess
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -7,10 +8,23 @@ import pytest
 import soundfile
 from hypothesis import settings
 
+from streambss import Separator
 from support import STREAMBSS, scene
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart(session):
+    """Fill Numba's cache once. A stream in real time would otherwise be over before its first rebuild."""
+    if not hasattr(session.config, "workerinput"):
+        with ProcessPoolExecutor(2) as pool:
+            list(pool.map(compile_kernels, ["sounds-room", "voices", "sounds-wrung"]))
+
+
+def compile_kernels(name):
+    separator = Separator(rate_hz=16_000, mode="waveform" if name == "sounds-wrung" else None)
+    separator.process(scene(name, 9 if name == "voices" else 5).samples)
 
 
 @pytest.fixture(autouse=True)

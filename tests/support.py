@@ -96,7 +96,7 @@ def summary(*arguments, **options):
 
 def assert_refused(done, *words):
     assert done.returncode != 0
-    (line,) = done.stderr.splitlines()
+    (line,) = (line for line in done.stderr.splitlines() if not line.startswith("compiling"))
     assert all(word in line for word in words), line
 
 

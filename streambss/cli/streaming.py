@@ -48,17 +48,16 @@ def stream(
         def stopping() -> bool:
             return interrupted() or (recogniser is not None and not recogniser.is_alive())
 
-        pump = Pump(separator, separator.prepare(source.channels), stopping=stopping)
+        publisher = stack.enter_context(open_publisher(publish, lossless, stopping))
+        pump = Pump(separator, separator.prepare(source.channels), publisher, stopping=stopping)
         if transcribe:
             _check_transcription(separator, engine, publish)
-        pump.publisher = stack.enter_context(open_publisher(publish, lossless, stopping))
-        if transcribe:
-            recogniser = stack.enter_context(beside(transcribe_quietly, pump.publisher.endpoint))
+            recogniser = stack.enter_context(beside(transcribe_quietly, publisher.endpoint))
         if live:
             separator.executor = stack.enter_context(Worker())
         waiting = f"; waiting for {publish.wait_for} subscriber(s)" if publish.wait_for else ""
-        click.echo(f"publishing on {pump.publisher.endpoint}{waiting}", err=True)
-        pump.publisher.wait_for(publish.wait_for + transcribe)
+        click.echo(f"publishing on {publisher.endpoint}{waiting}", err=True)
+        publisher.wait_for(publish.wait_for + transcribe)
         if stopping():
             raise click.Abort
 

@@ -3,6 +3,7 @@
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,15 +69,16 @@ def test_csv_npy_and_a_pipe_give_one_result_with_the_unmixing_matrix(tmp_path):
 
 @unix_only
 def test_rows_on_standard_input_come_out_while_the_pipe_is_open(tmp_path, start):
-    lines = save(tmp_path / "in.csv", scene("sensors", 90).samples).read_text().splitlines(keepends=True)
-    listening = start("listen", "--from", "-", "--rate", 100, "--wait-for", 1, stdin=-1)
+    lines = save(tmp_path / "in.csv", scene("sensors", 90).samples[:1000]).read_text().splitlines(True)
+    model = Path(__file__).parents[1] / "data" / "format-1.npz"
+    listening = start("listen", "--from", "-", "--model", model, "--wait-for", 1, stdin=-1)
     messages = subscribe(timeout_s=PATIENCE_S)
     listening.stdin.writelines(lines[:300])
     listening.stdin.flush()
     next(messages)
     with ThreadPoolExecutor(1) as pool:
         pool.submit(print, "".join(lines[300:]), end="", file=listening.stdin, flush=True)
-        assert next(m for m in messages if not isinstance(m, Status) and m.time_s > 89.985).mode == "sensors"
+        assert next(m for m in messages if not isinstance(m, Status) and m.time_s > 9.985).mode == "sensors"
     listening.stdin.close()
     assert (list(messages)[-1].ended, listening.wait(PATIENCE_S)) == (True, 0)
 

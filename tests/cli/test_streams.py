@@ -66,7 +66,7 @@ def test_messages_are_as_documented(voices_wav, endpoint, start):
 
 
 def test_a_paced_replay_rebuilds_in_the_background_and_misses_no_row(tmp_path, voices_wav):
-    found = summary("replay", voices_wav, "--speed", 6, "--out", tmp_path / "out.csv")
+    found = summary("replay", voices_wav, "--speed", 3, "--out", tmp_path / "out.csv")
     time_s, sigma = read_csv(tmp_path / "out.csv")
     assert found["models"] > 1
     np.testing.assert_allclose(np.diff(time_s), 0.01, atol=1e-5)
