@@ -1,4 +1,4 @@
-"""Time every mode through each interface, as Markdown tables. Linux only; about ten minutes.
+"""Time every mode through each interface, as Markdown tables. Linux only; about eight minutes.
 
     python tools/benchmark_interfaces.py [blocks] [commands] [large] [starting] [twenty]
 

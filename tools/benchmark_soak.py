@@ -1,4 +1,4 @@
-"""Days of stream at full speed, through `replay` and a subscriber. Linux only; about a quarter of an hour.
+"""Days of stream at full speed, through `replay` and a subscriber. Linux only; about 15 minutes.
 
     python tools/benchmark_soak.py [MODE ...]
 

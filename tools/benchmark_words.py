@@ -1,4 +1,4 @@
-"""Word error rates beside the peers, as Markdown tables. About a quarter of an hour on two cores.
+"""Word error rates beside the peers, as Markdown tables. About 25 minutes on two cores.
 
     python tools/benchmark_words.py ../shared [SEED]
 

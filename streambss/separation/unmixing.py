@@ -18,7 +18,7 @@ from streambss.separation.surface import smooth_functions
 MOST_ROWS = 12_000
 PASSES = 20
 MOST_LEAK = 0.05
-MOST_DEPENDENCE = 0.03
+MOST_DEPENDENCE = 0.04
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def linear_sources(features: Stretches, sigma: np.ndarray, sources: Sources, lag
         for own in axes_of(sources)
     )
     tie = dependence(features.holding(separated), sources, lag)
-    if leak < MOST_LEAK and tie.excess - 2 * tie.error < MOST_DEPENDENCE:
+    if leak < MOST_LEAK and tie.excess < MOST_DEPENDENCE:
         return LinearSources(True, unmixing, offset, leak, tie.excess)
     return LinearSources(False, None, None, leak, tie.excess)
 
