@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streambss import Separator, StreambssError
-from streambss.synth.score import rank_score
+from streambss import Profile, Separator, StreambssError
+from streambss.synth.score import rank_score, sound_score
 from support import scene
 
 FORMAT_1 = Path(__file__).parents[1] / "data" / "format-1.npz"  # the first 25 s of scene("sensors", 90)
@@ -33,6 +33,21 @@ def test_a_format_1_model_opens_whole_and_goes_on_learning():
     assert rank_score(mapped.sigma, made.truth(mapped.time_s)) > 0.99
     later = separator.process(made.samples[2500:])
     assert (later.time_s[0], later.verdict) == (25, "separable")
+
+
+@pytest.mark.parametrize("mode", ["room", "waveform"])
+def test_a_format_1_model_of_sounds_opens_and_goes_on_learning(mode):
+    made, separator = scene("sounds-linear", 16), Separator.load(FORMAT_1.with_stem(f"format-1-{mode}"))
+    assert (separator.mode, separator.samples_seen, separator.models_adopted > 0) == (mode, 16_500, True)
+    separator.process(made.samples[33_000:96_000:2])
+    assert sound_score(separator.transform(made.samples[::2]).sigma, made.waves[::2]) > 10
+
+
+def test_a_format_1_profile_opens_whole():
+    profile, made = Profile.load(FORMAT_1.with_stem("format-1-profile")), scene("sensors", 90)
+    assert (profile.name, profile.coordinates, profile.row_rate_hz) == ("both", ("x", "y"), 100)
+    np.testing.assert_allclose(profile.states, made.truth(np.arange(1100) / 100))
+    np.testing.assert_allclose(profile.features, made.samples[:1100])
 
 
 def test_saving_leaves_no_scraps_and_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):

@@ -109,7 +109,7 @@ class Snapshot:
         return off_surface or rows_at_rest(features, sigma, self.chart.lag)
 
     def _gain_change(self, strange: int) -> GainChange | None:
-        if self.frozen or not (self.chart and self.model):
+        if self.frozen or not (self.may_wait and self.chart and self.model):  # a whole file has one gain
             return None
         return gain_change(
             self.features.values, strange, self.chart.units, self.model.sigma, self.common_units
