@@ -50,10 +50,9 @@ def listen(
     from streambss.io.source import STANDARD_INPUT, Source
     from streambss.runtime.pacing import live_blocks
 
+    key = publish.key if server_key else None
     if server_key and not publish.allowed:  # then --key is only for the way in
-        key, publish = publish.key, replace(publish, key=None)
-    else:
-        key = publish.key if server_key else None
+        publish = replace(publish, key=None)
     check_files(engine, more=[Output(record, (".wav",))])
     loaded = load_model(engine)
     if origin and microphone.device:

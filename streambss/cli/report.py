@@ -62,6 +62,7 @@ def _against_the_truth(separator: "Separator", recording: str, truth: Path, tabl
     from streambss.io.tables.table import Table
     from streambss.io.trajectory_file import read_trajectory
     from streambss.methods.settings import SOUND_MODES
+    from streambss.moments.sampling import interpolated
     from streambss.viz.truth_figures import truth_picture
 
     with open_file(recording, table, separator) as source:
@@ -77,9 +78,7 @@ def _against_the_truth(separator: "Separator", recording: str, truth: Path, tabl
         )
     else:
         time_s, values, names = read_trajectory(truth)
-    true = np.column_stack(
-        [np.interp(chunk.time_s + began_s, time_s, column, np.nan, np.nan) for column in values.T]
-    )
+    true = interpolated(chunk.time_s + began_s, time_s, values)
     shared = np.flatnonzero(np.isfinite(true).all(axis=1))[:MOST_ROWS]
     if len(shared) < 100:
         raise StreambssError(

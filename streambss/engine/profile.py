@@ -1,7 +1,6 @@
 """A source's profile: made from a clean take, and kept in a file."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -14,7 +13,7 @@ from streambss.engine.samples import as_samples
 from streambss.errors import StreambssError
 from streambss.methods.modes import FRONT_ENDS, check_mode, mode_for
 from streambss.methods.settings import DEFAULT_ROUTE, MOST_CHANNELS, PIECE_SAMPLES, Settings
-from streambss.moments.sampling import thinned
+from streambss.moments.sampling import interpolated, thinned
 from streambss.separation.calibration.choice import Finding
 from streambss.separation.calibration.take import MOST_ROWS, Take
 from streambss.separation.linear import regress, standardised
@@ -33,8 +32,7 @@ class Profile(Take):
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         with archive.reading(Path(path), "profile") as arrays:
-            take = archive.unpack(arrays, "take", Take)
-        return cls(*(getattr(take, field.name) for field in fields(take)))
+            return archive.unpack(arrays, "take", cls)
 
 
 class Calibration(NamedTuple):
@@ -75,7 +73,7 @@ def calibrate(
     blocks = [samples] if hasattr(samples, "shape") or isinstance(samples, Sequence) else samples
     row_rate_hz, rows_s, features = _rows(blocks, rate_hz, mode, instants[0])  # type: ignore[arg-type]
 
-    at_rows = np.column_stack([np.interp(rows_s, instants, column, np.nan, np.nan) for column in path.T])
+    at_rows = interpolated(rows_s, instants, path)
     intervals = np.diff(instants)
     is_bridged = intervals[np.searchsorted(instants[1:-1], rows_s)] < BRIDGED * np.median(intervals)
     known = is_bridged & np.isfinite(at_rows).all(axis=1) & np.isfinite(features).all(axis=1)

@@ -299,12 +299,10 @@ class Separator:
     def saver(self) -> Callable[[str | PathLike[str]], None]:
         """A function that saves the present state, from any thread and whatever is learnt meanwhile."""
         learnt = self.learnt
-        parts: dict[str, Any] = {
+        parts = {
             "settings": self.settings,
             "progress": self._progress,
             "backlog": self._backlog,
-        }
-        parts |= {
             "channel_names": self.channel_names,
             "learnt": learnt,
             "takes": None if learnt else self._takes,

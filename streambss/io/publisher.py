@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import zmq
@@ -66,10 +66,21 @@ class Publisher:
                     )
                 )
 
-    def send_status(self, *fields: Any, **named: Any) -> None:
-        """Those of `Status` that follow `seq`."""
+    def send_status(
+        self,
+        verdict: str,
+        reason: str,
+        sources: dict[str, int],
+        dropped_samples: int,
+        ended: bool,
+        profiles: dict[str, str] | None = None,
+        fault: str | None = None,
+    ) -> None:
         self._read_subscriptions()  # or they would pile up
-        self._send(Status(self._stream, self._next_seq(None), *fields, **named))
+        seq = self._next_seq(None)
+        self._send(
+            Status(self._stream, seq, verdict, reason, sources, dropped_samples, ended, profiles or {}, fault)
+        )
 
     def send_samples(self, source: Source, blocks: Iterable[Block]) -> None:
         """All of them, and then an empty message that says so, however they end."""

@@ -14,10 +14,8 @@ from streambss.methods.sound.room.learner import RoomLearner
 from streambss.methods.sound.waveform.learner import WaveformLearner
 from streambss.methods.trajectory.method import TrajectoryMethod
 
-FRONT_ENDS: dict[str, Callable[[float, int], FrontEnd]] = {
-    "spectral": LogMel,
-    "sensors": Sensors,
-}  # for states
+# Of the modes that give states.
+FRONT_ENDS: dict[str, Callable[[float, int], FrontEnd]] = {"spectral": LogMel, "sensors": Sensors}
 MODES: dict[str, Callable[[Settings, int], Method]] = {
     **{mode: partial(TrajectoryMethod, front_end) for mode, front_end in FRONT_ENDS.items()},
     "waveform": partial(SoundMethod, WaveformLearner),

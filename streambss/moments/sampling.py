@@ -1,4 +1,4 @@
-"""Thinning rows, to bound the cost of a rebuild."""
+"""Thinning rows, to bound the cost of a rebuild; and reading between them."""
 
 import numpy as np
 
@@ -18,3 +18,8 @@ def spread(rows: int, most: int) -> np.ndarray:
 
 def thinned(values: np.ndarray, most: int) -> np.ndarray:
     return values if len(values) <= most else values.take(spread(len(values), most), axis=0)
+
+
+def interpolated(wanted: np.ndarray, instants: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(*wanted.shape, columns) from `values` (instants, columns): linear, and NaN past either end."""
+    return np.stack([np.interp(wanted, instants, column, np.nan, np.nan) for column in values.T], axis=-1)

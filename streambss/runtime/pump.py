@@ -82,13 +82,13 @@ class Pump:
     def _deliver(self, chunk: Chunk) -> None:
         """With any rows that a change of sources held back. A status tells of the change before they go."""
         if len(chunk.time_s):
-            if (sources := chunk.layout) != self._sources:
-                self._sources = sources
+            if chunk.names != tuple(self._sources):
+                self._sources = chunk.layout
                 self._send_status()
             if self.publisher:
                 self.publisher.send_rows(chunk, self.separator.mode, self.row_rate_hz)
             if self.rows:
-                self.rows.write(chunk.time_s, chunk.sigma, sources)
+                self.rows.write(chunk.time_s, chunk.sigma, self._sources)
         if chunk.names != self.separator.names:
             self._deliver(self.separator.process([]))
 
@@ -96,7 +96,7 @@ class Pump:
         if self.publisher:
             separator = self.separator
             verdict, reason = separator.conclusion() if ended else (separator.verdict, separator.reason)
-            profiles = {name: found.status for name, found in separator.calibrations.items()}
+            profiles = {name: found.status.value for name, found in separator.calibrations.items()}
             self.publisher.send_status(
                 verdict,
                 reason,

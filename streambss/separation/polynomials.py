@@ -58,3 +58,8 @@ def squash(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A smooth stand-in for `ranks` that has a slope: v / √(1 + v²), and its derivative."""
     shrink = 1 / np.sqrt(1 + values * values)
     return values * shrink, shrink * shrink * shrink
+
+
+def squashed_products(white: np.ndarray, degree: int) -> np.ndarray:
+    """(points, terms) for `white` (points, N) of unit variance, with its tails drawn in."""
+    return products(1.3 * squash(white.T / 2.2)[0], degree).T

@@ -11,7 +11,7 @@ from streambss.separation.basis import SmoothMap
 from streambss.separation.calibration.take import Take
 from streambss.separation.change import distances
 from streambss.separation.linear import regress
-from streambss.separation.polynomials import degree_within, products, squash
+from streambss.separation.polynomials import degree_within, squashed_products
 from streambss.separation.sources import Sources, axes_of
 from streambss.separation.surface import MOST_PAIRS, smooth_functions
 
@@ -58,7 +58,7 @@ class Signature:
         return unit - self._effects[source].ravel(), jacobian - np.outer(unit, unit @ jacobian)
 
     def _design(self, white: np.ndarray) -> np.ndarray:
-        return products(1.3 * squash(white.T / 2.2)[0], self._degree).T
+        return squashed_products(white, self._degree)
 
 
 def _additive(

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from streambss.errors import StreambssError
+from streambss.moments.sampling import interpolated
 from streambss.separation.linear import standardised, whitener
 from streambss.separation.sources import MOST_DIMENSIONS
 
@@ -85,7 +86,7 @@ class Take:
         """(3, stencils, d): z before, at and after each row, wherever that spans no gap."""
         rows, lag = np.arange(len(self.white)), lag_s * self.row_rate_hz
         around = rows + lag * np.array([[-1], [0], [1]])
-        found = np.stack([np.interp(around, rows, column, np.nan, np.nan) for column in self.white.T], axis=2)
+        found = interpolated(around, rows, self.white)
         gaps = np.isnan(self.white[:, 0]).cumsum()
         first, last = np.rint(around[::2]).astype(int).clip(0, len(rows) - 1)
         return found[:, np.isfinite(found).all(axis=(0, 2)) & (gaps[first] == gaps[last])]

@@ -13,7 +13,7 @@ from streambss.separation.calibration.motion import Agreement, Motion, descend
 from streambss.separation.calibration.signature import Signature
 from streambss.separation.calibration.take import Take
 from streambss.separation.linear import plane_rotation, regress, whitener
-from streambss.separation.polynomials import degree_within, products, squash
+from streambss.separation.polynomials import degree_within, squashed_products
 
 MOST_STENCILS = (1500, 8000)  # in the rough search, and in the fit
 MOST_MOMENTS = (90, 230)  # likewise
@@ -55,7 +55,7 @@ class Warps:
         )
 
     def functions(self, sigma: np.ndarray) -> np.ndarray:
-        return products(1.3 * squash(((sigma - self._mean) @ self._to_white).T / 2.2)[0], self._degree).T
+        return squashed_products((sigma - self._mean) @ self._to_white, self._degree)
 
     def search(self, signature: Signature | None) -> list[Warp]:
         """The best few that differ."""

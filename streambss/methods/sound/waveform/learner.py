@@ -24,9 +24,7 @@ MEMORY_S = 600.0  # by default
 FEWEST_BLOCKS = 16
 FEW = 0.1  # of the store: so few new blocks are not worth a refit, unless one is louder than all
 WORTH_BENDING = 0.06  # nats a sample: with less to gain, a bent map adds more error than it takes out
-WORTH_RISKING = (
-    0.25  # likewise, once a matrix has passed the test: warping a source alone also gains a little
-)
+WORTH_RISKING = 0.25  # likewise, once a matrix has passed the test: warping one source also gains a little
 LIVE_ROUNDS, COLD_ROUNDS = 2, 5
 NEWEST_S = 3.2
 MOST_CROSSTALK = 0.005
