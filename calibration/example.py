@@ -15,9 +15,9 @@ import soundfile
 
 import recogniser
 import speech
-from streambss.features.log_mel import LogMel
-from streambss.io.outputs import CsvRows
-from streambss.separation.linear import regress
+from streambss.core.numerics.linear import regress
+from streambss.io.sinks.outputs import CsvRows
+from streambss.methods.states.features.log_mel import LogMel
 from streambss.synth.mixing import AUDIO_HZ, voice
 from streambss.synth.motion import course, unrelated
 from streambss.synth.scenes import LEVELS, TRACTS

@@ -3,16 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from streambss.errors import StreambssError
+from streambss.core.errors import StreambssError
 
 if TYPE_CHECKING:
+    from streambss.core.verdict import Verdict
     from streambss.engine.chunk import Chunk
     from streambss.engine.profile import Profile, calibrate
     from streambss.engine.separator import Separator
     from streambss.engine.transformer import SeparatorTransformer as SeparatorTransformer
-    from streambss.io.messages import Status, Trajectory
-    from streambss.io.subscriber import subscribe
-    from streambss.separation.verdict import Verdict
+    from streambss.io.network.messages import Status, Trajectory
+    from streambss.io.network.subscriber import subscribe
 
 __all__ = [
     "Chunk",
@@ -32,11 +32,11 @@ _HOMES = {
     "Profile": "engine.profile",
     "Separator": "engine.separator",
     "SeparatorTransformer": "engine.transformer",  # not in `__all__`, for it needs scikit-learn
-    "Status": "io.messages",
-    "Trajectory": "io.messages",
-    "Verdict": "separation.verdict",
+    "Status": "io.network.messages",
+    "Trajectory": "io.network.messages",
+    "Verdict": "core.verdict",
     "calibrate": "engine.profile",
-    "subscribe": "io.subscriber",
+    "subscribe": "io.network.subscriber",
 }
 
 

@@ -87,7 +87,7 @@ def log_determinants(jacobians, fold):
     return np.log(held) + (determinants - held) / fold, slopes
 
 
-def farthest_first(points, favour, most):
+def farthest_points(points, favour, most):
     chosen = [favour.argmax()]
     while len(chosen) < min(most, len(points)):
         chosen.append(

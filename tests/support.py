@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from streambss.moments.store import Stretches
+from streambss.methods.states.moments.segments import Segments
 from streambss.synth.mixing import sensor_array
 from streambss.synth.scenes import make_scene
 
@@ -69,7 +69,7 @@ def during(start_s, end_s=None):
 
 
 def unbroken(values):
-    return Stretches(np.ascontiguousarray(values), np.zeros(len(values), np.int64))
+    return Segments(np.ascontiguousarray(values), np.zeros(len(values), np.int64))
 
 
 def joined(chunks):

@@ -10,20 +10,7 @@ import pytest
 from support import PATIENCE_S
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    "cli",
-    "viz",
-    "synth",
-    "runtime",
-    "io",
-    "engine",
-    "methods",
-    "separation",
-    "features",
-    "moments",
-    "kernels",
-    "errors",
-]
+LAYERS = ["cli", "viz", "synth", "runtime", "io", "engine", "methods", "core"]
 
 
 def test_imports_go_only_down_the_layers():

@@ -23,11 +23,11 @@ from threadpoolctl import threadpool_limits
 
 import streambss
 from streambss.cli.main import streambss as command_line
-from streambss.io.publisher import publishing
-from streambss.io.recordings import open_input
-from streambss.io.source import TableOptions
+from streambss.io.network.publisher import publishing
+from streambss.io.sources.recordings import open_input
+from streambss.io.sources.source import TableOptions
 from streambss.runtime.pacing import paced
-from streambss.runtime.pump import Pump
+from streambss.runtime.pipeline import Pipeline
 from streambss.runtime.worker import Worker
 from streambss.synth.scenes import make_scene, room
 
@@ -182,9 +182,9 @@ def _live_delays(
         TimedWorker() as worker,
     ):
         separator.executor = worker
-        pump = Pump(separator, separator.prepare(1), publisher)
+        pipeline = Pipeline(separator, separator.prepare(1), publisher)
         publisher.wait_for(1)
-        pump.run(noted(paced(audio, 1)))
+        pipeline.run(noted(paced(audio, 1)))
         separator.executor = None
     time_s, received = np.array(results.recv()).T
     receiver.join()

@@ -20,8 +20,8 @@ import soundfile
 from tqdm import tqdm
 
 from streambss import Separator, Verdict
-from streambss.separation import verdict
-from streambss.separation.verdict import Evidence
+from streambss.methods.states.verdict import decision
+from streambss.methods.states.verdict.decision import StateEvidence
 from verdict_streams import INSEPARABLE, SEPARABLE, talkers
 
 SECONDS = 300
@@ -34,7 +34,7 @@ SWEPT = {
 
 
 class Run(NamedTuple):
-    tests: list[tuple[Evidence | None, tuple[int, ...]]]  # each rebuild's evidence and sources
+    tests: list[tuple[StateEvidence | None, tuple[int, ...]]]  # each rebuild's evidence and sources
     verdicts: list[Verdict]  # as the engine gave them, each second
     has_true_sources: bool
 
@@ -42,7 +42,7 @@ class Run(NamedTuple):
         """The verdicts that the present thresholds give on the same evidence."""
         verdicts = [Verdict.LEARNING]
         for evidence, sources in self.tests:
-            verdicts.append(verdict.decide(evidence, sources, verdicts[-1]).verdict)
+            verdicts.append(decision.decide(evidence, sources, verdicts[-1]).verdict)
         return verdicts
 
 
@@ -94,9 +94,9 @@ def print_sweep(runs: dict[str, list[Run]]) -> None:
     for name, values in SWEPT.items():
         cells = []
         for value in values:
-            with patch.object(verdict, name, value):
+            with patch.object(decision, name, value):
                 cells.append("{}: {:.1%}, {:.0%}".format(value, *rates(runs, Run.replayed)))
-        print(f"| `{name}` = {getattr(verdict, name)} | {'; '.join(cells)} |")
+        print(f"| `{name}` = {getattr(decision, name)} | {'; '.join(cells)} |")
 
 
 @click.command(help=__doc__)

@@ -23,7 +23,7 @@ from scipy.signal import fftconvolve
 
 import peers
 from streambss import Separator
-from streambss.separation.linear import standardised
+from streambss.core.numerics.linear import standardised
 from streambss.synth.score import sound_score
 
 RATE_HZ = 16_000

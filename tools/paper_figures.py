@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from benchmark_accuracy import PAPERS_S, SCORED_S, peer_errors
 from streambss import Separator
-from streambss.moments.sampling import thinned
+from streambss.core.numerics.sampling import subsampled
 from streambss.synth.scenes import make_scene
 from streambss.synth.trial import run_trial
 from streambss.viz.state_figures import POINTS, draw_invariants, draw_surface, principal_components
@@ -32,7 +32,7 @@ def papers_figures() -> tuple[Figure, Figure]:
     separator.process_whole(scene.samples)
     features = separator.learnt.store.read()[0].values
     figure, (surface, *maps) = panels(3, 3.4, projection="3d")
-    along = separator.learnt.model.sigma(thinned(features, POINTS))[:, 0]
+    along = separator.learnt.model.sigma(subsampled(features, POINTS))[:, 0]
     draw_surface(surface, principal_components(features), along, "the log mel bands")
     for axes, found, name in zip(maps, separator.invariant_maps, separator.names, strict=True):
         draw_invariants(axes, found, name)

@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 from streambss.engine.names import listed_sources
 from streambss.engine.separator import Separator
-from streambss.runtime.pump import Reading
+from streambss.runtime.pipeline import Reading
 
 
 def progress_bar(length: int | None) -> tqdm:

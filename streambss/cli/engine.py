@@ -8,11 +8,11 @@ import click
 
 from streambss.cli.files import ROW_SUFFIXES, Output, check_outputs
 from streambss.cli.options import EngineOptions
+from streambss.core.errors import StreambssError
+from streambss.core.kernels import before_compiling
 from streambss.engine.separator import Separator
-from streambss.errors import StreambssError
-from streambss.io.source import Source
-from streambss.io.tables.table import Table
-from streambss.kernels import before_compiling
+from streambss.io.sources.source import Source
+from streambss.io.sources.tables.table import Table
 
 before_compiling(lambda: click.echo("compiling the kernels, which a later run will not need to", err=True))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import click
 
-from streambss.errors import StreambssError
+from streambss.core.errors import StreambssError
 
 ROW_SUFFIXES = (".csv", ".wav")
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg")

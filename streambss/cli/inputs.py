@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import click
 
 from streambss.cli.options import InputOptions, MicrophoneOptions
-from streambss.errors import StreambssError
-from streambss.io.microphone import Microphone, find_device
-from streambss.io.recordings import open_input
-from streambss.io.source import Source, TableOptions
+from streambss.core.errors import StreambssError
+from streambss.io.sources.microphone import Microphone, find_device
+from streambss.io.sources.recordings import open_input
+from streambss.io.sources.source import Source, TableOptions
 
 if TYPE_CHECKING:
     from streambss.engine.separator import Separator

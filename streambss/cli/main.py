@@ -5,21 +5,21 @@ import sys
 
 import click
 
-from streambss.cli.calibrate import calibrate
-from streambss.cli.demo import demo
-from streambss.cli.devices import devices
-from streambss.cli.keys import keys
-from streambss.cli.listen import listen
+from streambss.cli.commands.calibrate import calibrate
+from streambss.cli.commands.demo import demo
+from streambss.cli.commands.devices import devices
+from streambss.cli.commands.keys import keys
+from streambss.cli.commands.listen import listen
+from streambss.cli.commands.replay import replay
+from streambss.cli.commands.report import report
+from streambss.cli.commands.send import send
+from streambss.cli.commands.separate import separate
+from streambss.cli.commands.subscribe import subscribe
+from streambss.cli.commands.synth import synth
+from streambss.cli.commands.transcribe import transcribe
+from streambss.cli.commands.view import view
 from streambss.cli.options import INTERRUPTED
-from streambss.cli.replay import replay
-from streambss.cli.report import report
-from streambss.cli.send import send
-from streambss.cli.separate import separate
-from streambss.cli.subscribe import subscribe
-from streambss.cli.synth import synth
-from streambss.cli.transcribe import transcribe
-from streambss.cli.view import view
-from streambss.errors import StreambssError
+from streambss.core.errors import StreambssError
 
 
 @click.group(

@@ -10,7 +10,8 @@ from typing import Any
 
 import click
 
-from streambss.methods.settings import DEFAULT_ROUTE, RAW_FORMATS, ROUTES
+from streambss.core.settings import DEFAULT_ROUTE, ROUTES
+from streambss.io.sources.raw_formats import RAW_FORMATS
 
 Command = Callable[..., Any]
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from streambss.cli.options import PublishOptions
-from streambss.errors import StreambssError
-from streambss.io.endpoint import default_endpoint
-from streambss.io.keys import lock_of
-from streambss.io.publisher import Publisher, publishing
+from streambss.core.errors import StreambssError
+from streambss.io.network.endpoint import default_endpoint
+from streambss.io.network.keys import server_keys_of
+from streambss.io.network.publisher import Publisher, publishing
 
 
 def open_publisher(
@@ -15,7 +15,7 @@ def open_publisher(
 ) -> AbstractContextManager[Publisher]:
     if bool(options.key) != bool(options.allowed):
         raise StreambssError("encrypting takes both --key, your own, and --allow for each subscriber's")
-    lock = lock_of(options.key, options.allowed) if options.key else None
+    lock = server_keys_of(options.key, options.allowed) if options.key else None
     endpoint = options.endpoint or default_endpoint()
     return publishing(
         endpoint, lossless=lossless, lock=lock, unencrypted=options.unencrypted, stopping=stopping

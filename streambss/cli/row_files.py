@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from streambss.cli.files import tell_of_new_file
+from streambss.core.settings import SOUND_MODES
 from streambss.engine.separator import Separator
-from streambss.io.outputs import RowWriter, fits_in_wav, open_rows
-from streambss.io.source import Source
-from streambss.io.tables.resampling import Restamped
-from streambss.io.tables.table import Table
-from streambss.methods.settings import SOUND_MODES
+from streambss.io.sinks.outputs import RowWriter, fits_in_wav, open_rows
+from streambss.io.sources.source import Source
+from streambss.io.sources.tables.resampling import Restamped
+from streambss.io.sources.tables.table import Table
 
 
 @contextmanager

@@ -7,22 +7,22 @@ from pathlib import Path
 
 import click
 
+from streambss.cli.commands.transcribe import transcribe_quietly
 from streambss.cli.display import StatusLine
 from streambss.cli.engine import save_model
 from streambss.cli.options import EngineOptions, PublishOptions
 from streambss.cli.publishing import open_publisher
 from streambss.cli.row_files import rows_for
 from streambss.cli.summary import print_summary
-from streambss.cli.transcribe import transcribe_quietly
+from streambss.core.errors import StreambssError
 from streambss.engine.separator import Separator
-from streambss.errors import StreambssError
-from streambss.io.outputs import open_recording
-from streambss.io.pcm import require_sound
-from streambss.io.recogniser import pocketsphinx
-from streambss.io.source import Block, Source
+from streambss.io.sinks.outputs import open_recording
+from streambss.io.sinks.pcm import require_sound
+from streambss.io.sinks.recogniser import pocketsphinx
+from streambss.io.sources.source import Block, Source
 from streambss.runtime.checkpoints import Checkpoints
-from streambss.runtime.children import beside
-from streambss.runtime.pump import Pump
+from streambss.runtime.children import child_process
+from streambss.runtime.pipeline import Pipeline
 from streambss.runtime.stopping import orderly_stop
 from streambss.runtime.worker import Worker
 
@@ -49,10 +49,10 @@ def stream(
             return interrupted() or (recogniser is not None and not recogniser.is_alive())
 
         publisher = stack.enter_context(open_publisher(publish, lossless, stopping))
-        pump = Pump(separator, separator.prepare(source.channels), publisher, stopping=stopping)
+        pipeline = Pipeline(separator, separator.prepare(source.channels), publisher, stopping=stopping)
         if transcribe:
             _check_transcription(separator, engine, publish)
-            recogniser = stack.enter_context(beside(transcribe_quietly, publisher.endpoint))
+            recogniser = stack.enter_context(child_process(transcribe_quietly, publisher.endpoint))
         if live:
             separator.executor = stack.enter_context(Worker())
         waiting = f"; waiting for {publish.wait_for} subscriber(s)" if publish.wait_for else ""
@@ -61,18 +61,18 @@ def stream(
         if stopping():
             raise click.Abort
 
-        pump.rows = stack.enter_context(rows_for(engine.out, source, separator, pump.row_rate_hz))
+        pipeline.rows = stack.enter_context(rows_for(engine.out, source, separator, pipeline.row_rate_hz))
         if record:
-            pump.recording = stack.enter_context(open_recording(record, source))
-        pump.watch = stack.enter_context(StatusLine(separator, source.length)).show
+            pipeline.recording = stack.enter_context(open_recording(record, source))
+        pipeline.watch = stack.enter_context(StatusLine(separator, source.length)).show
         try:
             with (
                 Checkpoints(separator, engine.save_model)
                 if engine.save_model
                 else nullcontext() as checkpoints
             ):
-                pump.checkpoints = checkpoints
-                pump.run(blocks)
+                pipeline.checkpoints = checkpoints
+                pipeline.run(blocks)
         finally:
             if separator.samples_seen:  # what was learnt outlives a failed device or a damaged file
                 save_model(separator, engine)

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 import click
 
 from streambss.cli.options import SubscriberOptions
+from streambss.core.errors import StreambssError
 from streambss.engine.names import listed_sources
-from streambss.errors import StreambssError
-from streambss.io.endpoint import default_endpoint
-from streambss.io.messages import Status, Trajectory
-from streambss.io.subscriber import subscribe
+from streambss.io.network.endpoint import default_endpoint
+from streambss.io.network.messages import Status, Trajectory
+from streambss.io.network.subscriber import subscribe
 
 
 def messages_of(options: SubscriberOptions) -> Iterator[Trajectory | Status]:

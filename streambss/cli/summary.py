@@ -8,9 +8,9 @@ import click
 
 from streambss.engine.names import listed_sources
 from streambss.engine.separator import Separator
-from streambss.io.messages import describe_sources
-from streambss.io.source import Source
-from streambss.io.tables.table import Table
+from streambss.io.network.messages import describe_sources
+from streambss.io.sources.source import Source
+from streambss.io.sources.tables.table import Table
 
 
 def print_summary(separator: Separator, source: Source, as_json: bool) -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streambss.core.contract import TimedRows
 from streambss.engine.chunk import Chunk
-from streambss.methods.protocol import TimedRows
 
 
 @dataclass

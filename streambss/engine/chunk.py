@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streambss.core.verdict import Verdict
 from streambss.engine.names import Layout
-from streambss.separation.verdict import Verdict
 
 
 class Chunk(NamedTuple):

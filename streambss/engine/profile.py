@@ -8,22 +8,22 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streambss.engine import archive
+from streambss.core.errors import StreambssError
+from streambss.core.numerics.linear import regress, standardised
+from streambss.core.numerics.sampling import interpolated, subsampled
+from streambss.core.reference import MOST_ROWS, Reference
+from streambss.core.results import Finding
+from streambss.core.settings import DEFAULT_ROUTE, MOST_CHANNELS, PIECE_SAMPLES, Settings
+from streambss.engine.modes import FRONT_ENDS, check_mode, mode_for
 from streambss.engine.samples import as_samples
-from streambss.errors import StreambssError
-from streambss.methods.modes import FRONT_ENDS, check_mode, mode_for
-from streambss.methods.settings import DEFAULT_ROUTE, MOST_CHANNELS, PIECE_SAMPLES, Settings
-from streambss.moments.sampling import interpolated, thinned
-from streambss.separation.calibration.choice import Finding
-from streambss.separation.calibration.take import MOST_ROWS, Take
-from streambss.separation.linear import regress, standardised
-from streambss.separation.surface import smooth_functions
+from streambss.engine.storage import archive
+from streambss.methods.states.chart.surface import smooth_functions
 
 BRIDGED = 5.5  # of the trajectory's usual interval: states further apart are not interpolated between
 RELATED = 0.2  # the least share of each coordinate that the measurements explain, or of them that it does
 
 
-class Profile(Take):
+class Profile(Reference):
     """What `calibrate` gives, for `Separator(profiles=...)`. See its `name` and `coordinates`."""
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -118,8 +118,8 @@ def _rows(
     return front_end.row_rate_hz, rows[:, 0], rows[:, 1:].copy()
 
 
-def _check_related(take: Take) -> None:
-    rows = thinned(take.known, 8000)
+def _check_related(take: Reference) -> None:
+    rows = subsampled(take.known, 8000)
     states, features = standardised(take.states[rows]), standardised(take.features[rows])
 
     def explained(values: np.ndarray, design: np.ndarray) -> np.ndarray:

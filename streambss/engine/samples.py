@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streambss.errors import StreambssError
+from streambss.core.errors import StreambssError
 
 
 def as_samples(block: ArrayLike) -> np.ndarray:

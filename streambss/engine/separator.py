@@ -14,9 +14,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
-from streambss.engine import archive
+from streambss.core.contract import Method, Snapshot, TimedRows
+from streambss.core.errors import StreambssError
+from streambss.core.reference import Reference
+from streambss.core.results import InvariantMap, LinearSources
+from streambss.core.settings import DEFAULT_ROUTE, MOST_CHANNELS, PIECE_SAMPLES, SOUND_MODES, Settings
+from streambss.core.verdict import Verdict
 from streambss.engine.backlog import Backlog, joined_rows, with_rows
 from streambss.engine.chunk import Chunk
+from streambss.engine.modes import MODES, check_mode, mode_for
 from streambss.engine.names import (
     Layout,
     calibrated_columns,
@@ -27,18 +33,12 @@ from streambss.engine.names import (
 )
 from streambss.engine.profile import Calibration, Profile, require_states
 from streambss.engine.samples import as_samples, at_full_scale
-from streambss.errors import StreambssError
-from streambss.methods.modes import MODES, check_mode, mode_for
-from streambss.methods.protocol import Method, Snapshot, TimedRows
-from streambss.methods.settings import DEFAULT_ROUTE, MOST_CHANNELS, PIECE_SAMPLES, SOUND_MODES, Settings
-from streambss.methods.trajectory.method import TrajectoryMethod
-from streambss.separation.calibration.matching import Match
-from streambss.separation.calibration.take import Take
-from streambss.separation.invariants import InvariantMap
-from streambss.separation.sound.crosstalk import SoundEvidence
-from streambss.separation.sound.verdict import SoundAssessment
-from streambss.separation.unmixing import LinearSources
-from streambss.separation.verdict import TOO_EARLY, TOO_SHORT, Assessment, Evidence, Verdict
+from streambss.engine.storage import archive
+from streambss.methods.common.crosstalk import SoundEvidence
+from streambss.methods.common.verdict import SoundAssessment
+from streambss.methods.states.calibration.matching import Match
+from streambss.methods.states.method import StateMethod
+from streambss.methods.states.verdict.decision import TOO_EARLY, TOO_SHORT, Assessment, StateEvidence
 
 log = logging.getLogger("streambss")
 
@@ -97,7 +97,7 @@ class Separator:
         self._backlog = Backlog()
         self._rebuild_wanted = False
         self._rebuilding: Future[Any] | None = None
-        self._takes: tuple[Take, ...] = ()  # until there is a method to hold them
+        self._takes: tuple[Reference, ...] = ()  # until there is a method to hold them
         self.use_profiles(profiles)
 
     @property
@@ -115,7 +115,7 @@ class Separator:
         return self._assessment.reason
 
     @property
-    def evidence(self) -> Evidence | SoundEvidence | None:
+    def evidence(self) -> StateEvidence | SoundEvidence | None:
         """The figures behind the verdict, once there has been a test."""
         return self._assessment.evidence
 
@@ -172,20 +172,20 @@ class Separator:
         """This stream's samples that were not finite."""
         return self._progress.skipped_samples
 
-    def use_profiles(self, profiles: Iterable[Take | str | PathLike[str]]) -> None:
+    def use_profiles(self, profiles: Iterable[Reference | str | PathLike[str]]) -> None:
         """Publish the source that fits each profile, or file of one, under its name and in its coordinates.
 
         They replace any earlier ones.
         """
-        given = [profiles] if isinstance(profiles, Take | str | PathLike) else profiles
-        takes = tuple(one if isinstance(one, Take) else Profile.load(one) for one in given)
+        given = [profiles] if isinstance(profiles, Reference | str | PathLike) else profiles
+        takes = tuple(one if isinstance(one, Reference) else Profile.load(one) for one in given)
         if len({take.name for take in takes}) < len(takes):
             raise StreambssError("two profiles have the same name; make one again with another")
         if takes:
             require_states(self.mode)
         self.catch_up()
         self._takes = takes
-        if isinstance(self._method, TrajectoryMethod):
+        if isinstance(self._method, StateMethod):
             with _thread_pools().limit(limits=1):
                 self._method.calibrate(takes)
         self._name_sources()
@@ -313,7 +313,7 @@ class Separator:
     def load(cls, path: str | PathLike[str]) -> "Separator":
         """Carry on exactly where `save` left off. For another recording, call `restart` next."""
         with archive.reading(Path(path), "model") as arrays:
-            takes = archive.unpack(arrays, "takes", tuple[Take, ...] | None)
+            takes = archive.unpack(arrays, "takes", tuple[Reference, ...] | None)
             separator = cls(**vars(archive.unpack(arrays, "settings", Settings)), profiles=takes or ())
             progress = archive.unpack(arrays, "progress", Progress)
             if progress.channels is not None:
@@ -333,7 +333,7 @@ class Separator:
 
     @property
     def _matches(self) -> tuple[Match, ...]:
-        if isinstance(self._method, TrajectoryMethod):
+        if isinstance(self._method, StateMethod):
             return self._method.matches
         return tuple(map(Match, self._takes))
 

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streambss.core.errors import StreambssError
+from streambss.core.settings import DEFAULT_ROUTE
 from streambss.engine.names import columns_of
 from streambss.engine.separator import Separator
-from streambss.errors import StreambssError
-from streambss.methods.settings import DEFAULT_ROUTE
 
 try:
     from sklearn.base import BaseEstimator, TransformerMixin

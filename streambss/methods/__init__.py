@@ -1,1 +1,1 @@
-"""Ways to separate, behind one protocol."""
+"""One folder for each way of separating. No method imports another."""

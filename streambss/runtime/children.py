@@ -15,7 +15,7 @@ SPAWNING = multiprocessing.get_context("spawn")
 
 
 @contextmanager
-def deaf_to_stops() -> Iterator[None]:
+def ignoring_stop_signals() -> Iterator[None]:
     """Children started in here inherit that. For the main thread."""
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in STOP_SIGNALS}
     try:
@@ -40,9 +40,9 @@ def follow_parent() -> None:
 
 
 @contextmanager
-def beside(function: Callable[..., None], *arguments: Any) -> Iterator[BaseProcess]:
+def child_process(function: Callable[..., None], *arguments: Any) -> Iterator[BaseProcess]:
     """Run it in a child, which is killed on leaving unless it has ended."""
-    with deaf_to_stops():
+    with ignoring_stop_signals():
         (child := SPAWNING.Process(target=_run, args=(function, *arguments))).start()
     try:
         yield child

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Generator
 
-from streambss.io.source import Block, Source
+from streambss.io.sources.source import Block, Source
 
 LIVE_BLOCK_S = 0.01
 LONGEST_BLOCK_S = 1.0

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streambss.io.messages import Status, Trajectory
-from streambss.methods.settings import SOUND_MODES
+from streambss.core.settings import SOUND_MODES
+from streambss.io.network.messages import Status, Trajectory
 
 LEVEL_S = 0.02
 MOST_MESSAGES, MOST_POINTS, MOST_SOURCES = 20_000, 2000, 8  # the second in a message
@@ -22,7 +22,7 @@ class Trace(NamedTuple):
     values: np.ndarray  # (points, columns); NaN at a gap
 
 
-class Glimpse(NamedTuple):
+class StreamView(NamedTuple):
     status: Status | None
     traces: dict[str, Trace]
     silent_s: float  # since the last message
@@ -38,14 +38,14 @@ class Watcher:
         self.thread = threading.Thread(target=self._read, args=(messages,), daemon=True)
         self.thread.start()
 
-    def glimpse(self) -> Glimpse:
+    def view(self) -> StreamView:
         """Raises whatever stopped the messages."""
         if self._error:
             raise self._error
         with self._lock:
             status, parts = self._status, {name: list(own) for name, own in self._parts.items()}
         current = [name for name in parts if not status or name in status.sources][:MOST_SOURCES]
-        return Glimpse(
+        return StreamView(
             status, {name: _joined(parts[name]) for name in current}, time.monotonic() - self._heard
         )
 

@@ -9,9 +9,9 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExec
 from importlib import import_module
 from typing import Any
 
-from streambss.runtime.children import SPAWNING, deaf_to_stops, follow_parent
+from streambss.runtime.children import SPAWNING, follow_parent, ignoring_stop_signals
 
-NUDGE_S = 0.0005
+WAKE_S = 0.0005
 
 _working = threading.Event()
 
@@ -33,14 +33,14 @@ class Worker(Executor):
         self._pool.shutdown(wait, cancel_futures=cancel_futures)
 
     def _start(self) -> None:
-        with deaf_to_stops():
-            self._pool = ProcessPoolExecutor(1, SPAWNING, _settle_in)
+        with ignoring_stop_signals():
+            self._pool = ProcessPoolExecutor(1, SPAWNING, _initialise)
             self._pool.submit(os.getpid)  # which starts the process
 
 
-def _settle_in() -> None:
-    threading.Thread(target=_nudge_scheduler, daemon=True).start()
-    sys.setswitchinterval(NUDGE_S)
+def _initialise() -> None:
+    threading.Thread(target=_wake_periodically, daemon=True).start()
+    sys.setswitchinterval(WAKE_S)
     import_module("streambss.engine.separator")
     follow_parent()
 
@@ -53,7 +53,7 @@ def _work(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         _working.clear()
 
 
-def _nudge_scheduler() -> None:
+def _wake_periodically() -> None:
     """Unless a thread wakes, Linux may leave even a niced process on a core until its 4 ms tick."""
     while _working.wait():
-        time.sleep(NUDGE_S)
+        time.sleep(WAKE_S)

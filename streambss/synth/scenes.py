@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from streambss.errors import StreambssError
+from streambss.core.errors import StreambssError
 from streambss.synth.mixing import AUDIO_HZ, Tract, linear_array, sensor_array, voice, whistle
 from streambss.synth.motion import Course, Targets, course, orbit, sawtooth, together, unrelated
 from streambss.synth.sounds import babble, crossed, heard_in_a_room, saturated, wrung

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from streambss.separation.linear import regress, standardised
-from streambss.separation.polynomials import products, ranks
-from streambss.separation.sources import Sources, axes_of
+from streambss.core.numerics.linear import regress, standardised
+from streambss.core.numerics.polynomials import products, ranks
+from streambss.core.sources import Sources, axes_of
 
 WARP_DEGREE = 5
 

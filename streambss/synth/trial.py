@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streambss.core.verdict import Verdict
 from streambss.engine.separator import Separator
-from streambss.separation.verdict import Verdict
 from streambss.synth.scenes import Scene
 from streambss.synth.score import source_score
 

@@ -5,7 +5,7 @@ import textwrap
 import numpy as np
 from matplotlib.figure import Figure
 
-from streambss.runtime.watching import Glimpse, Trace
+from streambss.runtime.watching import StreamView, Trace
 from streambss.viz.style import VERDICT_COLOURS, colour
 
 SILENT_S = 3.0  # statuses come every second
@@ -18,14 +18,14 @@ class LiveFigure:
         self._layout: list[tuple] = []
         self._banner = figure.text(0.085, 0.97, "", va="top", fontsize=11)
 
-    def draw(self, glimpse: Glimpse) -> None:
-        verdict = glimpse.status.verdict if glimpse.status else "learning"
-        self._banner.set(text=self._words(glimpse), backgroundcolor=VERDICT_COLOURS.get(verdict, "white"))
-        if (layout := [(name, *trace[:2]) for name, trace in glimpse.traces.items()]) != self._layout:
+    def draw(self, view: StreamView) -> None:
+        verdict = view.status.verdict if view.status else "learning"
+        self._banner.set(text=self._words(view), backgroundcolor=VERDICT_COLOURS.get(verdict, "white"))
+        if (layout := [(name, *trace[:2]) for name, trace in view.traces.items()]) != self._layout:
             self._layout = layout
-            self._lay_out(glimpse.traces)
-        now_s = max((trace.time_s[-1] for trace in glimpse.traces.values()), default=0)
-        for axes, trace in zip(self._figure.axes, glimpse.traces.values(), strict=True):
+            self._lay_out(view.traces)
+        now_s = max((trace.time_s[-1] for trace in view.traces.values()), default=0)
+        for axes, trace in zip(self._figure.axes, view.traces.values(), strict=True):
             for line, values in zip(axes.lines, trace.values.T, strict=True):
                 line.set_data(trace.time_s, values)
             axes.set_xlim(now_s - self._span_s, now_s)
@@ -50,16 +50,16 @@ class LiveFigure:
             axes.tick_params(labelbottom=k == len(traces) - 1)
             axes.set_xlabel("seconds" * (k == len(traces) - 1))
 
-    def _words(self, glimpse: Glimpse) -> str:
-        status = glimpse.status
+    def _words(self, view: StreamView) -> str:
+        status = view.status
         if status is None:
             return f"waiting for an engine at {self._endpoint}"
         notes = [f"{name} is {finding}" for name, finding in status.profiles.items()]
         notes += [status.fault] if status.fault else []
         notes += [f"{status.dropped_samples} samples dropped"] * bool(status.dropped_samples)
-        if status.ended or glimpse.silent_s > SILENT_S:
+        if status.ended or view.silent_s > SILENT_S:
             notes += [
-                "the stream has ended" if status.ended else f"nothing has come for {glimpse.silent_s:.0f} s"
+                "the stream has ended" if status.ended else f"nothing has come for {view.silent_s:.0f} s"
             ]
         lines = [f"{status.verdict}: {status.reason}", "; ".join(notes)]
         return "\n".join(part for line in lines for part in textwrap.wrap(line, 110, max_lines=2))

@@ -8,7 +8,7 @@ from html import escape
 
 from streambss.engine.names import listed_sources
 from streambss.engine.separator import Separator
-from streambss.methods.trajectory.learnt import Learnt
+from streambss.methods.states.fitted import FittedStates
 from streambss.viz.sound_figures import sound_pictures
 from streambss.viz.state_figures import state_pictures
 from streambss.viz.style import VERDICT_COLOURS, Picture
@@ -54,7 +54,7 @@ th, td {{ text-align: left; vertical-align: top; padding: 0 1.5em 0 0; }}
 def pictures_of(separator: Separator) -> Iterator[Picture]:
     """None without a map."""
     if separator.models_adopted:
-        if isinstance(learnt := separator.learnt, Learnt):
+        if isinstance(learnt := separator.learnt, FittedStates):
             yield from state_pictures(learnt, separator.layout)
         else:
             yield from sound_pictures(learnt, separator.names, separator.settings.rate_hz)

@@ -4,20 +4,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streambss.methods.sound.protocol import Learnt
-from streambss.methods.sound.room.learner import RoomLearnt
-from streambss.methods.sound.room.moments import LOADING
-from streambss.methods.sound.waveform.learner import WaveformLearnt
-from streambss.moments.sampling import thinned
-from streambss.moments.weighted import unpacked
-from streambss.separation.sound.projection import mixing, product
+from streambss.core.numerics.sampling import subsampled
+from streambss.methods.common.learner import FittedSound
+from streambss.methods.room.algebra import product
+from streambss.methods.room.covariances import unpacked
+from streambss.methods.room.iva import mixing
+from streambss.methods.room.learner import RoomLearnt
+from streambss.methods.room.moments import LOADING
+from streambss.methods.waveform.learner import WaveformLearnt
 from streambss.viz.style import Picture, colour, panels
 
 SHOWN_S = 6
 TOP_HZ = 8000
 
 
-def sound_pictures(learnt: Learnt, names: Sequence[str], rate_hz: float) -> Iterator[Picture]:
+def sound_pictures(learnt: FittedSound, names: Sequence[str], rate_hz: float) -> Iterator[Picture]:
     if isinstance(learnt, WaveformLearnt):
         yield _sample_map(learnt, names)
     if isinstance(learnt, RoomLearnt):
@@ -30,7 +31,7 @@ def sound_pictures(learnt: Learnt, names: Sequence[str], rate_hz: float) -> Iter
 
 def _sample_map(learnt: WaveformLearnt, names: Sequence[str]) -> Picture:
     blocks, model = learnt.memory.blocks, learnt.model
-    samples = thinned(blocks.reshape(-1, blocks.shape[2]), 40_000)
+    samples = subsampled(blocks.reshape(-1, blocks.shape[2]), 40_000)
     sigma = model(samples)
     figure, places = panels(len(names) + (len(names) > 1))
     for axes, name, values in zip(places, names, sigma.T, strict=False):

@@ -10,19 +10,19 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from scipy.spatial import KDTree
 
+from streambss.core.numerics.linear import DegenerateError, regress
+from streambss.core.numerics.polynomials import ranks
+from streambss.core.numerics.sampling import subsampled
+from streambss.core.results import InvariantMap
+from streambss.core.sources import Sources, cross_pairs
 from streambss.engine.names import Layout, columns_of
-from streambss.methods.trajectory.calibrating import moving_rows
-from streambss.methods.trajectory.chart import View
-from streambss.methods.trajectory.learnt import Learnt
-from streambss.moments.sampling import thinned
-from streambss.moments.store import Stretches
-from streambss.separation.cubature import Cells
-from streambss.separation.frames import local_frames
-from streambss.separation.invariants import InvariantMap
-from streambss.separation.linear import DegenerateError, regress
-from streambss.separation.polynomials import ranks
-from streambss.separation.sources import Sources, cross_pairs
-from streambss.separation.surface import smooth_functions
+from streambss.methods.states.calibration.calibrator import moving_rows
+from streambss.methods.states.chart.chart import View
+from streambss.methods.states.chart.surface import smooth_functions
+from streambss.methods.states.fitted import FittedStates
+from streambss.methods.states.invariants.frames import local_frames
+from streambss.methods.states.moments.cubature import Cells
+from streambss.methods.states.moments.segments import Segments
 from streambss.viz.style import Picture, colour, panels
 
 POINTS = 4000
@@ -30,12 +30,12 @@ MOST_PLANES = 3
 GRID_LINES = 9
 
 
-def state_pictures(learnt: Learnt, layout: Layout) -> Iterator[Picture]:
+def state_pictures(learnt: FittedStates, layout: Layout) -> Iterator[Picture]:
     assert learnt.chart
     assert learnt.model
     rows = moving_rows(learnt.store.read()[0], learnt.chart, noise_rows=3)
     sigma, columns = rows.holding(learnt.model.sigma(rows.values)), columns_of(layout)
-    surface, states = principal_components(rows.values / learnt.chart.units), thinned(sigma.values, POINTS)
+    surface, states = principal_components(rows.values / learnt.chart.units), subsampled(sigma.values, POINTS)
 
     figure, places = panels(len(columns), 4, across=2, projection="3d")
     for axes, column, values in zip(places, columns, states.T, strict=True):
@@ -65,7 +65,7 @@ def state_pictures(learnt: Learnt, layout: Layout) -> Iterator[Picture]:
 
 def principal_components(features: np.ndarray) -> np.ndarray:
     """The first three, at `POINTS` of the rows; zero for any that there are not."""
-    centred = thinned(features, POINTS) - features.mean(axis=0)
+    centred = subsampled(features, POINTS) - features.mean(axis=0)
     leading = centred @ np.linalg.svd(centred, full_matrices=False)[2][:3].T
     return np.pad(leading, [(0, 0), (0, 3 - leading.shape[1])])
 
@@ -154,7 +154,7 @@ def _grid_lines(surface: np.ndarray, states: np.ndarray, columns: Sequence[str])
     )
 
 
-def _factorisation(sigma: Stretches, sources: Sources, columns: Sequence[str], lag: int) -> Picture:
+def _factorisation(sigma: Segments, sources: Sources, columns: Sequence[str], lag: int) -> Picture:
     before, now, after = sigma.values[sigma.stencils(3, lag, POINTS)]
     motions = {"state": now, "velocity": after - before, "acceleration": after + before - 2 * now}
     pairs = (cross_pairs(sources) or list(combinations(range(len(columns)), 2)))[:MOST_PLANES]

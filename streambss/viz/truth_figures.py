@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
+from streambss.core.numerics.linear import regress, standardised
+from streambss.core.numerics.sampling import spread_indices
 from streambss.engine.chunk import Chunk
-from streambss.moments.sampling import spread
-from streambss.moments.store import Stretches
-from streambss.separation.linear import regress, standardised
-from streambss.separation.pace import measure_pace
-from streambss.separation.surface import smooth_functions
+from streambss.methods.states.chart.pace import measure_pace
+from streambss.methods.states.chart.surface import smooth_functions
+from streambss.methods.states.moments.segments import Segments
 from streambss.synth.score import rank_score, sound_score
 from streambss.viz.style import WIDTH, Picture, colour
 
@@ -24,7 +24,7 @@ def truth_picture(chunk: Chunk, truth: np.ndarray, names: Sequence[str], is_soun
     grid = figure.add_gridspec(2 * len(names), 2, width_ratios=(5, 2))
     for k, (name, true) in enumerate(zip(names, truth.T, strict=True)):
         label, found = max(_readings(chunk, true), key=lambda own: rank_score(own[1][:, None], true[:, None]))
-        shown, some = _excerpt(true, is_sound), spread(len(true), 4000)
+        shown, some = _excerpt(true, is_sound), spread_indices(len(true), 4000)
         above = figure.add_subplot(grid[2 * k, 0])
         below, against = (
             figure.add_subplot(grid[2 * k + 1, 0], sharex=above),
@@ -66,5 +66,5 @@ def _excerpt(true: np.ndarray, is_sound: bool) -> slice:
     if is_sound:
         first = max(int(np.abs(true).argmax()) - SAMPLES_SHOWN // 2, 0)
         return slice(first, first + SAMPLES_SHOWN)
-    path = Stretches(standardised(true[:, None]), np.zeros(len(true), int))
+    path = Segments(standardised(true[:, None]), np.zeros(len(true), int))
     return slice(-2 * TURNS_SHOWN * measure_pace(path).turning_lag, None)

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 from streambss import Trajectory
-from streambss.io.pcm import Pcm
+from streambss.io.sinks.pcm import Pcm
 from streambss.synth.score import sound_score
 from streambss.synth.sounds import wrung
 from support import (

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streambss import Profile, Separator, StreambssError, calibrate
-from streambss.separation.calibration.motion import Motion
+from streambss.methods.states.calibration.motion import Motion
 from streambss.synth.motion import chase, orbit, sawtooth, unrelated
 from streambss.synth.takes import among_sensors, among_voices
 from support import joined

@@ -5,10 +5,10 @@ import soxr
 
 from streambss import StreambssError
 from streambss.engine.names import columns_of
-from streambss.io.outputs import open_rows
-from streambss.io.recordings import open_input
-from streambss.io.source import TableOptions
-from streambss.io.trajectory_file import read_trajectory
+from streambss.io.sinks.outputs import open_rows
+from streambss.io.sources.recordings import open_input
+from streambss.io.sources.source import TableOptions
+from streambss.io.sources.trajectory_file import read_trajectory
 from support import RECORDINGS, needs_recordings
 
 

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from streambss import StreambssError, subscribe
-from streambss.io.keys import lock_of, make_keys
-from streambss.io.publisher import publishing
+from streambss.io.network.keys import make_keys, server_keys_of
+from streambss.io.network.publisher import publishing
 from support import PATIENCE_S, assert_refused, run, summary, unix_only, wait_for_line
 
 pytestmark = unix_only
@@ -20,7 +20,7 @@ def keys(tmp_path):
 
 
 def test_only_an_allowed_key_receives_anything(keys):
-    lock = lock_of(keys("engine", True), [keys("friend")])
+    lock = server_keys_of(keys("engine", True), [keys("friend")])
     with publishing("tcp://127.0.0.1:*", lock=lock) as publisher, ThreadPoolExecutor(3) as pool:
 
         def first_message(**options):

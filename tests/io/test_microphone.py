@@ -5,8 +5,8 @@ from unittest.mock import MagicMock
 
 import numpy as np
 
-from streambss.io import microphone
-from streambss.io.microphone import Device, Microphone
+from streambss.io.sources import microphone
+from streambss.io.sources.microphone import Device, Microphone
 from streambss.runtime.pacing import live_blocks
 
 

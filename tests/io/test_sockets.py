@@ -14,11 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streambss import Chunk, Status, StreambssError, Verdict, subscribe
-from streambss.io import publisher as publisher_module
-from streambss.io.endpoint import default_endpoint, is_local
-from streambss.io.joining import joined
-from streambss.io.messages import Samples, Trajectory, decode, decode_samples, encode
-from streambss.io.publisher import publishing
+from streambss.io.network import publisher as publisher_module
+from streambss.io.network.endpoint import default_endpoint, is_local
+from streambss.io.network.joining import joined
+from streambss.io.network.messages import Samples, Trajectory, decode, decode_samples, encode
+from streambss.io.network.publisher import publishing
 from support import PATIENCE_S, unix_only
 
 pytestmark = unix_only

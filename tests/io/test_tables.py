@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streambss import StreambssError
-from streambss.io.recordings import open_input
-from streambss.io.source import TableOptions
-from streambss.io.tables.resampling import LONGEST_GAP, Resampler, Restamped
+from streambss.io.sources.recordings import open_input
+from streambss.io.sources.source import TableOptions
+from streambss.io.sources.tables.resampling import LONGEST_GAP, Resampler, Restamped
 from support import RECORDINGS, needs_recordings
 
 ROWS = 300

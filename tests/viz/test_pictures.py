@@ -66,7 +66,7 @@ def test_the_view_shows_the_newest_seconds_of_the_present_stream_and_its_verdict
     status = Status("new", 0, "undecided", "too little", {"A": 1}, 0, False, {"me": "ambiguous"})
     watcher = Watcher([rows("old", 500), status, *(rows("new", second) for second in range(60))], span_s=3)
     watcher.thread.join()
-    LiveFigure(figure := Figure(), "here", 3).draw(watcher.glimpse())
+    LiveFigure(figure := Figure(), "here", 3).draw(watcher.view())
     assert figure.texts[0].get_text() == "undecided: too little\nme is ambiguous"
     assert set(figure.axes[0].lines[0].get_ydata()) <= {56, 57, 58, 59}
     assert figure.axes[0].get_xlim() == pytest.approx((56.99, 59.99))

@@ -1,0 +1,1 @@
+"""Small pure functions: linear algebra, polynomials and subsampling."""

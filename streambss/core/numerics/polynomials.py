@@ -1,0 +1,65 @@
+"""Legendre polynomials of variables brought into [−1, 1]."""
+
+from math import comb
+
+import numpy as np
+
+from streambss.core.kernels import kernel
+from streambss.core.numerics.monomials import exponents
+
+
+def legendre(values: np.ndarray, degree: int) -> np.ndarray:
+    """(degree + 1, points), in the precision of `values`."""
+    table = np.ones((degree + 1, len(values)), values.dtype)
+    table[1] = values
+    _bonnet_recursion(table)
+    return table
+
+
+@kernel()
+def _bonnet_recursion(table: np.ndarray) -> None:
+    x = table[1]
+    for n in range(2, len(table)):
+        new, last, before = table[n], table[n - 1], table[n - 2]
+        for i in range(len(x)):
+            new[i] = (2 - 1 / n) * x[i] * last[i] - (1 - 1 / n) * before[i]
+
+
+def legendre_slopes(table: np.ndarray) -> np.ndarray:
+    """The derivatives of a `legendre` table: P'_n = P'_n−2 + (2n − 1) P_n−1."""
+    slopes = np.zeros_like(table)
+    for n in range(1, len(table)):
+        slopes[n] = slopes[max(n - 2, 0)] + (2 * n - 1) * table[n - 1]
+    return slopes
+
+
+def products(variables: np.ndarray, degree: int) -> np.ndarray:
+    """All polynomials of `variables` (N, points) up to a total degree: (terms, points), 1 first."""
+    powers = exponents(len(variables), degree)
+    result = legendre(variables[0], degree)[powers[:, 0]]
+    for variable, power in zip(variables[1:], powers.T[1:], strict=True):
+        result *= legendre(variable, degree)[power]
+    return result
+
+
+def degree_within(variables: int, terms: int, highest: int) -> int:
+    """The highest total degree, at least 1, whose `products` have no more than `terms` terms."""
+    return max(d for d in range(1, highest + 1) if d == 1 or comb(variables + d, d) <= terms)
+
+
+def ranks(variables: np.ndarray) -> np.ndarray:
+    """Each row of `variables` spread evenly over [−1, 1], which undoes any monotonic warp."""
+    result = np.empty(variables.shape)
+    np.put_along_axis(result, variables.argsort(), np.linspace(-1, 1, variables.shape[-1]), axis=-1)
+    return result
+
+
+def squash(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A smooth stand-in for `ranks` that has a slope: v / √(1 + v²), and its derivative."""
+    shrink = 1 / np.sqrt(1 + values * values)
+    return values * shrink, shrink * shrink * shrink
+
+
+def squashed_products(white: np.ndarray, degree: int) -> np.ndarray:
+    """(points, terms) for `white` (points, N) of unit variance, with its tails drawn in."""
+    return products(1.3 * squash(white.T / 2.2)[0], degree).T

@@ -1,0 +1,27 @@
+"""Time stamps for rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streambss.core.kernels import kernel
+
+
+@kernel()
+def stamp(rows: np.ndarray, first: int, rate_hz: float, offset_s: float) -> tuple[np.ndarray, np.ndarray]:
+    """The instants and values of the rows that are not NaN, given the first row's number."""
+    times, kept, count = np.empty(len(rows)), np.empty_like(rows), 0
+    for row in range(len(rows)):
+        if not np.isnan(rows[row, 0]):
+            times[count] = (first + row) / rate_hz + offset_s
+            for k in range(rows.shape[1]):
+                kept[count, k] = rows[row, k]
+            count += 1
+    return times[:count], kept[:count]
+
+
+class Rows(NamedTuple):
+    """Consecutive rows of measurements."""
+
+    values: np.ndarray  # (rows, width); NaN where a non-finite sample was involved
+    live: np.ndarray  # (rows,) False where there is nothing to learn: NaN or digital silence

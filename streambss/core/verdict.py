@@ -1,0 +1,10 @@
+"""Verdicts."""
+
+from enum import StrEnum
+
+
+class Verdict(StrEnum):
+    LEARNING = "learning"
+    SEPARABLE = "separable"
+    INSEPARABLE = "inseparable"
+    UNDECIDED = "undecided"

@@ -1,1 +1,0 @@
-"""Front ends: samples in, rows of measurements out."""

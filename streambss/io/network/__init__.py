@@ -1,0 +1,1 @@
+"""ZeroMQ: the messages, and the sockets that send and receive them."""

@@ -1,0 +1,91 @@
+"""CURVE, ZeroMQ's encryption: key files, and the sockets at either end."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import zmq
+
+from streambss.core.errors import StreambssError
+from streambss.io.network.endpoint import only_for_the_owner
+
+PUBLIC, SECRET = ".key", ".key_secret"
+DOMAIN = "streambss"
+LARGEST_BYTES = 10_000
+
+KeyFile = str | PathLike[str]
+
+
+class ServerKeys(NamedTuple):
+    """A publisher's own keys, and the public keys of those who may subscribe; all in Z85."""
+
+    public: bytes
+    secret: bytes
+    allowed: frozenset[bytes]
+
+    def callback(self, _domain: str, key: bytes) -> bool:
+        """For the authenticator."""
+        return key in self.allowed
+
+
+def make_keys(stem: Path) -> None:
+    """ZeroMQ's own certificates, which other bindings read too."""
+    from zmq.auth import create_certificates
+
+    with only_for_the_owner():
+        create_certificates(stem.parent, stem.name)
+
+
+def server_keys_of(key: KeyFile, allowed: Sequence[KeyFile]) -> ServerKeys:
+    return ServerKeys(*_key_pair(key), frozenset(_read(path)[0] for path in allowed))
+
+
+@contextmanager
+def authenticating(socket: zmq.Socket, lock: ServerKeys) -> Iterator[None]:
+    """Enter it before binding: without an authenticator, libzmq would let any client key in."""
+    from zmq.auth.thread import ThreadAuthenticator
+
+    authenticator = ThreadAuthenticator(socket.context)
+    authenticator.start()
+    try:
+        authenticator.configure_curve_callback(DOMAIN, lock)
+        socket.curve_publickey, socket.curve_secretkey, socket.curve_server = lock.public, lock.secret, True
+        socket.zap_domain = DOMAIN.encode()
+        socket.setsockopt(zmq.ZAP_ENFORCE_DOMAIN, True)  # nor once the authenticator has stopped
+        yield
+    finally:
+        authenticator.stop()
+
+
+def use_client_keys(socket: zmq.Socket, key: KeyFile | None, server_key: KeyFile | None) -> None:
+    """For a subscriber, before it connects."""
+    if (key is None) != (server_key is None):
+        raise StreambssError("an encrypted stream takes both your own key and the server's key")
+    if key and server_key:
+        socket.curve_publickey, socket.curve_secretkey = _key_pair(key)
+        socket.curve_serverkey = _read(server_key)[0]
+
+
+def _key_pair(path: KeyFile) -> tuple[bytes, bytes]:
+    public, secret = _read(path)
+    if secret is None:
+        raise StreambssError(f"{path} holds only a public key; give your own {SECRET} file")
+    return public, secret
+
+
+def _read(path: KeyFile) -> tuple[bytes, bytes | None]:
+    from zmq.auth import load_certificate
+
+    try:
+        if Path(path).stat().st_size > LARGEST_BYTES:
+            raise ValueError
+        keys = load_certificate(Path(path))
+        if any(key is not None and len(key) != 40 for key in keys):
+            raise ValueError
+    except OSError as error:
+        raise StreambssError(f"cannot read {path}; check the path") from error
+    except (ValueError, IndexError) as error:
+        raise StreambssError(f"{path} is not a key; make one with `streambss keys`") from error
+    return keys

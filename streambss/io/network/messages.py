@@ -1,0 +1,154 @@
+"""The messages on the wire: a topic, a UTF-8 JSON header and a payload. See docs/messages.md."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streambss.core.errors import StreambssError
+
+VERSION = 1
+STATUS_TOPIC = "status/"
+SIGMA_TOPIC = "sigma/"
+SAMPLES_TOPIC = "samples/"
+MOST_HZ, MOST_S = 1e12, 1e12
+WIRE_TYPE = np.dtype("<f4")
+
+
+def source_topic(name: str) -> str:
+    return f"{SIGMA_TOPIC}{name}/"
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """Evenly spaced rows of one source."""
+
+    stream: str  # new at each start of the engine
+    seq: int  # from 0, for each source; a jump means that messages were dropped
+    name: str
+    time_s: float  # of the first row
+    rate_hz: float
+    sigma: np.ndarray  # (rows, columns)
+    columns: tuple[str, ...]
+    mode: str
+    model: int  # rebuilds adopted so far
+    verdict: str
+    missed: int = 0  # of this source's messages, just before this one; `subscribe` finds it from `seq`
+    restarted: bool = False  # likewise: it is the first from a new start of the engine
+
+    @property
+    def times_s(self) -> np.ndarray:
+        """The instant that each row describes."""
+        return self.time_s + np.arange(len(self.sigma)) / self.rate_hz
+
+
+@dataclass(frozen=True)
+class Status:
+    stream: str
+    seq: int
+    verdict: str
+    reason: str
+    sources: dict[str, int]  # each name's dimensions, in column order
+    dropped_samples: int  # since the start
+    ended: bool
+    profiles: dict[str, str] = field(default_factory=dict)  # each one's status
+    fault: str | None = None  # what is wrong with the input, while anything is
+    missed: int = 0  # as in `Trajectory`
+    restarted: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Input for an engine elsewhere."""
+
+    stream: str
+    seq: int
+    time_s: float  # of the first sample
+    rate_hz: float
+    samples: np.ndarray  # (samples, channels)
+    mode: str | None  # that they call for, if the rate does not tell
+    ended: bool
+
+
+Message = Trajectory | Status | Samples
+
+
+def encode(message: Message) -> list[bytes]:
+    header = {"version": VERSION, **vars(message)}
+    for found_on_arrival in "missed", "restarted":
+        header.pop(found_on_arrival, None)
+    if isinstance(message, Status):
+        topic, payload = STATUS_TOPIC, b""
+        header["sources"] = describe_sources(message.sources)
+    else:
+        is_input = isinstance(message, Samples)
+        topic = SAMPLES_TOPIC if is_input else source_topic(header.pop("name"))
+        values = header.pop("samples" if is_input else "sigma")
+        header["shape"], payload = values.shape, values.astype(WIRE_TYPE).tobytes()
+    return [topic.encode(), json.dumps(header).encode(), payload]
+
+
+def describe_sources(sources: dict[str, int]) -> list[dict[str, str | int]]:
+    return [{"name": name, "dimensions": size} for name, size in sources.items()]
+
+
+def decode(frames: Sequence[bytes]) -> Trajectory | Status:
+    """Raises StreambssError if the frames are not an engine's message of this version."""
+    with _opened(frames) as parts:
+        return _decode(*parts)
+
+
+def decode_samples(frames: Sequence[bytes]) -> Samples:
+    """Likewise, for a sender's."""
+    with _opened(frames) as (_, header, payload):
+        samples = np.frombuffer(payload, WIRE_TYPE).reshape(header["shape"])
+        time_s, rate_hz, mode = float(header["time_s"]), float(header["rate_hz"]), header.get("mode")
+        if not (samples.ndim == 2 and samples.shape[1] and math.isfinite(time_s + rate_hz) and rate_hz > 0):
+            raise ValueError("its shape, time or rate is impossible")
+        ended = bool(header.get("ended"))
+        return Samples(
+            str(header["stream"]), int(header["seq"]), time_s, rate_hz, samples, mode and str(mode), ended
+        )
+
+
+@contextmanager
+def _opened(frames: Sequence[bytes]) -> Iterator[tuple[str, dict, bytes]]:
+    """The topic, header and payload. Whatever then fails to make sense of them is a malformed message."""
+    try:
+        topic, text, payload = frames
+        header = json.loads(text)
+        if header["version"] != VERSION:
+            raise ValueError(f"its version is {header['version']}, not {VERSION}")
+        yield topic.decode(), header, payload
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
+        raise StreambssError(f"a message is malformed: {error!r}") from error
+
+
+def _decode(topic: str, header: dict, payload: bytes) -> Trajectory | Status:
+    stream, seq, verdict = str(header["stream"]), int(header["seq"]), str(header["verdict"])
+    if topic == STATUS_TOPIC:
+        sources = {str(source["name"]): int(source["dimensions"]) for source in header["sources"]}
+        dropped, ended = int(header["dropped_samples"]), bool(header["ended"])
+        profiles = {str(name): str(status) for name, status in dict(header.get("profiles", {})).items()}
+        fault = str(header["fault"]) if header.get("fault") else None
+        return Status(stream, seq, verdict, str(header["reason"]), sources, dropped, ended, profiles, fault)
+
+    columns, rate_hz = tuple(map(str, header["columns"])), float(header["rate_hz"])
+    sigma, time_s = np.frombuffer(payload, WIRE_TYPE).reshape(header["shape"]), float(header["time_s"])
+    if sigma.shape[1:] != (len(columns),) or not (columns and 0 < rate_hz < MOST_HZ and abs(time_s) < MOST_S):
+        raise ValueError("its shape, columns, time or rate is impossible")
+    return Trajectory(
+        stream=stream,
+        seq=seq,
+        name=topic.removeprefix(SIGMA_TOPIC).removesuffix("/"),
+        time_s=time_s,
+        rate_hz=rate_hz,
+        sigma=sigma.astype(np.float32),
+        columns=columns,
+        mode=str(header["mode"]),
+        model=int(header["model"]),
+        verdict=verdict,
+    )

@@ -1,0 +1,196 @@
+"""The socket of an engine, or of a sender."""
+
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+import zmq
+
+from streambss.core.errors import StreambssError
+from streambss.io.network.endpoint import IPC, claimed, in_use, is_local, only_for_the_owner
+from streambss.io.network.keys import ServerKeys, authenticating
+from streambss.io.network.messages import SAMPLES_TOPIC, Message, Samples, Status, Trajectory, encode
+from streambss.io.sources.source import Block, Source
+
+if TYPE_CHECKING:  # a sender has no engine, and need not wait for Numba
+    from streambss.engine.chunk import Chunk
+
+BACKLOG = 10_000  # messages held for each subscriber: most of a minute of two live sources
+MOST_VALUES = 4096  # in a message, so that the backlog is at most 164 MB
+LINGER_MS = 1000
+POLL_MS = 100
+
+
+class Publisher:
+    """Sends never wait, and a subscriber that falls behind loses messages, unless `lossless`.
+
+    Every wait ends once `stopping` returns True.
+    """
+
+    def __init__(self, socket: zmq.Socket, lossless: bool, stopping: Callable[[], bool]) -> None:
+        self.endpoint = socket.getsockopt_string(zmq.LAST_ENDPOINT)  # with any wildcard port filled in
+        self._socket, self._lossless, self._stopping = socket, lossless, stopping
+        self._stream = uuid.uuid4().hex
+        self._sent: Counter[str | None] = Counter()
+        self._connections: set[int] = set()
+
+    def wait_for(self, subscribers: int) -> None:
+        """Return when that many have subscribed, and have had a moment to name all their topics."""
+        while subscribers and not self._stopping():
+            if self._socket.poll(POLL_MS):
+                self._read_subscriptions()
+            elif len(self._connections) >= subscribers:
+                return
+
+    def send_rows(self, chunk: "Chunk", mode: str, rate_hz: float) -> None:
+        most, runs = MOST_VALUES // max(chunk.sources, default=1), _even_runs(chunk.time_s, rate_hz)
+        for first, last in ((k, min(k + most, end)) for start, end in runs for k in range(start, end, most)):
+            for name, columns, sigma in chunk.by_source():
+                self._send(
+                    Trajectory(
+                        stream=self._stream,
+                        seq=self._next_seq(name),
+                        name=name,
+                        time_s=float(chunk.time_s[first]),
+                        rate_hz=rate_hz,
+                        sigma=sigma[first:last],
+                        columns=columns,
+                        mode=mode,
+                        model=chunk.model,
+                        verdict=chunk.verdict,
+                    )
+                )
+
+    def send_status(
+        self,
+        verdict: str,
+        reason: str,
+        sources: dict[str, int],
+        dropped_samples: int,
+        ended: bool,
+        profiles: dict[str, str] | None = None,
+        fault: str | None = None,
+    ) -> None:
+        self._read_subscriptions()  # or they would pile up
+        seq = self._next_seq(None)
+        self._send(
+            Status(self._stream, seq, verdict, reason, sources, dropped_samples, ended, profiles or {}, fault)
+        )
+
+    def send_samples(self, source: Source, blocks: Iterable[Block]) -> None:
+        """All of them, and then an empty message that says so, however they end."""
+        sent = 0
+
+        def send(samples: np.ndarray, ended: bool) -> None:
+            self._read_subscriptions()
+            seq, time_s = self._next_seq(SAMPLES_TOPIC), sent / source.rate_hz
+            self._send(Samples(self._stream, seq, time_s, source.rate_hz, samples, source.mode, ended))
+
+        try:
+            for block in blocks:
+                for first in range(0, len(block.samples), most := MOST_VALUES // source.channels):
+                    send(samples := block.samples[first : first + most], ended=False)
+                    sent += len(samples)
+                if self._stopping():
+                    break
+        finally:
+            send(np.empty((0, source.channels)), ended=True)
+
+    def drain(self) -> None:
+        """If lossless, wait until the subscribers have taken everything."""
+        if not self._lossless:
+            return
+        # When an ipc peer closes, libzmq discards what a busy subscriber has left in the kernel.
+        quiet = 0
+        while self.endpoint.startswith(IPC) and quiet < 5 and not self._stopping():
+            quiet = 0 if any(map(_has_unread_bytes, self._connections)) else quiet + 1
+            time.sleep(0.02)
+        if not self._stopping():
+            self._socket.linger = -1
+
+    def _next_seq(self, name: str | None) -> int:
+        self._sent[name] += 1
+        return self._sent[name] - 1
+
+    def _send(self, message: Message) -> None:
+        frames = encode(message)
+        while True:
+            try:
+                self._socket.send_multipart(frames)
+                return
+            except zmq.Again:  # only if lossless
+                if self._stopping():
+                    self._socket.setsockopt(zmq.XPUB_NODROP, False)
+
+    def _read_subscriptions(self) -> None:
+        with suppress(zmq.Again):
+            while True:
+                frame = self._socket.recv(zmq.NOBLOCK, copy=False)
+                if frame.bytes.startswith(b"\x01"):
+                    self._connections.add(int(frame.get(zmq.SRCFD)))  # one subscriber may name many topics
+
+
+@contextmanager
+def publishing(
+    endpoint: str,
+    *,
+    lossless: bool = False,
+    lock: ServerKeys | None = None,
+    unencrypted: bool = False,
+    stopping: Callable[[], bool] = lambda: False,
+) -> Iterator[Publisher]:
+    endpoint = endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:")  # ZeroMQ binds to no host names
+    if not endpoint.startswith((IPC, "tcp://")):
+        raise StreambssError(f"{endpoint!r} is no endpoint; write ipc://PATH or tcp://127.0.0.1:PORT")
+    if not (is_local(endpoint) or lock or unencrypted):
+        raise StreambssError(
+            f"other machines could read the stream at {endpoint}; "
+            "encrypt it with --key and --allow (see `streambss keys`), or add --unencrypted to allow that"
+        )
+    with ExitStack() as stack:
+        stack.enter_context(claimed(endpoint))
+        socket = stack.enter_context(stack.enter_context(zmq.Context()).socket(zmq.XPUB))
+        socket.sndhwm, socket.linger, socket.sndtimeo = BACKLOG, LINGER_MS, POLL_MS
+        socket.maxmsgsize = 4096  # subscribers send only topics
+        socket.setsockopt(zmq.XPUB_VERBOSE, True)
+        socket.setsockopt(zmq.XPUB_NODROP, lossless)
+        if lock:
+            stack.enter_context(authenticating(socket, lock))
+        try:
+            with only_for_the_owner():
+                socket.bind(endpoint)
+        except zmq.ZMQError as error:
+            if error.errno == zmq.EADDRINUSE:
+                raise in_use(endpoint) from error
+            raise StreambssError(
+                f"cannot publish on {endpoint}: {error}; choose another with --publish"
+            ) from error
+        publisher = Publisher(socket, lossless, stopping)
+        try:
+            yield publisher
+        finally:
+            publisher.drain()
+
+
+def _even_runs(time_s: np.ndarray, rate_hz: float) -> list[tuple[int, int]]:
+    """The ranges of rows between gaps: a message dates only its first row."""
+    if not len(time_s):
+        return []
+    if (time_s[-1] - time_s[0]) * rate_hz < len(time_s) - 0.5:
+        return [(0, len(time_s))]
+    return list(pairwise([0, *np.flatnonzero(np.diff(time_s) * rate_hz > 1.5) + 1, len(time_s)]))
+
+
+def _has_unread_bytes(connection: int) -> bool:
+    import fcntl  # Unix only, as ipc is
+    import termios
+
+    try:
+        return any(fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)))
+    except OSError:  # the subscriber has gone, or the system cannot tell
+        return False

@@ -1,0 +1,1 @@
+"""Where rows go: files, raw PCM and the speech recogniser."""

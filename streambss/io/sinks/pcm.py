@@ -1,0 +1,46 @@
+"""One source's sound as recognisers read it: 16 kHz, mono, signed 16-bit little-endian."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import soxr
+
+from streambss.core.errors import StreambssError
+from streambss.core.settings import SOUND_MODES
+from streambss.io.network.messages import Trajectory
+
+PCM_HZ = 16_000
+LONGEST_GAP_S = 600  # of silence put in at one place
+
+
+class Pcm:
+    """It begins at `first`'s instant, and stays in step with the stream: gaps become silence."""
+
+    def __init__(self, first: Trajectory) -> None:
+        require_sound(first.mode)
+        self._rate_hz, self._next_row = first.rate_hz, round(first.time_s * first.rate_hz)
+        self._resampler = soxr.ResampleStream(first.rate_hz, PCM_HZ, 1) if first.rate_hz != PCM_HZ else None
+
+    def of(self, message: Trajectory) -> Iterator[bytes]:
+        row, second = round(message.time_s * self._rate_hz), round(self._rate_hz)
+        for missing in range(min(row - self._next_row, LONGEST_GAP_S * second), 0, -second):
+            yield self._encoded(np.zeros(min(missing, second), np.float32))
+        self._next_row = row + len(message.sigma)
+        yield self._encoded(np.nan_to_num(message.sigma[:, 0]))
+
+    def rest(self) -> bytes:
+        """What the resampler still holds, at the end."""
+        return self._encoded(np.zeros(0, np.float32), last=True)
+
+    def _encoded(self, samples: np.ndarray, last: bool = False) -> bytes:
+        if self._resampler:
+            samples = self._resampler.resample_chunk(samples, last)
+        return np.rint(samples.clip(-1, 1) * (2**15 - 1)).astype("<i2").tobytes()
+
+
+def require_sound(mode: str) -> None:
+    if mode not in SOUND_MODES:
+        raise StreambssError(
+            f"{mode} mode gives states, not sound; give the engine two or more channels, "
+            f"and --mode {' or '.join(SOUND_MODES)}"
+        )

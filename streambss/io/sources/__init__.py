@@ -1,0 +1,1 @@
+"""Where samples come from: microphones, sound files and tables."""

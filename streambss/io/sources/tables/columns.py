@@ -1,0 +1,163 @@
+"""Which of a table's columns is time, which are measurements, and why the rest are left out."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streambss.core.errors import StreambssError
+from streambss.core.settings import MOST_CHANNELS
+from streambss.io.sources.source import TableOptions
+
+NO_TIME = "none"
+TIME_NAME = re.compile(
+    r"(t|ts|secs?|seconds|ms|millis|micros|epoch|elapsed|zeit|temps|\w*time|\w*stamp)(\W.*)?"
+)
+UNITS_S = {
+    "ms|msec|millis|milliseconds?": 1e-3,
+    "[uµμ]s|usec|micros|microseconds?": 1e-6,
+    "ns|nsec|nanos|nanoseconds?": 1e-9,
+    "min|minutes?": 60.0,
+    "h|hours?": 3600.0,
+    "s|secs?|seconds?": 1.0,
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """What the first rows show of it."""
+
+    name: str  # or its number from 1, if it has none
+    kind: str  # "numbers", "instants", "text" or "empty"
+    head: np.ndarray  # NaN where there is no value
+    dressed_number: str | None = None  # an example, if its numbers come with units or brackets
+
+    @property
+    def steps(self) -> np.ndarray:
+        return np.diff(self.head[np.isfinite(self.head)])
+
+    @property
+    def rises(self) -> bool:
+        return len(self.steps) > 0 and bool(np.mean(self.steps >= 0) > 0.95 and self.steps.any())
+
+    @property
+    def counts(self) -> bool:
+        """Whether it rises in equal steps, as a row number does; or in whole ticks, as a clock does."""
+        steps = self.steps
+        if len(steps) <= 10 or not (usual := np.median(steps)) > 0:
+            return False
+        jitter = 0.25 if (steps == steps.round()).all() else 1e-5
+        may_wrap = usual == 1
+        return bool((may_wrap or steps.min() > 0) and np.mean(np.abs(steps / usual - 1) <= jitter) > 0.9)
+
+    @property
+    def is_named_time(self) -> bool:
+        return bool(TIME_NAME.fullmatch(self._words))
+
+    @property
+    def unit_s(self) -> float:
+        """From its name or else, for stamps that count from 1970, from their size."""
+        if self.kind == "instants":
+            return 1.0
+        for names, unit_s in UNITS_S.items():
+            if re.search(rf"\b({names})\b", self._words):
+                return unit_s
+        return 1e-3 ** int(np.searchsorted([1e11, 1e14, 1e17], np.nanmax(self.head)))
+
+    @property
+    def _words(self) -> str:
+        return re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", self.name).lower().strip()
+
+
+@dataclass(frozen=True)
+class ColumnChoice:
+    time: int | None
+    used: list[int]
+    ignored: dict[int, str]  # with the reason
+
+
+def choose_columns(columns: Sequence[Column], options: TableOptions, name: str) -> ColumnChoice:
+    time = _time_column(columns, options, name)
+    if options.columns is None and options.model_columns and are_named(columns):
+        if absent := set(options.model_columns) - {column.name for column in columns}:
+            raise StreambssError(
+                f"the model was learnt with a column {min(absent)!r}, which {name} lacks; "
+                f"give --columns in the model's order: {', '.join(map(repr, options.model_columns))}"
+            )
+        options = replace(options, columns=options.model_columns)
+    others = [k for k in range(len(columns)) if k != time]
+    for k in range(len(columns)) if options.columns is None else ():
+        if example := columns[k].dressed_number:  # to pass it over as text would lose a measurement
+            raise StreambssError(
+                f"column {columns[k].name!r} of {name} holds {example!r}; "
+                "save plain numbers, or choose other columns with --columns"
+            )
+    if options.columns is None:
+        ignored = {k: reason for k in others if (reason := _reason_to_ignore(columns[k]))}
+        used = [k for k in others if k not in ignored]
+    else:
+        used = list(dict.fromkeys(k for wanted in options.columns for k in _find(columns, wanted, name)))
+        ignored = {k: "not chosen" for k in others if k not in used}
+        for k in used:
+            if k == time or columns[k].kind in ("text", "instants"):
+                holds = "time" if k == time else "text"
+                raise StreambssError(
+                    f"column {columns[k].name!r} of {name} holds {holds}; drop it from --columns"
+                )
+    if not used:
+        raise StreambssError(f"{name} has no column of measurements; choose some with --columns")
+    if len(used) > MOST_CHANNELS:
+        raise StreambssError(
+            f"{name} has {len(used)} columns of measurements, and at most {MOST_CHANNELS} are supported; "
+            "choose some with --columns, and check that each sample is a row"
+        )
+    return ColumnChoice(time, used, ignored)
+
+
+def are_named(columns: Sequence[Column]) -> bool:
+    """Whether the columns can be told by their names, in any order."""
+    names = [column.name for column in columns]
+    return len(set(names)) == len(names) and not all(map(str.isdecimal, names))
+
+
+def _time_column(columns: Sequence[Column], options: TableOptions, name: str) -> int | None:
+    if options.time_column == NO_TIME:
+        return None
+    if options.time_column:
+        return _find(columns, options.time_column, name)[0]
+    named = [k for k, column in enumerate(columns) if column.is_named_time or column.kind == "instants"]
+    if rising := [k for k in named if columns[k].rises]:
+        return max(rising, key=lambda k: np.mean(columns[k].steps > 0))  # the finest
+    # A column that is not fit to be time is still the one to complain of. T may be a temperature.
+    if options.rate_hz is None and (unfit := [k for k in named if len(columns[k].name) > 1]):
+        return unfit[0]
+    first = columns[0]
+    if first.rises and not (first.steps == 1).all():
+        agrees = options.rate_hz is None or abs(np.median(first.steps) * options.rate_hz - 1) < 0.2
+        return 0 if agrees else None
+    return None
+
+
+def _reason_to_ignore(column: Column) -> str | None:
+    if column.kind == "instants" or (column.is_named_time and column.rises):
+        return "time"
+    if column.kind != "numbers":
+        return "empty at first" if column.kind == "empty" else column.kind
+    return "a counter" if column.counts else None
+
+
+def _find(columns: Sequence[Column], wanted: str, name: str) -> list[int]:
+    """By name, by number from 1, or by a range of numbers."""
+    names = [column.name for column in columns]
+    for spelling in (str.strip, lambda text: text.strip().casefold()):
+        if len(found := [k for k, own in enumerate(names) if spelling(own) == spelling(wanted)]) == 1:
+            return found
+        if found:
+            raise StreambssError(f"{name} has {len(found)} columns called {wanted!r}; give a number from 1")
+    if numbers := re.fullmatch(r"\s*(\d{1,6})(?:-(\d{1,6}))?\s*", wanted):
+        first, last = int(numbers[1]), int(numbers[2] or numbers[1])
+        if 1 <= first <= last <= len(columns):
+            return list(range(first - 1, last))
+    shown = ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20)
+    raise StreambssError(f"{name} has no column {wanted!r}; give a number from 1, or one of {shown}")

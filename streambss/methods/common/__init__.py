@@ -1,0 +1,1 @@
+"""What methods share: streaming, playing and testing sound, and matching sources between models."""

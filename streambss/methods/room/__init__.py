@@ -1,0 +1,1 @@
+"""`room` mode: talkers at several microphones, by independent vector analysis (IVA)."""

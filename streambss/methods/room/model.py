@@ -1,0 +1,38 @@
+"""A filter from each microphone to each talker."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from scipy.fft import irfft, rfft
+
+from streambss.core.kernels import kernel
+from streambss.methods.common.active_sources import ActiveSources
+
+
+@dataclass(frozen=True)
+class RoomModel:
+    census: ActiveSources
+    filters: np.ndarray  # (talkers, M, length / 2 + 1) complex64
+    hop: int
+
+    def __call__(self, samples: np.ndarray) -> np.ndarray:
+        """By overlap-save, a hop at a time, so that a row is the same to the bit in any block."""
+        length, channels = 2 * (self.filters.shape[2] - 1), np.ascontiguousarray(samples.T)
+        shape = ((len(samples) - length) // self.hop + 1, len(channels), length)
+        windows = as_strided(channels, shape, (self.hop * channels.itemsize, *channels.strides))
+        rows = irfft(filtered(self.filters, rfft(windows)), overwrite_x=True)[..., -self.hop :]
+        return rows.mT.astype(float, order="C").reshape(-1, len(self.filters))
+
+
+@kernel()
+def filtered(filters: np.ndarray, spectra: np.ndarray) -> np.ndarray:
+    """(windows, talkers, bins)"""
+    windows, count, bins = spectra.shape
+    outputs = np.zeros((windows, len(filters), bins), np.complex64)
+    for t in range(windows):
+        for k in range(len(filters)):
+            for m in range(count):
+                for f in range(bins):
+                    outputs[t, k, f] += filters[k, m, f] * spectra[t, m, f]
+    return outputs

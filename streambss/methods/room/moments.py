@@ -1,0 +1,75 @@
+"""The running moments of a room, and the unmixing that was last fitted to them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streambss.methods.room.covariances import unpacked
+from streambss.methods.room.iva import as_heard, powers, rest_of
+from streambss.methods.room.talkers import AHEAD_OF, POWER, activity_of
+
+LOADING = 1e-5
+
+
+@dataclass(frozen=True)
+class RoomMoments:
+    """There is an output for each talker."""
+
+    unmixing: np.ndarray  # (K, M, bins)
+    weighted: np.ndarray  # (K, M, M, bins), packed: Σ x xᴴ / each output's variance
+    shares: np.ndarray  # the same, weighted by each talker's share of the power. Their sum is Σ x xᴴ
+    tallies: np.ndarray  # (K, 4 + K); see `talkers.tallies`
+    windows: float = 0.0
+
+    @classmethod
+    def empty(cls, unmixing: np.ndarray) -> "RoomMoments":
+        outputs, count, bins = unmixing.shape
+        zeros = np.zeros((outputs, count, count, bins), np.float32)
+        return cls(unmixing, zeros, zeros, np.zeros((outputs, AHEAD_OF + outputs)))
+
+    def plus(self, new: "RoomMoments", retention: float = 1.0) -> "RoomMoments":
+        """With the unmixing of `new`."""
+        kept = np.float32(retention)
+        return RoomMoments(
+            new.unmixing,
+            kept * self.weighted + new.weighted,
+            kept * self.shares + new.shares,
+            retention * self.tallies + new.tallies,
+            retention * self.windows + new.windows,
+        )
+
+    def reordered(self, order: np.ndarray) -> "RoomMoments":
+        """`order` (K, bins) gives the output for each place, bin by bin."""
+        return replace(
+            self,
+            unmixing=np.take_along_axis(self.unmixing, order[:, None], axis=0),
+            weighted=np.take_along_axis(self.weighted, order[:, None, None], axis=0),
+            shares=np.take_along_axis(self.shares, order[:, None, None], axis=0),
+        )
+
+    def only(self, outputs: list[int]) -> "RoomMoments":
+        shares = self.shares[outputs]
+        shares[0] += np.delete(self.shares, outputs, axis=0).sum(axis=0)
+        return RoomMoments(
+            self.unmixing[outputs],
+            self.weighted[outputs],
+            shares,
+            activity_of(self.tallies, outputs),
+            self.windows,
+        )
+
+    def with_spare(self, covariance: np.ndarray, microphone: int) -> "RoomMoments":
+        """It starts on what the others leave of that microphone, as if it had been steady so far."""
+        spare = rest_of(as_heard(self.unmixing, covariance, microphone), microphone)
+        spare /= np.linalg.norm(spare, axis=1) + 1e-300
+        total = self.shares.sum(axis=0, keepdims=True)
+        steady = total * (self.windows / powers(spare, unpacked(total[0], 0.0, LOADING)))
+        sums = np.pad(self.tallies, (0, 1))
+        sums[:, -1] = sums[:, POWER]
+        return RoomMoments(
+            np.concatenate([self.unmixing, spare]),
+            np.concatenate([self.weighted, steady], dtype=np.float32),
+            np.concatenate([self.shares, 0 * total]),
+            sums,
+            self.windows,
+        )

@@ -1,1 +1,0 @@
-"""Talkers in a room, at two or more microphones."""

@@ -1,1 +1,0 @@
-"""Sounds that were mixed sample by sample, through an unknown nonlinearity."""

@@ -1,0 +1,78 @@
+"""StateEvidence beyond the motion: do the measurements vary with a source as they did in the take?
+
+It tells a source from its mirror image, and from another that moves in the same way. It says nothing
+for a mimic, whose measurements are its own.
+"""
+
+import numpy as np
+
+from streambss.core.numerics.linear import regress
+from streambss.core.numerics.polynomials import degree_within, squashed_products
+from streambss.core.numerics.sampling import spread_indices, subsampled
+from streambss.core.reference import Reference
+from streambss.core.sources import Sources, axes_of
+from streambss.methods.states.chart.basis import SmoothMap
+from streambss.methods.states.chart.surface import MOST_PAIRS, smooth_functions
+from streambss.methods.states.drift.change import distances
+
+MOST_ROWS = 8000
+POINTS = 600  # at which the two are compared
+MOST_TERMS, MOST_DEGREE = 60, 10
+NUDGE = 1e-4
+
+
+class Signature:
+    def __init__(
+        self, take: Reference, features: np.ndarray, units: np.ndarray, sigma: SmoothMap, sources: Sources
+    ):
+        features, rows = subsampled(features, MOST_ROWS), subsampled(take.known, MOST_ROWS)
+        states = sigma(features)
+        own, mixed = _additive(take.features[rows], features, take.is_spectrum, units, sigma)
+        self._degree = degree_within(len(take.coordinates), MOST_TERMS, MOST_DEGREE)
+        self._response = regress(self._design(take.white[rows]), own, 1e-8)
+        # All the sources at once, so that none is noise to another.
+        designs = [smooth_functions(states[:, axes], MOST_TERMS) for axes in axes_of(sources)]
+        parts = np.split(regress(np.hstack(designs), mixed), np.cumsum([d.shape[1] for d in designs])[:-1])
+        some = spread_indices(len(states), POINTS)
+        self.points = [states[some][:, axes] for axes in axes_of(sources)]
+        self._effects = [_unit(design[some] @ part) for design, part in zip(designs, parts, strict=True)]
+
+    def mismatch(self, source: int, white: np.ndarray) -> float:
+        """If that source is at z = `white` at its `points`: 0 for the take's effect, 2 if unrelated."""
+        return float(((_unit(self._design(white) @ self._response) - self._effects[source]) ** 2).sum())
+
+    def residuals(
+        self, source: int, functions: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Those of `mismatch` for z = functions @ weights, and their Jacobian."""
+        white = functions @ weights
+        effect = self._design(white) @ self._response
+        nudged = [self._design(white + step) @ self._response for step in NUDGE * np.eye(white.shape[1])]
+        slopes = (
+            (np.stack(nudged, axis=2) - effect[..., None])
+            / NUDGE
+            / np.linalg.norm(effect - effect.mean(axis=0))
+        )
+        jacobian = slopes[:, :, None] * functions[:, None, :, None]
+        unit, jacobian = _unit(effect).ravel(), (jacobian - jacobian.mean(axis=0)).reshape(effect.size, -1)
+        return unit - self._effects[source].ravel(), jacobian - np.outer(unit, unit @ jacobian)
+
+    def _design(self, white: np.ndarray) -> np.ndarray:
+        return squashed_products(white, self._degree)
+
+
+def _additive(
+    own: np.ndarray, mixed: np.ndarray, is_spectrum: bool, units: np.ndarray, sigma: SmoothMap
+) -> tuple[np.ndarray, np.ndarray]:
+    """The take's features and the mixture's, in a form to which each source adds a part of its own."""
+    if is_spectrum:  # energies, each band against its usual one in the mixture
+        level = np.quantile(mixed, 0.75, axis=0)
+        return np.exp(own - level - np.quantile((own - level).max(axis=1), 0.75)), np.exp(mixed - level)
+    if np.mean(distances(subsampled(mixed, MOST_PAIRS), subsampled(own, 500), units, sigma) > 1) < 0.3:
+        return sigma(own), sigma(mixed)  # the same sensors, with the other sources at rest
+    return own / units, mixed / units
+
+
+def _unit(effect: np.ndarray) -> np.ndarray:
+    centred = effect - effect.mean(axis=0)
+    return centred / (np.linalg.norm(centred) + 1e-300)

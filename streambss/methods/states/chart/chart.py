@@ -1,0 +1,73 @@
+"""Frozen coordinates on the surface, and the moments that accumulate in them."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streambss.core.sources import Sources, axes_of, cross_pairs
+from streambss.methods.states.chart.basis import SmoothMap
+from streambss.methods.states.moments.local import LocalMoments
+from streambss.methods.states.moments.segments import Segments
+
+ROWS_PER_CELL = 50
+MOST_CELLS = {1: 32, 2: 121, 3: 343, 4: 256, 5: 243, 6: 64}  # by the dimensions of a view
+
+
+@dataclass(frozen=True)
+class View:
+    """The moments of a few of the chart's axes. Those of all N would grow exponentially."""
+
+    axes: tuple[int, ...]
+    moments: LocalMoments
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """The coordinates are σ as it was when the chart was laid, so later corrections are small."""
+
+    coordinates: SmoothMap
+    sources: Sources
+    parts: Sources  # `sources` or, for a single source, the best attempt to cut it in two
+    units: np.ndarray  # (width,) what one unit of each feature is worth
+    lag: int  # rows over which the motion begins to turn
+    laid_from: int  # rows
+    views: tuple[View, ...]
+
+    def update(self, features: np.ndarray, live: np.ndarray | bool = True) -> None:
+        """Add consecutive rows to the moments. NaN, dead and off-surface rows are gaps."""
+        points, usable = self.coordinates.evaluate(features)
+        usable &= live
+        if np.count_nonzero(usable) < len(usable):
+            points[~usable] = np.nan
+        for view in self.views:
+            view.moments.update(points if len(view.axes) == points.shape[1] else points.take(view.axes, 1))
+
+    def interrupt(self) -> None:
+        """The next row does not follow on from the last."""
+        for view in self.views:
+            view.moments.interrupt()
+
+    def retain(self, retention: float) -> None:
+        for view in self.views:
+            view.moments.retention = retention
+
+    def copy(self) -> "Chart":
+        return replace(self, views=deepcopy(self.views))
+
+
+def viewed_axes(sources: Sources) -> list[tuple[int, ...]]:
+    """Each plane that two sources span, for σ, and each source with each other axis, for its invariants."""
+    every = range(sum(sources))
+    widened = {tuple(sorted({*own, k})) for own in axes_of(sources) for k in every if k not in own}
+    return sorted({*cross_pairs(sources), *widened}) or [tuple(every)]
+
+
+def seeded_moments(points: Segments, lag: int, retention: float = 1.0) -> LocalMoments:
+    dimensions = points.values.shape[1]
+    cells = np.clip(len(points) / ROWS_PER_CELL, max(16, 2**dimensions), MOST_CELLS[dimensions])
+    path = np.ascontiguousarray(points.with_gaps())
+    across = int(cells ** (1 / dimensions) + 1e-9)
+    moments = LocalMoments.covering(path, across=across, lag=lag, retention=retention)
+    moments.update(path)
+    return moments

@@ -1,0 +1,140 @@
+"""A chart's first coordinates, and their number N.
+
+The paper patches local principal components together. Here the coordinates are the surface's
+slowest smooth functions, which do not fold it and which take little of the features' noise.
+N is how many of them it takes to explain the features' motion.
+"""
+
+import numpy as np
+import scipy.linalg
+
+from streambss.core.numerics.linear import DegenerateError, standardised, whitened, whitener
+from streambss.core.numerics.polynomials import degree_within, legendre, products, ranks
+from streambss.core.sources import MOST_DIMENSIONS
+from streambss.methods.states.chart.basis import ridge_for
+from streambss.methods.states.chart.surface import MOST_TERMS, lacks_a_direction, missed
+from streambss.methods.states.moments.motion import RESOLVED, persistence
+from streambss.methods.states.moments.segments import Segments
+
+HARMONIC_DEGREE = 12  # a coordinate may not be a polynomial of the slower ones up to this degree
+ROWS_PER_HARMONIC = 25
+LEAST_RIDGE = 2e-7
+ROWS_PER_FUNCTION, FEWEST_ROWS, MOST_ROWS = 35, 7000, 12_000
+MOST_PASSED_OVER = 3
+PLAIN_GAIN = 0.04  # of the features' variance: a coordinate that explains this much more is a dimension
+# So is one that gains this share and this many times what it leaves. A harmonic gains under 1.5%,
+# and leaves about as much.
+LESSER_GAINS = ((0.015, 1), (0.005, 6))
+LESSER_ROWS = 4000  # on fewer, any further coordinate does that
+
+
+def is_dimension(hidden_without: float, hidden_with: float, rows: int) -> bool:
+    """Whether a coordinate accounts for enough of the motion that is hidden without it."""
+    left = max(hidden_with, 0)
+    lesser = [share + times * left for share, times in LESSER_GAINS if rows >= LESSER_ROWS]
+    return hidden_without - left > min([PLAIN_GAIN, *lesser])
+
+
+def slow_chart(
+    functions: Segments, features: np.ndarray, lag: int, noise_rows: int, dimensions: int | None
+) -> np.ndarray:
+    """The chart (rows, N) from the basis `functions` at each row. N is found unless it is given.
+
+    A slow function that explains nothing, such as a faint drift or a high harmonic, is passed over.
+    """
+    slowness = _Slowness(functions, lag)
+    kept: list[np.ndarray] = []
+    passed_over: list[np.ndarray] = []
+
+    def chart(weights: list[np.ndarray]) -> Segments:
+        return functions.holding(standardised(functions.values @ np.column_stack(weights)))
+
+    hidden, is_lacking = 1.0, False
+    while len(kept) < (dimensions or MOST_DIMENSIONS) and len(passed_over) < MOST_PASSED_OVER:
+        candidate = slowness.next_after(kept, passed_over)
+        points = chart([*kept, candidate])
+        if not dimensions and persistence(points, noise_rows)[-1] < RESOLVED:
+            break
+        still_hidden = missed(features, points, noise_rows).hidden
+        if is_lacking or is_dimension(hidden, still_hidden, len(features)):
+            kept.append(candidate)
+            hidden, is_lacking = still_hidden, lacks_a_direction(features, points, noise_rows)
+        else:
+            passed_over.append(candidate)
+        may_gain = hidden > PLAIN_GAIN if passed_over else is_dimension(hidden, 0, len(features))
+        if not (dimensions or is_lacking or may_gain):
+            break
+
+    if dimensions:
+        while len(kept) < dimensions:
+            kept.append(slowness.next_after(kept, []))
+        return chart(kept).values
+    if not kept:
+        raise DegenerateError(
+            "nothing moves smoothly above the noise; a cleaner or more quickly sampled signal would help"
+        )
+    return _pruned(chart(kept), features, hidden, noise_rows)
+
+
+def _pruned(points: Segments, features: np.ndarray, hidden: float, noise_rows: int) -> np.ndarray:
+    """Without the direction that the features show least, if the others explain them as well.
+
+    Very clean features betray a state's velocity too, and functions of both are slower than the state.
+    """
+    if points.values.shape[1] == 1:
+        return points.values
+    white = whitened(points.values)
+    fewer = points.holding(white @ np.linalg.svd(white.T @ features, full_matrices=False)[0][:, :-1])
+    without = missed(features, fewer, noise_rows).hidden
+    if is_dimension(without, hidden, len(features)) or lacks_a_direction(features, fewer, noise_rows):
+        return points.values
+    return _pruned(fewer, features, hidden, noise_rows)
+
+
+def _without_jumps(changes: np.ndarray, limit: float) -> np.ndarray:
+    """With the jumps zeroed: those whose square passes `limit` times the 90th percentile."""
+    lengths = np.einsum("ij,ij->i", changes, changes)
+    changes[lengths > limit * np.quantile(lengths, 0.9)] = 0
+    return changes
+
+
+class _Slowness:
+    """The scatter of the basis functions, and of their motion.
+
+    Motion is velocity and acceleration in equal parts. A chart's chance errors are wiggly, and
+    acceleration shows those more plainly.
+    """
+
+    def __init__(self, functions: Segments, lag: int) -> None:
+        most = min(max(ROWS_PER_FUNCTION * functions.values.shape[1], FEWEST_ROWS), MOST_ROWS)
+        before, states, after = functions.values.take(functions.stencils(3, 2 * lag, most), axis=0)
+        before -= states
+        after -= states
+        after += before
+        velocities, accelerations = _without_jumps(before, 50), _without_jumps(after, 4)
+        states -= states.mean(axis=0)
+        self._states, self._scatter = states, states.T @ states
+        self._motion = (LEAST_RIDGE + ridge_for(len(functions))) * np.eye(states.shape[1])
+        for changes in (velocities, accelerations):
+            scatter = changes.T @ changes
+            if not np.trace(scatter) > 0:
+                raise DegenerateError("the measurements stand still nearly all the time")
+            self._motion += scatter / (2 * np.trace(scatter))
+
+    def next_after(self, kept: list[np.ndarray], passed_over: list[np.ndarray]) -> np.ndarray:
+        """The weights that maximise state variance over that of motion.
+
+        Only the variance that earlier functions do not explain counts, which excludes their harmonics.
+        """
+        states, unexplained = self._states, self._scatter
+        if kept or passed_over:
+            earlier = ranks((states @ np.column_stack(kept + passed_over)).T)
+            parts = [legendre(values, 2) for values in earlier[len(kept) :]]
+            if kept:
+                most = min(MOST_TERMS, len(states) // ROWS_PER_HARMONIC)
+                parts.append(products(earlier[: len(kept)], degree_within(len(kept), most, HARMONIC_DEGREE)))
+            harmonics = np.vstack(parts)
+            explained = whitener(harmonics @ harmonics.T, ridge=1e-12) @ (harmonics @ states)
+            unexplained = unexplained - explained.T @ explained
+        last = len(unexplained) - 1
+        return scipy.linalg.eigh(unexplained, self._motion, subset_by_index=[last, last])[1][:, 0]

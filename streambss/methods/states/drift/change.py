@@ -1,0 +1,48 @@
+"""How long ago the mixture changed, in rows; 0 if it has not."""
+
+import numpy as np
+
+from streambss.core.numerics.sampling import spread_indices
+from streambss.methods.states.chart.basis import SmoothMap
+from streambss.methods.states.chart.surface import MOST_PAIRS, residuals
+
+SPAN_ROWS = 250
+RESTING = 0.15  # of a coordinate's usual speed; the others leak about this much into it
+GONE_ROWS = 6000  # a source that rests for less is still there
+
+
+def distances(known: np.ndarray, others: np.ndarray, units: np.ndarray, sigma: SmoothMap) -> np.ndarray:
+    """Squared, of `others` from the surface of the `known` rows, in units of its thickness."""
+    rows = np.vstack([known, others])
+    squared = (residuals(rows / units, sigma(rows), slice(len(known))) ** 2).sum(axis=1)
+    return squared[len(known) :] / (0.02 + 3 * np.quantile(squared[: len(known)], 0.75))
+
+
+def rows_off_surface(features: np.ndarray, units: np.ndarray, sigma: SmoothMap, known: int) -> int:
+    """For how many of the newest rows the features have lain off the surface of the first `known`."""
+    older, newer = spread_indices(known, MOST_PAIRS), _spans(len(features) - known, 50)
+    if not len(newer) or known < 4 * SPAN_ROWS:
+        return 0
+    strange = distances(features[older], features[newer.ravel()], units, sigma) > 1
+    return _newest_run(strange.reshape(newer.shape).mean(axis=1) > 0.5)
+
+
+def rows_at_rest(features: np.ndarray, sigma: SmoothMap, lag: int) -> int:
+    """For how many of the newest rows some coordinate has stood still, if that is long enough to be gone."""
+    if len(features) < GONE_ROWS:
+        return 0
+    rows = _spans(len(features) - lag, 10)
+    steps = sigma(features[rows.ravel()]) - sigma(features[rows.ravel() - lag])
+    speeds = np.abs(steps).reshape(*rows.shape, -1).mean(axis=1)
+    longest = max(map(_newest_run, (speeds < RESTING * np.quantile(speeds, 0.9, axis=0)).T))
+    return longest if longest >= GONE_ROWS else 0
+
+
+def _spans(rows: int, picks: int) -> np.ndarray:
+    """Negative indices (spans, picks) of a few rows from each whole span of the newest `rows`."""
+    return -1 - spread_indices(SPAN_ROWS, picks) - SPAN_ROWS * np.arange(rows // SPAN_ROWS)[:, None]
+
+
+def _newest_run(flagged: np.ndarray) -> int:
+    """The rows in the run of mostly flagged spans that reaches the present. Spans come newest first."""
+    return SPAN_ROWS * int(np.argmax(np.r_[0, np.cumsum(flagged - 0.6)])) if flagged[:2].any() else 0

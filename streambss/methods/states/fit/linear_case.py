@@ -1,0 +1,61 @@
+"""The linear case (eqs. 15-18 and 23-28): is there a constant matrix that separates the sources?
+
+The paper asks whether each source's gradients stay in one subspace U. That holds exactly when U x is
+a function of the source's σ alone, which can be tested without differentiating noisy data.
+"""
+
+import numpy as np
+
+from streambss.core.numerics.linear import nearest_turn, regress, whitener
+from streambss.core.numerics.sampling import subsampled
+from streambss.core.results import LinearSources
+from streambss.core.sources import Sources, axes_of
+from streambss.methods.states.chart.surface import smooth_functions
+from streambss.methods.states.moments.segments import Segments
+from streambss.methods.states.verdict.factorisation import dependence
+
+MOST_ROWS = 12_000
+PASSES = 20
+MOST_LEAK = 0.05
+MOST_DEPENDENCE = 0.04
+
+
+def linear_sources(features: Segments, sigma: np.ndarray, sources: Sources, lag: int) -> LinearSources:
+    unmixing, offset = best_unmixing(features.values, sigma, sources)
+    separated = (features.values - offset) @ unmixing.T
+    linear, states = subsampled(separated, MOST_ROWS), subsampled(sigma, MOST_ROWS)
+    everything = smooth_functions(linear)
+    leak = max(
+        _missed(states[:, own], smooth_functions(linear[:, own])) - _missed(states[:, own], everything)
+        for own in axes_of(sources)
+    )
+    tie = dependence(features.holding(separated), sources, lag)
+    if leak < MOST_LEAK and tie.excess < MOST_DEPENDENCE:
+        return LinearSources(True, unmixing, offset, leak, tie.excess)
+    return LinearSources(False, None, None, leak, tie.excess)
+
+
+def best_unmixing(features: np.ndarray, sigma: np.ndarray, sources: Sources) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix and offset whose ŝ comes closest to being a function of each source's σ alone."""
+    rows, states = subsampled(features, MOST_ROWS), subsampled(sigma, MOST_ROWS)
+    offset, spread = rows.mean(axis=0), np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), np.inf)
+    to_white = whitener(np.cov(((rows - offset) / spread).T)) / spread
+    white = (rows - offset) @ to_white.T
+    return np.vstack([_subspace(white, states[:, own]) for own in axes_of(sources)]) @ to_white, offset
+
+
+def _subspace(white: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """U (d, measurements): the orthonormal directions that functions of `own` explain best.
+
+    Starting from σ's own regression keeps to those that are one-to-one with it, and gives its signs.
+    """
+    functions = smooth_functions(own)
+    explained = white.T @ functions @ regress(functions, white)
+    directions = white.T @ (own - own.mean(axis=0))
+    for _ in range(PASSES):
+        directions = nearest_turn(explained @ directions)
+    return directions.T
+
+
+def _missed(values: np.ndarray, design: np.ndarray) -> float:
+    return float((values - design @ regress(design, values)).var(axis=0).sum() / values.var(axis=0).sum())

@@ -1,0 +1,161 @@
+"""From stored rows to a chart: find N, pull the coordinates apart, and group them into sources."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streambss.core.numerics.linear import DegenerateError, plane_rotation
+from streambss.core.sources import Sources
+from streambss.methods.states.chart.basis import RadialBasis
+from streambss.methods.states.chart.centres import fit_radial_basis
+from streambss.methods.states.chart.chart import Chart, View, seeded_moments, viewed_axes
+from streambss.methods.states.chart.normalisation import soft_clipped, speed_normalised
+from streambss.methods.states.chart.pace import Pace, measure_pace
+from streambss.methods.states.chart.slow_features import slow_chart
+from streambss.methods.states.features.scaling import without_outliers
+from streambss.methods.states.fit.grouping import Groups, best_groups, tied_groups, weakest_cut
+from streambss.methods.states.fit.integration import FEWEST_STENCILS, integrate_frames, refine
+from streambss.methods.states.fit.linear_case import best_unmixing
+from streambss.methods.states.fit.model import StateModel, fitted_model
+from streambss.methods.states.fit.routes import on_surface
+from streambss.methods.states.fit.sharpening import sharpened
+from streambss.methods.states.invariants.frames import in_common_frame
+from streambss.methods.states.moments.cubature import Cells
+from streambss.methods.states.moments.segments import Segments
+from streambss.methods.states.verdict.factorisation import misfit, ties
+
+# A short stream hardly settles the rotation, and integration cannot recover from a start that is
+# 45° out. With quarter turns being mere relabellings, one of these is within 15°.
+TURNS = np.radians([0, 30, 60])
+APART = 0.08  # dependence below which no second refine is needed to tell the groups
+SETTLED_ROWS = 4000  # with fewer, a lone plane is tried at each turn however it looks
+DEPENDENT_PLANE = 0.15  # dependence from which a plane is tried at each turn
+
+
+@dataclass(frozen=True)
+class ChartSettings:
+    """What is known before a chart is laid."""
+
+    units: np.ndarray
+    noise_rows: int
+    retention: float
+    told: Sources | None
+    previous: StateModel | None
+
+
+@dataclass(frozen=True)
+class _Surface:
+    basis: RadialBasis
+    rows: Segments  # the features that lie on it
+    scaled: np.ndarray  # the same, in their units
+    functions: np.ndarray  # the basis at those rows
+    pace: Pace
+
+    def best(self, candidates: list[np.ndarray], sources: Sources) -> np.ndarray:
+        lag = self.pace.turning_lag
+        return min(candidates, key=lambda sigma: misfit(self.scaled, self.rows.holding(sigma), sources, lag))
+
+    def refined(self, sigma: np.ndarray, sources: Sources) -> np.ndarray:
+        lag = self.pace.turning_lag
+        return refine(self.rows.holding(speed_normalised(self.rows.holding(sigma), lag)), sources, lag)
+
+
+def fit_chart(features: Segments, settings: ChartSettings) -> tuple[Chart, StateModel]:
+    """A new chart, with moments seeded from `features`, and its σ continued from the previous model."""
+    features = without_outliers(features, settings.units)
+    if not np.ptp(features.values, axis=0).any():
+        raise DegenerateError("nothing moves: the measurements are constant; check the sensors")
+    if features.stencils(3, 2, len(features)).shape[1] < 3 * FEWEST_STENCILS:
+        raise DegenerateError("the stream has too many gaps to follow any motion")
+    expected = settings.told or (settings.previous.sources if settings.previous else ())
+    dimensions = max(sum(expected), 2)
+    surface, slowest = _slow_coordinates(features, settings, dimensions)
+    while slowest.shape[1] > dimensions:  # the basis was too coarse for these, and may hide more
+        dimensions = slowest.shape[1]
+        del surface  # the largest array of a rebuild
+        surface, slowest = _slow_coordinates(features, settings, dimensions)
+    sigma, sources, parts = _separated(surface, slowest, settings)
+
+    basis, rows, pace = surface.basis, surface.rows, surface.pace
+    coordinates = fitted_model(basis, rows, sigma, sources, settings.units, None).sigma
+    points = coordinates(rows.values)
+    # Noise dilutes the invariants, and coordinates this close to σ do not mind a longer step.
+    lag = max(pace.velocity_lag, pace.turning_lag // 2 + 1)
+    views = tuple(
+        View(axes, seeded_moments(rows.holding(points[:, axes]), lag, settings.retention))
+        for axes in viewed_axes(sources)
+    )
+    chart = Chart(coordinates, sources, parts, settings.units, pace.turning_lag, len(features), views)
+    return chart, fitted_model(basis, rows, sigma, sources, settings.units, settings.previous)
+
+
+def _slow_coordinates(
+    features: Segments, settings: ChartSettings, expected: int
+) -> tuple[_Surface, np.ndarray]:
+    """On a basis that is laid for the `expected` dimensions."""
+    basis, dimensions = (
+        fit_radial_basis(features, settings.units, expected),
+        settings.told and sum(settings.told),
+    )
+    if dimensions and basis.projection.shape[1] < dimensions:
+        raise DegenerateError(
+            f"the measurements vary in fewer than {dimensions} independent ways, so they hold fewer sources"
+        )
+    rows, functions = on_surface(features, *basis.expand(features.values))
+    scaled = rows.values / settings.units
+    slowest = slow_chart(functions, scaled, 1, settings.noise_rows, dimensions or None)
+    pace = measure_pace(rows.holding(slowest))
+    if pace.velocity_lag > 1:
+        slowest = slow_chart(functions, scaled, pace.velocity_lag, settings.noise_rows, dimensions or None)
+    return _Surface(basis, rows, scaled, functions.values, pace), slowest
+
+
+def _separated(
+    surface: _Surface, slowest: np.ndarray, settings: ChartSettings
+) -> tuple[np.ndarray, Sources, Sources]:
+    """σ at the rows, with its sources and its parts, as `Chart` has them."""
+    rows, dimensions, lag = surface.rows, slowest.shape[1], surface.pace.turning_lag
+    singles = (1,) * dimensions
+    if dimensions == 1:
+        return speed_normalised(rows.holding(slowest), lag), singles, singles
+
+    # Where the mixing is linear, the closest linear map is free of the chart's chance wiggles.
+    turned = in_common_frame(rows.holding(slowest), lag)
+    unmixing, offset = best_unmixing(rows.values, turned, singles)
+    start = surface.best([soft_clipped(turned), soft_clipped((rows.values - offset) @ unmixing.T)], singles)
+    sigma = _integrated_planes(surface, start)
+    for _ in range(2):
+        sigma = surface.refined(sigma, singles)
+        found = ties(rows.holding(sigma), lag)
+        if max(found.values()).excess < APART:
+            break
+
+    groups = best_groups(found, settings.told) if settings.told else tied_groups(found, dimensions)
+    cut = groups if len(groups) > 1 else weakest_cut(found, dimensions)
+    order, parts = np.concatenate(cut), _sizes(cut)
+    sigma = sigma[:, order]
+    if parts != singles:  # trying to split a source may have folded it
+        sigma = surface.best([sigma, surface.refined(start[:, order], parts)], parts)
+    sigma = sharpened(surface.functions, rows.holding(sigma), parts, lag)
+    return refine(rows.holding(sigma), parts, lag, steps=2), _sizes(groups), parts
+
+
+def _integrated_planes(surface: _Surface, points: np.ndarray) -> np.ndarray:
+    """The most dependent planes, each integrated from its moments at several turns."""
+    rows, size, pace = surface.rows, points.shape[1], surface.pace
+    found = ties(rows.holding(points), pace.turning_lag)
+
+    def integrated(plane: tuple[int, int], turn: np.ndarray) -> np.ndarray:
+        start, result = soft_clipped(points[:, plane] @ plane_rotation(2, 0, 1, turn).T), points.copy()
+        cells = Cells.of(seeded_moments(rows.holding(start), pace.velocity_lag))
+        result[:, plane] = soft_clipped(integrate_frames(cells, start))
+        return result
+
+    for plane in sorted(found, key=found.__getitem__, reverse=True)[: size - 1]:
+        if found[plane].excess > DEPENDENT_PLANE or (size == 2 and len(rows) < SETTLED_ROWS):
+            points = surface.best([integrated(plane, turn) for turn in TURNS], (1,) * size)
+    return points
+
+
+def _sizes(groups: Groups) -> Sources:
+    return tuple(map(len, groups))

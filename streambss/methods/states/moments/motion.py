@@ -1,0 +1,31 @@
+"""State, velocity and acceleration from stored rows, and how far they stand out from noise."""
+
+import numpy as np
+
+from streambss.core.numerics.linear import standardised
+from streambss.methods.states.moments.segments import Segments
+
+MOST_STENCILS = 4000
+RESOLVED = 0.6  # the least persistence of a coordinate that is more than noise
+
+
+def paths_of(sigma: Segments, lag: int) -> np.ndarray:
+    """Each coordinate at three instants `lag` apart: (N, 3, stencils)."""
+    return sigma.values.T.take(sigma.stencils(3, lag, MOST_STENCILS), axis=1)
+
+
+def motion_of(paths: np.ndarray) -> np.ndarray:
+    """State, velocity and acceleration, in place of the three instants."""
+    return np.array([[0, 1, 0], [-1, 0, 1], [1, -2, 1.0]]) @ paths
+
+
+def persistence(sigma: Segments, rows: int) -> np.ndarray:
+    """Each coordinate's lowest autocorrelation up to `rows` apart: near 0 if it is only noise."""
+    pairs = (sigma.values[sigma.stencils(2, lag, MOST_STENCILS)] for lag in range(1, rows + 1))
+    return np.min([(standardised(a) * standardised(b)).mean(axis=0) for a, b in pairs], axis=0)
+
+
+def smoothness(sigma: Segments, lag: int) -> np.ndarray:
+    """Each coordinate's correlation between successive steps: −0.5 for noise, 0 for a random walk."""
+    earlier, later = np.diff(paths_of(sigma, lag), axis=1).transpose(1, 2, 0)
+    return (standardised(earlier) * standardised(later)).mean(axis=0)

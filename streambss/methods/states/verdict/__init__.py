@@ -1,0 +1,1 @@
+"""Step 7: test on held-out rows whether the motion factorises."""

@@ -1,1 +1,0 @@
-"""The paper's method: each source's state from local velocity moments."""

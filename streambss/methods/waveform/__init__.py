@@ -1,0 +1,1 @@
+"""`waveform` mode: sounds mixed sample by sample through an unknown nonlinearity, by maximum likelihood."""

@@ -1,0 +1,48 @@
+"""Blocks of samples as the likelihood sees them: patches of their spectra, and cells of their values."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.fft import dct
+
+from streambss.methods.waveform.grid import cell_keys, compressed
+
+PATCH = 8  # neighbouring cosine coefficients: 125 Hz
+QUIET = 1e-4  # of a usual block's power: weaker patches count less
+NOISE_MARGIN = 10  # likewise, those within this factor of the noise
+CELL = {2: 0.07, 3: 0.22, 4: 0.45}  # by the number of channels
+
+
+@dataclass(frozen=True)
+class Patches:
+    blocks: np.ndarray  # (blocks, length, n) of whitened input
+    weights: np.ndarray  # (blocks, patches), with a sum of 1
+    points: np.ndarray  # (cells, n): the mean sample in each cell of a fine grid
+    masses: np.ndarray  # (cells,): their blocks' weights, shared out among the samples
+
+    @classmethod
+    def of(cls, blocks: np.ndarray) -> "Patches":
+        count, length, n = blocks.shape
+        coefficients = spectra(blocks.mT).reshape(count, n, -1, PATCH)
+        power = np.einsum("bapk,bapk->bp", coefficients, coefficients) / (n * PATCH)
+        # Noise is not mixed as the sources are, so its patches would pull the map off them.
+        weights = power / (power + QUIET + NOISE_MARGIN * np.quantile(power, 0.1))
+        weights[weights < 0.1 * weights.max()] = 0
+        weights /= weights.sum()
+        shares = weights.sum(axis=1) / length
+        samples, shares = blocks[shares > 0].reshape(-1, n), np.repeat(shares[shares > 0], length)
+        cells = np.unique(cell_keys(np.floor(compressed(samples) / CELL[n])), return_inverse=True)[1]
+        masses = np.bincount(cells, shares)
+        points = np.column_stack([np.bincount(cells, shares * axis) for axis in samples.T]) / masses[:, None]
+        return cls(blocks, weights, points, masses)
+
+    def in_one_cell(self) -> "Patches":
+        """Enough for a linear map, whose determinant is the same everywhere."""
+        return replace(self, points=self.points[:1], masses=np.ones(1))
+
+
+def spectra(blocks: np.ndarray) -> np.ndarray:
+    """Along the last axis, without the mean, which says nothing of velocity."""
+    coefficients = dct(blocks, norm="ortho")
+    coefficients[..., 0] = 0
+    return coefficients

@@ -1,1 +1,0 @@
-"""Fixed-size statistics of the stream, updated as rows arrive."""

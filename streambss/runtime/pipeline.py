@@ -1,0 +1,113 @@
+"""Move a stream from its source, through the engine, to its outlets."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from streambss.engine.chunk import Chunk
+from streambss.engine.names import Layout, dimensions_of
+from streambss.engine.separator import Separator
+from streambss.io.network.publisher import Publisher
+from streambss.io.sinks.outputs import RowWriter, WavRows
+from streambss.io.sources.source import Block
+from streambss.runtime.checkpoints import Checkpoints
+from streambss.runtime.pacing import FASTEST_LIVE
+
+STATUS_EVERY_S = 1.0
+READING_EVERY_S = 0.2
+ZERO_S = 1.5
+ALL_ZERO = "the input is all zero; check that it is not muted, and that this program may use it"
+
+
+class Reading(NamedTuple):
+    level_db: float  # of the latest block, relative to full scale
+    delay_s: float  # from its arrival until its rows had gone out
+    fault: str | None
+
+
+@dataclass
+class Pipeline:
+    separator: Separator
+    row_rate_hz: float
+    publisher: Publisher | None = None
+    rows: RowWriter | None = None
+    recording: WavRows | None = None
+    watch: Callable[[Reading], None] = lambda _: None
+    checkpoints: Checkpoints | None = None
+    stopping: Callable[[], bool] = lambda: False
+    _sources: Layout = field(init=False)  # as subscribers last heard
+    _fault: str | None = field(default=None, init=False)
+    _zeros: int = field(default=0, init=False)  # the newest samples that were
+
+    def run(self, blocks: Iterable[Block]) -> None:
+        """However the stream ends, subscribers are told that it has."""
+        separator = self.separator
+        status_due, reading_due, block_due = time.perf_counter() + STATUS_EVERY_S, -math.inf, -math.inf
+        verdict, self._sources = separator.verdict, separator.layout
+        self._send_status()
+        try:
+            for block in blocks:
+                self._deliver(separator.process(block.samples))
+                if self.recording:
+                    self.recording.append(block.samples)
+                now, fault = time.perf_counter(), self._fault_of(block)
+                changed = (separator.verdict, fault) != (verdict, self._fault)
+                verdict, self._fault = separator.verdict, fault
+                if now >= status_due or changed:
+                    status_due = now + STATUS_EVERY_S
+                    self._send_status()
+                if now >= reading_due or changed:
+                    reading_due = now + READING_EVERY_S
+                    self.watch(Reading(_level_db(block.samples), now - block.arrived, fault))
+                    if self.checkpoints:
+                        self.checkpoints.tend()
+                if self.stopping():
+                    break
+                separator.tend()
+                block_s = len(block.samples) / separator.settings.rate_hz
+                if (block_due := max(block_due, now - 1) + block_s / FASTEST_LIVE) > now:
+                    separator.catch_up()  # a backlog must not outrun the rebuilds
+            self._deliver(separator.flush())
+        finally:
+            self._send_status(ended=True)
+
+    def _fault_of(self, block: Block) -> str | None:
+        self._zeros = 0 if np.count_nonzero(block.samples) else self._zeros + len(block.samples)
+        return block.fault or (ALL_ZERO if self._zeros > ZERO_S * self.separator.settings.rate_hz else None)
+
+    def _deliver(self, chunk: Chunk) -> None:
+        """With any rows that a change of sources held back. A status tells of the change before they go."""
+        if len(chunk.time_s):
+            if chunk.names != tuple(self._sources):
+                self._sources = chunk.layout
+                self._send_status()
+            if self.publisher:
+                self.publisher.send_rows(chunk, self.separator.mode, self.row_rate_hz)
+            if self.rows:
+                self.rows.write(chunk.time_s, chunk.sigma, self._sources)
+        if chunk.names != self.separator.names:
+            self._deliver(self.separator.process([]))
+
+    def _send_status(self, ended: bool = False) -> None:
+        if self.publisher:
+            separator = self.separator
+            verdict, reason = separator.conclusion() if ended else (separator.verdict, separator.reason)
+            profiles = {name: found.status.value for name, found in separator.calibrations.items()}
+            self.publisher.send_status(
+                verdict,
+                reason,
+                dimensions_of(self._sources),
+                separator.skipped_samples,
+                ended,
+                profiles,
+                self._fault,
+            )
+
+
+def _level_db(samples: np.ndarray) -> float:
+    peak = np.max(np.abs(samples), where=np.isfinite(samples), initial=0)
+    return 20 * math.log10(peak) if peak else -math.inf

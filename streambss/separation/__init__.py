@@ -1,1 +1,0 @@
-"""The mathematics of a rebuild: pure functions of the statistics."""

@@ -1,1 +1,0 @@
-"""From σ to a consumer's own coordinates, by matching a source to a clean take of it."""

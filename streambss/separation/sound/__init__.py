@@ -1,1 +1,0 @@
-"""Separating sounds and testing the result, as pure functions."""

@@ -1,0 +1,110 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import naive
+from streambss.core.numerics.farthest_points import farthest_points
+from streambss.core.ring_buffer import RingBuffer
+from streambss.methods.room.algebra import adjoint, product, solve
+from streambss.methods.room.covariances import unpacked, weighted_moments
+from streambss.methods.room.model import filtered
+from streambss.methods.room.permutations import aligning_order
+from streambss.methods.room.talkers import tallies
+from streambss.methods.room.variances import output_powers, precisions
+from streambss.methods.waveform.grid import compressed, expanded
+from streambss.methods.waveform.likelihood import log_determinants
+from streambss.methods.waveform.multiquadrics import MultiquadricBasis, SampleMap
+
+rngs = st.integers(0, 999).map(np.random.default_rng)
+sizes = st.integers(2, 4)
+
+
+def complex_noise(rng, *shape):
+    return (rng.normal(size=shape) + 1j * rng.normal(size=shape)).astype(np.complex64)
+
+
+@given(rngs, sizes)
+def test_multiquadrics_their_slopes_and_their_maps_match_their_twin(rng, n):
+    roots = rng.normal(size=(7, n + 2, n + 1))
+    basis = MultiquadricBasis(
+        rng.normal(size=n), rng.normal(size=(n, n)), (roots.mT @ roots).transpose(1, 2, 0).copy()
+    )
+    samples = rng.normal(size=(30, n)).astype(np.float32)
+    points = (samples - basis.offset) @ basis.to_white
+    values = naive.multiquadrics(points, basis.forms)
+    assert_allclose(basis.values(points), values, atol=1e-10)
+    slopes = [(naive.multiquadrics(points + step, basis.forms) - values) / 1e-7 for step in 1e-7 * np.eye(n)]
+    assert_allclose(basis.gradients(points), np.stack(slopes, axis=1), atol=1e-4)
+
+    mapping, peaks = SampleMap(basis, 0.05 * rng.normal(size=(n, n + 7)), rng.normal(size=n)), rng.random(n)
+    sigma = values @ mapping.weights.T + mapping.constants
+    assert_allclose(mapping(samples), sigma, atol=1e-10)
+    assert_allclose(mapping(samples, peaks, 2.0), naive.limited(sigma, points, peaks, 2.0), atol=1e-10)
+
+
+@given(rngs, sizes)
+def test_log_determinants_match_their_twin_also_past_a_fold(rng, n):
+    jacobians = rng.normal(size=(20, n, n))
+    for found, expected in zip(
+        log_determinants(jacobians, 0.1), naive.log_determinants(jacobians, 0.1), strict=True
+    ):
+        assert_allclose(found, expected, atol=1e-8)
+
+
+@given(rngs, st.integers(1, 40))
+def test_the_covering_points_match_their_twin(rng, most):
+    points, favour = rng.normal(size=(30, 3)), 1 + rng.random(30)
+    assert_array_equal(farthest_points(points, favour, most), naive.farthest_points(points, favour, most))
+    assert_allclose(expanded(compressed(10 * points))[0], 10 * points)
+
+
+@given(rngs, sizes, st.sampled_from([1, 128, 300]), st.floats(0, 1))
+def test_weighted_moments_match_their_twin(rng, microphones, bins, blur):
+    spectra, weights = complex_noise(rng, 9, microphones, bins), rng.random((2, 9, bins), np.float32)
+    for packed, own in zip(weighted_moments(spectra, weights), weights, strict=True):
+        assert_allclose(
+            unpacked(packed, blur, 0.01), naive.weighted_moments(spectra, own, blur, 0.01), atol=1e-4
+        )
+
+
+@given(rngs, sizes)
+def test_the_algebra_of_all_bins_at_once_matches_numpys(rng, n):
+    a, b = (complex_noise(rng, n, columns, 11).astype(complex) for columns in (n + 2, 2))
+    gram = product(a, adjoint(a))
+    assert_allclose(gram, np.einsum("ikf,jkf->ijf", a, a.conj()), atol=1e-12)
+    expected = np.linalg.solve(gram.transpose(2, 0, 1), b.transpose(2, 0, 1))
+    assert_allclose(solve(gram, b).transpose(2, 0, 1), expected, atol=1e-9)
+
+
+@given(rngs, sizes, st.booleans())
+def test_outputs_their_variances_and_their_tallies_match_their_twins(rng, outputs, local):
+    filters, spectra = complex_noise(rng, outputs, 4, 33), complex_noise(rng, 6, 4, 33)
+    expected = naive.filtered(filters, spectra)
+    assert_allclose(filtered(filters, spectra), expected, atol=1e-5)
+    powers = output_powers(filters, spectra)
+    assert_allclose(powers, np.abs(expected.swapaxes(0, 1)) ** 2, atol=1e-3)
+    emphasis, scales = rng.random(33, np.float32), 0.1 + rng.random((outputs, 33), np.float32)
+    assert_allclose(
+        precisions(powers, emphasis, scales, local), naive.precisions(powers, emphasis, scales, local), 1e-4
+    )
+    assert_allclose(tallies(powers, scales), naive.tallies(powers, scales), 1e-4)
+
+
+@given(rngs, st.integers(2, 3))
+def test_exchanged_bands_are_put_back(rng, talkers):
+    powers = (rng.random((talkers, 60, 1)) ** 4 * rng.uniform(0.5, 2, (talkers, 60, 400))).astype(np.float32)
+    shuffled = np.tile(np.arange(talkers)[:, None], 400)
+    shuffled[:, rng.integers(150, 350) :] = np.roll(np.arange(talkers), 1)[:, None]
+    order = aligning_order(np.take_along_axis(powers, shuffled[:, None], axis=0), inertia=0)
+    assert np.ptp(np.take_along_axis(shuffled, order, axis=0), axis=1).max() == 0
+
+
+@given(st.lists(st.integers(0, 25), max_size=8), st.integers(-5, 60), st.integers(0, 30))
+def test_a_tape_gives_the_samples_that_it_still_has_and_nan_for_others(lengths, start, count):
+    tape, end = RingBuffer.blank(10, 1), sum(lengths)
+    for block in np.split(np.arange(end, dtype=float)[:, None], np.cumsum(lengths, dtype=int)):
+        tape.append(block)
+    wanted = np.arange(start, start + count)
+    expected = np.where((wanted >= max(end - 10, 0)) & (wanted < end), wanted, np.nan)
+    assert_array_equal(tape.read(start, start + count)[:, 0], expected)
