@@ -1,7 +1,7 @@
 """Real-time nonlinear blind source separation from local velocity moments (Levin, arXiv 0904.0643)."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from streambss.core.errors import StreambssError
 
@@ -40,7 +40,7 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'streambss' has no attribute {name!r}")
     return getattr(import_module(f"streambss.{_HOMES[name]}"), name)

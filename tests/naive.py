@@ -87,11 +87,11 @@ def log_determinants(jacobians, fold):
     return np.log(held) + (determinants - held) / fold, slopes
 
 
-def farthest_points(points, favour, most):
-    chosen = [favour.argmax()]
+def farthest_points(points, priorities, most):
+    chosen = [priorities.argmax()]
     while len(chosen) < min(most, len(points)):
         chosen.append(
-            (np.linalg.norm(points[:, None] - points[chosen], axis=2).min(axis=1) * favour).argmax()
+            (np.linalg.norm(points[:, None] - points[chosen], axis=2).min(axis=1) * priorities).argmax()
         )
     return chosen
 
@@ -115,7 +115,7 @@ def precisions(relative, emphasis, scales, local):
     return scales[:, None] / ((np.sqrt(near * whole) if local else whole + 0 * near) + 1e-3)
 
 
-def tallies(powers, usual):
+def activity(powers, usual):
     total, led = powers.sum(axis=2), (powers * (2 * powers > powers.sum(axis=0))).sum(axis=2)
     ratios = powers / usual[:, None]
     ahead = [(powers * (ratios > 4 * other)).sum(axis=2) for other in ratios]

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from streambss.methods.states.moments.segments import Segments
+from streambss.methods.states.features.segments import Segments
 from streambss.synth.mixing import sensor_array
 from streambss.synth.scenes import make_scene
 

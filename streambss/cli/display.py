@@ -7,6 +7,7 @@ from tqdm import tqdm
 
 from streambss.engine.names import listed_sources
 from streambss.engine.separator import Separator
+from streambss.engine.wording import listed_left_out
 from streambss.runtime.pipeline import Reading
 
 
@@ -21,6 +22,7 @@ class StatusLine:
         self._separator, self._verdict, self._names = separator, separator.verdict, separator.names
         self._bar = progress_bar(length)
         self._fault: str | None = None
+        self._left_out = ""
         self._profiles = dict.fromkeys(separator.calibrations, "learning")
 
     def __enter__(self) -> Self:
@@ -41,6 +43,9 @@ class StatusLine:
         if reading.fault != self._fault:
             self._fault = reading.fault
             self._bar.write(f"{now_s:.0f} s: {reading.fault or 'the input is back'}", sys.stderr)
+        if (left_out := listed_left_out(reading.left_out)) != self._left_out:
+            self._left_out = left_out
+            self._bar.write(f"{now_s:.0f} s: channels left out: {left_out or 'none'}", sys.stderr)
         for name, (status, reason, _) in separator.calibrations.items():
             if status != self._profiles[name]:
                 self._profiles[name] = status

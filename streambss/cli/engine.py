@@ -11,6 +11,7 @@ from streambss.cli.options import EngineOptions
 from streambss.core.errors import StreambssError
 from streambss.core.kernels import before_compiling
 from streambss.engine.separator import Separator
+from streambss.io.sources.chosen_channels import ChosenChannels
 from streambss.io.sources.source import Source
 from streambss.io.sources.tables.table import Table
 
@@ -49,7 +50,7 @@ def separator_for(source: Source, options: EngineOptions, loaded: Separator | No
     if loaded is None:
         settings = {"mode": source.mode, **_chosen_settings(options)}
         separator = Separator(rate_hz=source.rate_hz, profiles=options.profiles, **settings)
-        separator.channel_names = source.channel_names if isinstance(source, Table) else ()
+        separator.channel_names = source.channel_names if isinstance(source, Table | ChosenChannels) else ()
         return separator
     check_rate(source, loaded)
     return loaded

@@ -1,5 +1,6 @@
 """From the options to an open source of samples. A loaded model supplies what they leave unsaid."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -8,9 +9,11 @@ import click
 
 from streambss.cli.options import InputOptions, MicrophoneOptions
 from streambss.core.errors import StreambssError
+from streambss.io.sources.chosen_channels import ChosenChannels, channel_numbers, with_channels
 from streambss.io.sources.microphone import Microphone, find_device
 from streambss.io.sources.recordings import open_input
-from streambss.io.sources.source import Source, TableOptions
+from streambss.io.sources.source import Source, TableOptions, numbered_channels
+from streambss.io.sources.tables.table import Table
 
 if TYPE_CHECKING:
     from streambss.engine.separator import Separator
@@ -25,17 +28,27 @@ def open_file(
     return open_input(name, table)
 
 
-def open_microphone(
-    options: MicrophoneOptions, table: InputOptions, loaded: "Separator | None"
-) -> Microphone:
-    if table.columns or table.time_column or table.raw:
-        raise StreambssError(
-            "--columns, --time-column and --raw are for files; for a microphone, use --channels"
-        )
-    rate_hz, channels = table.rate_hz, table.channels
+def open_microphone(options: MicrophoneOptions, table: InputOptions, loaded: "Separator | None") -> Source:
+    if table.time_column or table.raw:
+        raise StreambssError("--time-column and --raw are for files; drop them")
+    rate_hz, channels, numbers = table.rate_hz, table.channels, chosen_numbers(table, loaded)
     if loaded:
-        rate_hz, channels = rate_hz or loaded.settings.rate_hz, channels or loaded.channels
+        rate_hz, channels = (
+            rate_hz or loaded.settings.rate_hz,
+            channels or (None if numbers else loaded.channels),
+        )
     device = find_device(options.device)
     microphone = Microphone(device, rate_hz=rate_hz, channels=channels, seconds=options.seconds)
     click.echo(f"input: {device.name}, {microphone.channels} channel(s), {microphone.rate_hz:g} Hz", err=True)
-    return microphone
+    return with_channels(microphone, numbers)
+
+
+def chosen_numbers(options: InputOptions, loaded: "Separator | None") -> list[int]:
+    return channel_numbers(options.columns, loaded.channel_names if loaded else ())
+
+
+def labels_of(source: Source) -> Sequence[str]:
+    """What the user calls each of its channels."""
+    if isinstance(source, Table):
+        return source.labels
+    return source.channel_names if isinstance(source, ChosenChannels) else numbered_channels(source.channels)

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from streambss.core.settings import DEFAULT_ROUTE, ROUTES
+from streambss.engine.modes import MODES
 from streambss.io.sources.raw_formats import RAW_FORMATS
 
 Command = Callable[..., Any]
@@ -98,9 +99,7 @@ class EngineOptions:
 engine_options = _bundled(
     "engine",
     EngineOptions,
-    click.option(
-        "--mode", metavar="MODE", help="spectral, sensors, room or waveform.  [default: by the input]"
-    ),
+    click.option("--mode", metavar="MODE", help=f"One of {', '.join(MODES)}.  [default: by the input]"),
     click.option(
         "--sources",
         type=dimensions,
@@ -139,14 +138,19 @@ class InputOptions:
 input_options = _bundled(
     "table",
     InputOptions,
-    click.option("--columns", type=names, metavar="LIST", help="A table's measurements, such as x,y or 2-7."),
+    click.option(
+        "--columns",
+        type=names,
+        metavar="LIST",
+        help="A table's columns or a sound's channels, such as x,y or 2-7.",
+    ),
     click.option("--time-column", metavar="NAME", help="A table's time stamps, or none.  [default: found]"),
     click.option("--rate", "rate_hz", type=positive, metavar="HZ", help="Of a table, a device or raw PCM."),
     click.option(
         "--channels",
         type=click.IntRange(1),
         metavar="N",
-        help="Of a device or raw PCM.  [default: the device's, up to 8]",
+        help="How many a device or raw PCM has.  [default: the microphone's own, up to 8]",
     ),
     click.option("--raw", type=click.Choice(list(RAW_FORMATS)), help="The input is PCM with no header."),
 )

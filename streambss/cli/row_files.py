@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from streambss.cli.files import tell_of_new_file
-from streambss.core.settings import SOUND_MODES
+from streambss.engine.modes import gives_sound
 from streambss.engine.separator import Separator
 from streambss.io.sinks.outputs import RowWriter, fits_in_wav, open_rows
 from streambss.io.sources.source import Source
@@ -25,7 +25,7 @@ def rows_for(
     if path is None:
         yield None
         return
-    is_long = separator.mode in SOUND_MODES and not fits_in_wav(source)
+    is_long = gives_sound(separator.mode) and not fits_in_wav(source)
     stamped = isinstance(source, Table) and source.has_stamps and path.suffix.lower() == ".csv"
     with open_rows(
         path,

@@ -10,6 +10,7 @@ import click
 from streambss.cli.commands.transcribe import transcribe_quietly
 from streambss.cli.display import StatusLine
 from streambss.cli.engine import save_model
+from streambss.cli.inputs import labels_of
 from streambss.cli.options import EngineOptions, PublishOptions
 from streambss.cli.publishing import open_publisher
 from streambss.cli.row_files import rows_for
@@ -49,7 +50,13 @@ def stream(
             return interrupted() or (recogniser is not None and not recogniser.is_alive())
 
         publisher = stack.enter_context(open_publisher(publish, lossless, stopping))
-        pipeline = Pipeline(separator, separator.prepare(source.channels), publisher, stopping=stopping)
+        pipeline = Pipeline(
+            separator,
+            separator.prepare(source.channels),
+            publisher,
+            stopping=stopping,
+            channel_labels=labels_of(source),
+        )
         if transcribe:
             _check_transcription(separator, engine, publish)
             recogniser = stack.enter_context(child_process(transcribe_quietly, publisher.endpoint))

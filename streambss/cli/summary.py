@@ -6,8 +6,12 @@ from typing import Any
 
 import click
 
+from streambss.cli.inputs import labels_of
+from streambss.core.channels import Redundancy
+from streambss.engine.modes import MODES
 from streambss.engine.names import listed_sources
 from streambss.engine.separator import Separator
+from streambss.engine.wording import describe_left_out, listed_left_out
 from streambss.io.network.messages import describe_sources
 from streambss.io.sources.source import Source
 from streambss.io.sources.tables.table import Table
@@ -19,7 +23,12 @@ def print_summary(separator: Separator, source: Source, as_json: bool) -> None:
         click.echo(json.dumps(summary))
         return
     channels, linear = separator.channels or 0, summary["linear"]
-    averaged = ", averaged" if channels > 1 and summary["mode"] == "spectral" else ""
+    is_averaged = channels - len(summary["left_out"]) > 1 and MODES[separator.mode].averages_channels
+    averaged = ", averaged" if is_averaged else ""
+    # A table's own lines list its constant columns.
+    left_out = [
+        c for c in summary["left_out"] if not (summary["columns"] and c["reason"] == Redundancy.CONSTANT)
+    ]
     shapes = ", ".join(f"{name} {found['shape']}" for name, found in summary["invariants"].items())
     lines = {
         "verdict": summary["verdict"],
@@ -31,6 +40,7 @@ def print_summary(separator: Separator, source: Source, as_json: bool) -> None:
         "input": f"{summary['seconds']:.1f} s of {channels} channel(s){averaged} "
         f"at {summary['rate_hz']:g} Hz, in {summary['mode']} mode",
         **(_column_lines(summary["columns"]) if summary["columns"] else {}),
+        "left out": listed_left_out(left_out),
         "dropped": summary["dropped_samples"] and f"{summary['dropped_samples']} samples, lost or not finite",
     }
     click.echo("\n".join(f"{name + ':':12}{text}" for name, text in lines.items() if text), err=True)
@@ -55,15 +65,14 @@ def _column_lines(columns: dict[str, Any]) -> dict[str, Any]:
 
 
 def _summary(separator: Separator, source: Source) -> dict[str, Any]:
-    verdict, reason = separator.conclusion()
     linear = separator.linear_sources()
     return {
-        "verdict": verdict,
-        "reason": reason,
+        **separator.finding(ended=True)._asdict(),
         "sources": describe_sources(separator.dimensions) if separator.models_adopted else [],
         "profiles": [{"name": name, **found._asdict()} for name, found in separator.calibrations.items()],
         "mode": separator.mode,
         "channels": separator.channels,
+        "left_out": describe_left_out(separator.left_out_channels, labels_of(source)),
         "columns": source.summary() if isinstance(source, Table) else None,
         "rate_hz": separator.settings.rate_hz,
         "seconds": separator.samples_seen / separator.settings.rate_hz,

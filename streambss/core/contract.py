@@ -1,81 +1,136 @@
-"""What the engine needs from a way of separating."""
+"""What the engine needs from a method of separation. To add a mode, implement it and list it in `MODES`."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
-from streambss.core.results import InvariantMap, LinearSources
-from streambss.methods.common.verdict import SoundAssessment
-from streambss.methods.states.verdict.decision import Assessment
+from streambss.core.arrays import ArrayReader, Arrays
+from streambss.core.reference import Reference
+from streambss.core.results import InvariantMap, LinearSources, ProfileMatch
+from streambss.core.settings import Settings
+from streambss.core.verdict import Assessment, Evidence
 
 TimedRows = tuple[np.ndarray, np.ndarray]  # seconds (rows,) and σ (rows, N)
+Outcome = TypeVar("Outcome")
 
 
-class Snapshot(Protocol):
-    """A picklable copy of the statistics, which the stream cannot change."""
+class Cadence(NamedTuple):
+    """When rebuilds fall due. The wait grows with the stream, because early data teach the most."""
 
-    def rebuild(self) -> Any:
-        """The outcome to `adopt`. Pure, so it can run in any process."""
+    unit_samples: float  # the samples in one unit of the three times below
+    first: float
+    shortest_wait: float
+    longest_wait: float
+    growth: float  # each wait, as a share of the stream so far
 
 
-class Learnt(Protocol):
-    """A dataclass of arrays and plain values: all that saving and resuming needs."""
+class MethodStatus(NamedTuple):
+    """Only `learnt_s` may change in `Method.process`."""
 
-    invariant_maps: tuple[InvariantMap, ...]
+    sources: dict[int, int]  # each source's dimensions in column order, under a number that stays with it
+    assessment: Assessment[Evidence]
     models_adopted: int
+    learnt_s: float
+
+
+class Rebuild:
+    """A job that fits and tests a model, and the function that adopts its outcome.
+
+    The job may run in another process, so it is picklable and works on a copy of the statistics.
+    The stream may have moved on by the time of `adopt`.
+    """
+
+    def __init__(self, job: Callable[[], Outcome], adopt: Callable[[Outcome], None]) -> None:
+        self.job: Callable[[], object] = job
+        self.adopt = cast(Callable[[object], None], adopt)  # the engine only carries the outcome across
+
+
+class DriftCheck(NamedTuple):
+    """A cheap test between rebuilds, which can call for one early."""
+
+    interval_samples: int
+    needs_rebuild: Callable[[bool], bool]  # given whether the map is frozen
+
+
+class StateGeometry(Protocol):
+    """What only methods that give states have: invariant maps, and calibration by profiles."""
 
     @property
-    def assessment(self) -> Assessment | SoundAssessment: ...
+    def invariant_maps(self) -> tuple[InvariantMap, ...]: ...
+
+    @property
+    def matches(self) -> tuple[ProfileMatch, ...]: ...
+
+    def use_references(self, references: Sequence[Reference]) -> None:
+        """Match these to the sources from now on, in place of any earlier ones."""
+
+    def features(self, blocks: Iterable[np.ndarray]) -> Iterator[TimedRows]:
+        """The measurements x(t) of a separate recording; NaN where it has no signal."""
 
 
-class Method(Protocol):
-    """Samples are float64 in C order, (samples, channels), at most `PIECE_SAMPLES`, and may be non-finite."""
+class Method(ABC):
+    """Samples come as float64 in C order, (samples, channels), at most `PIECE_SAMPLES` at once.
+
+    They may be non-finite. While `frozen`, a method keeps its map unchanged but goes on testing it.
+    """
 
     row_rate_hz: float
-    glance_samples: int
+    cadence: Cadence
 
-    @property
-    def sources(self) -> dict[int, int]:
-        """Each source's dimensions in column order, under a number that stays with it."""
+    def __init__(self, settings: Settings, channels: int) -> None:
+        """Raises StreambssError if the method cannot work with these."""
+        self.settings, self.channels = settings, channels
 
-    @property
-    def learnt(self) -> Learnt: ...
+    @abstractmethod
+    def status(self) -> MethodStatus: ...
 
-    @property
-    def learnt_s(self) -> float: ...
-
-    def update(self, samples: np.ndarray, frozen: bool) -> TimedRows:
+    @abstractmethod
+    def process(self, samples: np.ndarray, frozen: bool) -> TimedRows:
         """Map the stream's next samples, and add them to the statistics."""
 
-    def drain(self) -> TimedRows:
-        """The rows that wait for samples to come, now that none will."""
-
-    def apply(self, blocks: Iterable[np.ndarray]) -> Iterator[TimedRows]:
+    @abstractmethod
+    def transform(self, blocks: Iterable[np.ndarray]) -> Iterator[TimedRows]:
         """Map a separate recording, changing nothing."""
 
-    def learn_whole(self, blocks: Iterable[np.ndarray], frozen: bool) -> Iterator[TimedRows]:
-        """Learn from all of a recording, test on held-out parts of it, and then map it."""
+    @abstractmethod
+    def fit_whole(self, blocks: Iterable[np.ndarray], frozen: bool) -> Iterator[TimedRows]:
+        """Learn from all of a recording and test on held-out parts of it; the result then maps it."""
 
-    def linear_sources(self) -> LinearSources | None:
-        """Whether a constant matrix separates the sources too. None without a model."""
+    @abstractmethod
+    def rebuild(self, frozen: bool) -> Rebuild: ...
 
-    def next_rebuild(self, samples_seen: int) -> int:
-        """The sample count at which the rebuild after this count falls due."""
-
-    def is_alarmed(self, frozen: bool) -> bool:
-        """Whether to rebuild now, ahead of time. It is asked at each multiple of `glance_samples`."""
-
-    def snapshot(self, frozen: bool) -> Snapshot: ...
-
-    def adopt(self, outcome: Any) -> None:
-        """Reference up a rebuild, however many samples have come since its snapshot."""
-
+    @abstractmethod
     def restart(self) -> None:
         """Begin a new stream with what has been learnt."""
 
-    def restore(self, learnt: Any) -> None:
-        """Resume from saved state. Raises ValueError if its parts do not fit together."""
+    @abstractmethod
+    def to_arrays(self) -> Arrays:
+        """All that is needed to resume exactly."""
 
-    def warm_up(self) -> None:
-        """Compile the kernels, changing nothing."""
+    @classmethod
+    @abstractmethod
+    def from_arrays(cls, saved: ArrayReader, settings: Settings, channels: int) -> Self: ...
+
+    # A method overrides the rest only where it has something to add.
+
+    def flush(self) -> Iterator[TimedRows]:
+        """The rows that were waiting for later samples, now that the stream has ended."""
+        return iter(())
+
+    def compile(self) -> None:
+        """Compile the kernels of `process`, changing nothing."""
+        list(self.transform([np.zeros((1, self.channels))]))
+
+    def linear_sources(self) -> LinearSources | None:
+        """Whether a constant matrix separates the sources too."""
+        return None
+
+    @property
+    def drift_check(self) -> DriftCheck | None:
+        return None
+
+    @property
+    def geometry(self) -> StateGeometry | None:
+        return None

@@ -1,4 +1,4 @@
-"""A whole recording's rows, kept on disk so that its length does not matter."""
+"""A whole recording's rows, kept in a temporary file so that memory does not grow with its length."""
 
 import weakref
 from collections.abc import Iterable, Iterator
@@ -11,11 +11,10 @@ from streambss.core.rows import Rows
 
 
 class DiskBuffer:
-    def __init__(self, width: int, parts: Iterable[Rows], stretch_rows: int) -> None:
-        self._stretch_rows = stretch_rows
-        self._file = TemporaryFile()  # noqa: SIM115 (it lives as long as the spool)
+    def __init__(self, width: int, parts: Iterable[Rows]) -> None:
+        self._file = TemporaryFile()  # noqa: SIM115 (it lives as long as the buffer)
         weakref.finalize(self, self._file.close)
-        self._record = np.dtype([("values", float, width), ("live", np.bool_)], align=True)
+        self._record = np.dtype([("values", float, (width,)), ("live", np.bool_)], align=True)
         self.rows = 0
         for part in parts:
             records = np.zeros(len(part.live), self._record)
@@ -29,26 +28,15 @@ class DiskBuffer:
                 ) from error
             self.rows += len(records)
 
-    def read(self, first: int, count: int | None = None) -> Rows:
-        """By default, one stretch."""
-        count = count or self._stretch_rows
+    def read(self, first: int, count: int) -> Rows:
         self._file.seek(first * self._record.itemsize)
         records = np.frombuffer(self._file.read(count * self._record.itemsize), self._record)
         return Rows(records["values"].copy(), records["live"].copy())
 
     def in_order(self, count: int = 8192) -> Iterator[tuple[int, Rows]]:
+        """All the rows, `count` at a time, each part with the number of its first row."""
         return ((first, self.read(first, count)) for first in range(0, self.rows, count))
 
-    def live_stretches(self) -> list[int]:
-        """Their first rows."""
-        return [first for first in range(0, self.rows, self._stretch_rows) if self.read(first).live.any()]
-
-    def split(self, most_rows: int) -> tuple[list[int], list[int], list[int]]:
-        """The first rows of the stretches to store, of those to hold out, and of the rest.
-
-        The first two interleave over the whole recording, with at most `most_rows` rows each.
-        """
-        live = self.live_stretches()
-        count = min(len(live), 2 * (most_rows // self._stretch_rows))
-        chosen = [live[k * len(live) // count] for k in range(count)]
-        return chosen[::2], chosen[1::2], sorted(set(live) - set(chosen))
+    def live_segments(self, length: int) -> list[int]:
+        """The first row of each segment of `length` rows that has any signal."""
+        return [first for first, rows in self.in_order(length) if rows.live.any()]

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.errors import StreambssError
 from streambss.core.numerics.linear import standardised, whitener
 from streambss.core.numerics.sampling import interpolated
@@ -45,6 +47,28 @@ class Reference:
             )
         if np.linalg.eigvalsh(self._correlations)[0] < FLAT:
             raise StreambssError("a coordinate stands still, or follows from the others; leave it out")
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "name": self.name,
+            "coordinates": self.coordinates,
+            "is_spectrum": self.is_spectrum,
+            "row_rate_hz": float(self.row_rate_hz),
+            "states": self.states,
+            "features": self.features,
+        }
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader) -> Self:
+        states = saved.array("states", None, None)
+        return cls(
+            name=saved.text("name"),
+            coordinates=saved.texts("coordinates"),
+            is_spectrum=saved.flag("is_spectrum"),
+            row_rate_hz=saved.number("row_rate_hz"),
+            states=states,
+            features=saved.array("features", len(states), None),
+        )
 
     @cached_property
     def known(self) -> np.ndarray:

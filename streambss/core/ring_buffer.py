@@ -1,47 +1,56 @@
-"""The newest samples of a stream, addressed by their number in it."""
-
-from dataclasses import dataclass
+"""The newest rows of a stream, addressed by their number in it."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-LARGEST = 1e12  # sums of squares stay finite in single precision
+from streambss.core.arrays import ArrayReader, Arrays
 
 
-@dataclass
 class RingBuffer:
-    ring: np.ndarray  # (capacity, channels) float32
-    end: int = 0  # the next sample's number
+    def __init__(self, capacity: int, columns: int, dtype: DTypeLike = float, end: int = 0) -> None:
+        self._ring = np.full((capacity, columns), np.nan, dtype)
+        self.capacity = capacity
+        self.end = end  # the number of the next row; earlier ones may have negative numbers
 
-    @classmethod
-    def blank(cls, capacity: int, channels: int, end: int = 0) -> "RingBuffer":
-        return cls(np.full((capacity, channels), np.nan, np.float32), end)
+    def append(self, rows: np.ndarray) -> None:
+        place, self.end = self.end % self.capacity, self.end + len(rows)
+        if place + len(rows) <= self.capacity:  # the usual case, which runs for every block
+            self._ring[place : place + len(rows)] = rows
+        else:
+            self.replace_newest(rows[-self.capacity :])
 
-    def append(self, samples: np.ndarray) -> None:
-        """A sample with any value that is not finite, or past `LARGEST`, is NaN throughout."""
-        if not np.abs(samples).max(initial=0) < LARGEST:
-            samples = np.where((np.abs(samples) < LARGEST).all(axis=1, keepdims=True), samples, np.nan)
-        self.end += len(samples)
-        samples = samples[-len(self.ring) :]
-        for in_ring, in_samples in self._runs(self.end - len(samples), self.end):
-            self.ring[in_ring] = samples[in_samples]
+    def replace_newest(self, rows: np.ndarray) -> None:
+        for in_ring, in_rows in self._runs(self.end - len(rows), self.end):
+            self._ring[in_ring] = rows[in_rows]
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        """A copy, with NaN for the samples that are gone or still to come."""
-        samples = np.full((stop - start, self.ring.shape[1]), np.nan, np.float32)
-        first = max(start, self.end - len(self.ring))
-        for in_ring, in_samples in self._runs(first, min(stop, self.end)):
-            samples[first - start :][in_samples] = self.ring[in_ring]
-        return samples
+        """A copy, with NaN for the rows that are gone or still to come."""
+        rows = np.empty((stop - start, self._ring.shape[1]), self._ring.dtype)
+        first, last = max(start, self.end - self.capacity), min(stop, self.end)
+        if (first, last) != (start, stop):
+            rows.fill(np.nan)
+        for in_ring, in_rows in self._runs(first, last):
+            rows[first - start :][in_rows] = self._ring[in_ring]
+        return rows
 
     def newest(self, count: int) -> np.ndarray:
         return self.read(self.end - count, self.end)
 
     def forget_all_but(self, count: int) -> None:
-        for in_ring, _ in self._runs(self.end - len(self.ring), self.end - count):
-            self.ring[in_ring] = np.nan
+        for in_ring, _ in self._runs(self.end - self.capacity, self.end - count):
+            self._ring[in_ring] = np.nan
+
+    def to_arrays(self) -> Arrays:
+        return {"rows": self.newest(self.capacity), "end": self.end}
+
+    def restore(self, saved: ArrayReader) -> None:
+        """Take the contents of a saved buffer, which must have the same shape and type."""
+        self.end = saved.integer("end", least=0)
+        self.replace_newest(saved.array("rows", *self._ring.shape, dtype=self._ring.dtype))
 
     def _runs(self, start: int, stop: int) -> list[tuple[slice, slice]]:
-        place, count = start % len(self.ring), max(stop - start, 0)
-        ahead = min(count, len(self.ring) - place)
+        """Where those rows lie in the ring, and among themselves: in two runs if they wrap around."""
+        place, count = start % self.capacity, max(stop - start, 0)
+        ahead = min(count, self.capacity - place)
         runs = [(slice(place, place + ahead), slice(ahead)), (slice(count - ahead), slice(ahead, count))]
         return runs[: 1 + (ahead < count)]

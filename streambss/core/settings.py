@@ -3,15 +3,18 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import TYPE_CHECKING, Self
 
 from streambss.core.errors import StreambssError
 from streambss.core.sources import MOST_DIMENSIONS, Sources
+
+if TYPE_CHECKING:  # `--help` reads this file, and must not wait for NumPy
+    from streambss.core.arrays import ArrayReader, Arrays
 
 ROUTES = ("integrated", "invariants")
 DEFAULT_ROUTE = "integrated"
 MOST_CHANNELS = 64
 AUDIO_RATES_HZ = (8000, 192_000)  # of the sound modes
-SOUND_MODES = ("room", "waveform")  # their σ is sound, and the others' is states
 PIECE_SAMPLES = 2**14  # long blocks are cut so that their windows stay in the processor's cache
 
 
@@ -42,3 +45,23 @@ class Settings:
                 f"sources {self.sources} have {sum(self.sources)} dimensions in all; "
                 f"at most {MOST_DIMENSIONS} are supported"
             )
+
+    def to_arrays(self) -> "Arrays":
+        """A setting that is left to its default is saved as empty."""
+        return {
+            "rate_hz": float(self.rate_hz),
+            "mode": self.mode or "",
+            "sources": tuple(map(int, self.sources or ())),
+            "route": self.route,
+            "memory_s": () if self.memory_s is None else (float(self.memory_s),),
+        }
+
+    @classmethod
+    def from_arrays(cls, saved: "ArrayReader") -> Self:
+        return cls(
+            rate_hz=saved.number("rate_hz"),
+            mode=saved.text("mode") or None,
+            sources=saved.integers("sources") or None,
+            route=saved.text("route"),
+            memory_s=next(iter(saved.numbers("memory_s")), None),
+        )

@@ -1,9 +1,11 @@
 """Rows that wait for the next call, because a chunk holds only one set of sources."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.contract import TimedRows
 from streambss.engine.chunk import Chunk
 
@@ -25,6 +27,13 @@ class Backlog:
         self.hold(newest)
         oldest, self.chunks = self.chunks[0], self.chunks[1:]
         return oldest
+
+    def to_arrays(self) -> Arrays:
+        return {"chunks": [chunk.to_arrays() for chunk in self.chunks]}
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader) -> Self:
+        return cls(tuple(map(Chunk.from_arrays, saved.parts("chunks"))))
 
 
 def with_rows(chunk: Chunk, parts: list[TimedRows]) -> Chunk:

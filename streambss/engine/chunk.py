@@ -1,9 +1,10 @@
 """What the separator returns."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.verdict import Verdict
 from streambss.engine.names import Layout
 
@@ -29,3 +30,22 @@ class Chunk(NamedTuple):
             result.append((name, self.columns[first : first + size], self.sigma[:, first : first + size]))
             first += size
         return result
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "time_s": self.time_s,
+            "sigma": self.sigma,
+            "sources": self.sources,
+            "names": self.names,
+            "verdict": self.verdict,
+            "model": self.model,
+            "columns": self.columns,
+        }
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader) -> Self:
+        time_s, sources = saved.array("time_s", None), saved.integers("sources", least=1)
+        names, columns = saved.texts("names"), saved.texts("columns")
+        saved.require((len(names), len(columns)) == (len(sources), sum(sources)), "sources")
+        sigma, verdict = saved.array("sigma", len(time_s), len(columns)), Verdict(saved.text("verdict"))
+        return cls(time_s, sigma, sources, names, verdict, saved.integer("model"), columns)

@@ -1,25 +1,46 @@
-"""The one table of mode names."""
+"""The one table of modes. It names their methods without importing them, so subscribers need no Numba."""
 
-from collections.abc import Callable
-from functools import partial
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, NamedTuple
 
-from streambss.core.contract import Method
 from streambss.core.errors import StreambssError
 from streambss.core.settings import AUDIO_RATES_HZ, Settings
-from streambss.methods.common.sound_method import SoundMethod
-from streambss.methods.room.learner import RoomLearner
-from streambss.methods.states.features.front_end import FrontEnd
-from streambss.methods.states.features.log_mel import LogMel
-from streambss.methods.states.features.sensors import Sensors
-from streambss.methods.states.method import StateMethod
-from streambss.methods.waveform.learner import WaveformLearner
 
-# Of the modes that give states.
-FRONT_ENDS: dict[str, Callable[[float, int], FrontEnd]] = {"spectral": LogMel, "sensors": Sensors}
-MODES: dict[str, Callable[[Settings, int], Method]] = {
-    **{mode: partial(StateMethod, front_end) for mode, front_end in FRONT_ENDS.items()},
-    "waveform": partial(SoundMethod, WaveformLearner),
-    "room": partial(SoundMethod, RoomLearner),
+if TYPE_CHECKING:
+    from streambss.core.contract import Method
+
+
+class Mode(NamedTuple):
+    method: str  # `module:class` of a `Method`
+    takes_sound: bool  # otherwise measurements, each in its own unit
+    gives_sound: bool  # otherwise states
+    averages_channels: bool = False
+    leak_causes: str = "noise"  # what a user should suspect when the outputs share their sound
+
+    def method_type(self) -> "type[Method]":
+        return resolve_name(self.method)
+
+
+MODES = {
+    "spectral": Mode(
+        "streambss.methods.states.method:SpectralMethod",
+        takes_sound=True,
+        gives_sound=False,
+        averages_channels=True,
+    ),
+    "sensors": Mode("streambss.methods.states.method:SensorsMethod", takes_sound=False, gives_sound=False),
+    "room": Mode(
+        "streambss.methods.room.method:RoomMethod",
+        takes_sound=True,
+        gives_sound=True,
+        leak_causes="more talkers than microphones, talkers who move, long echo or noise",
+    ),
+    "waveform": Mode(
+        "streambss.methods.waveform.method:WaveformMethod",
+        takes_sound=True,
+        gives_sound=True,
+        leak_causes="more sources than channels, a delay or a filter between them, clipping or noise",
+    ),
 }
 
 
@@ -29,9 +50,24 @@ def check_mode(mode: str | None) -> None:
 
 
 def mode_for(settings: Settings, channels: int) -> str:
-    """The one that was chosen, or else the input's default."""
+    """The mode that was chosen, or else the default for this input."""
     if settings.mode:
         return settings.mode
     if settings.rate_hz < AUDIO_RATES_HZ[0]:
         return "sensors"
     return "room" if channels > 1 else "spectral"
+
+
+def gives_sound(mode: str) -> bool:
+    """False for a mode that this version does not know, as a message may name."""
+    return mode in MODES and MODES[mode].gives_sound
+
+
+def listed_modes(*, giving_sound: bool) -> str:
+    return " or ".join(name for name, mode in MODES.items() if mode.gives_sound == giving_sound)
+
+
+def require_states(mode: str) -> None:
+    if gives_sound(mode):
+        others = listed_modes(giving_sound=False)
+        raise StreambssError(f"profiles are for states, and {mode} mode gives sound; use {others} mode")

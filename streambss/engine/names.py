@@ -1,6 +1,6 @@
 """What sources and their columns are called."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from string import ascii_uppercase
 
@@ -35,3 +35,9 @@ def columns_of(layout: Layout) -> tuple[str, ...]:
 
 def dimensions_of(layout: Layout) -> dict[str, int]:
     return {name: len(columns) for name, columns in layout.items()}
+
+
+def source_names(identities: Iterable[int], profiles: Mapping[str, int | None]) -> tuple[str, ...]:
+    """`profiles` gives the identity of each profile's source, if it has one, which then takes its name."""
+    matched = {identity: name for name, identity in profiles.items()}
+    return tuple(matched.get(identity) or source_name(identity, profiles) for identity in identities)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,9 +11,11 @@ import numpy as np
 from streambss.engine.chunk import Chunk
 from streambss.engine.names import Layout, dimensions_of
 from streambss.engine.separator import Separator
+from streambss.engine.wording import LeftOutChannel, describe_left_out
+from streambss.io.network.messages import Status
 from streambss.io.network.publisher import Publisher
 from streambss.io.sinks.outputs import RowWriter, WavRows
-from streambss.io.sources.source import Block
+from streambss.io.sources.source import Block, numbered_channels
 from streambss.runtime.checkpoints import Checkpoints
 from streambss.runtime.pacing import FASTEST_LIVE
 
@@ -27,6 +29,7 @@ class Reading(NamedTuple):
     level_db: float  # of the latest block, relative to full scale
     delay_s: float  # from its arrival until its rows had gone out
     fault: str | None
+    left_out: list[LeftOutChannel]
 
 
 @dataclass
@@ -39,6 +42,7 @@ class Pipeline:
     watch: Callable[[Reading], None] = lambda _: None
     checkpoints: Checkpoints | None = None
     stopping: Callable[[], bool] = lambda: False
+    channel_labels: Sequence[str] = ()  # by default, their numbers
     _sources: Layout = field(init=False)  # as subscribers last heard
     _fault: str | None = field(default=None, init=False)
     _zeros: int = field(default=0, init=False)  # the newest samples that were
@@ -62,7 +66,9 @@ class Pipeline:
                     self._send_status()
                 if now >= reading_due or changed:
                     reading_due = now + READING_EVERY_S
-                    self.watch(Reading(_level_db(block.samples), now - block.arrived, fault))
+                    self.watch(
+                        Reading(_level_db(block.samples), now - block.arrived, fault, self._left_out())
+                    )
                     if self.checkpoints:
                         self.checkpoints.tend()
                 if self.stopping():
@@ -95,17 +101,22 @@ class Pipeline:
     def _send_status(self, ended: bool = False) -> None:
         if self.publisher:
             separator = self.separator
-            verdict, reason = separator.conclusion() if ended else (separator.verdict, separator.reason)
-            profiles = {name: found.status.value for name, found in separator.calibrations.items()}
-            self.publisher.send_status(
-                verdict,
-                reason,
-                dimensions_of(self._sources),
-                separator.skipped_samples,
-                ended,
-                profiles,
-                self._fault,
+            status = Status(
+                stream="",
+                seq=0,
+                **separator.finding(ended=ended)._asdict(),
+                sources=dimensions_of(self._sources),
+                dropped_samples=separator.skipped_samples,
+                ended=ended,
+                profiles={name: found.status.value for name, found in separator.calibrations.items()},
+                fault=self._fault,
+                left_out=tuple(self._left_out()),
             )
+            self.publisher.send_status(status)
+
+    def _left_out(self) -> list[LeftOutChannel]:
+        labels = self.channel_labels or numbered_channels(self.separator.channels or 0)
+        return describe_left_out(self.separator.left_out_channels, labels)
 
 
 def _level_db(samples: np.ndarray) -> float:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streambss.core.settings import SOUND_MODES
+from streambss.engine.modes import gives_sound
 from streambss.io.network.messages import Status, Trajectory
 
 LEVEL_S = 0.02
@@ -74,7 +74,7 @@ class Watcher:
 
 
 def _trace(message: Trajectory) -> Trace:
-    if message.mode not in SOUND_MODES:
+    if not gives_sound(message.mode):
         step = -(-len(message.sigma) // MOST_POINTS)
         return Trace(message.columns, False, message.times_s[::step], message.sigma[::step])
     starts = np.arange(0, len(message.sigma), max(1, round(LEVEL_S * message.rate_hz)))

@@ -9,6 +9,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExec
 from importlib import import_module
 from typing import Any
 
+from streambss.engine.modes import MODES
 from streambss.runtime.children import SPAWNING, follow_parent, ignoring_stop_signals
 
 WAKE_S = 0.0005
@@ -41,7 +42,9 @@ class Worker(Executor):
 def _initialise() -> None:
     threading.Thread(target=_wake_periodically, daemon=True).start()
     sys.setswitchinterval(WAKE_S)
-    import_module("streambss.engine.separator")
+    import_module("streambss.engine.schedule")
+    for mode in MODES.values():  # now, so that the first rebuild does not wait for imports
+        mode.method_type()
     follow_parent()
 
 

@@ -4,25 +4,32 @@ import io
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from functools import singledispatch
 from html import escape
 
-from streambss.engine.names import listed_sources
+from streambss.engine.names import Layout, listed_sources
 from streambss.engine.separator import Separator
-from streambss.methods.states.fitted import FittedStates
-from streambss.viz.sound_figures import sound_pictures
+from streambss.engine.wording import describe_left_out, listed_left_out
+from streambss.io.sources.source import numbered_channels
+from streambss.methods.room.method import RoomMethod
+from streambss.methods.states.method import StateMethod
+from streambss.methods.states.moments.motion import RESOLVED
+from streambss.methods.states.verdict.decision import DEPENDENT, INDEPENDENT, MOST_HIDDEN
+from streambss.methods.waveform.method import WaveformMethod
+from streambss.viz.sound_figures import room_pictures, waveform_pictures
 from streambss.viz.state_figures import state_pictures
 from streambss.viz.style import VERDICT_COLOURS, Picture
 
 MEANINGS = {
     "rows": "rows tested",
-    "dependence": "between the sources, on unseen rows; separable needs under about 0.12",
+    "dependence": f"between the sources, on unseen rows; separable needs under about {INDEPENDENT}",
     "dependence_error": "its standard error",
-    "least_dependence": "the same for the best map so far; inseparable needs over 0.3",
+    "least_dependence": f"the same for the best map so far; inseparable needs over {DEPENDENT}",
     "distinctness": "what blending the sources again would add; too little, and the answer is not unique",
-    "persistence": "the noisiest coordinate's autocorrelation; under 0.6 it is noise",
+    "persistence": f"the noisiest coordinate's autocorrelation; under {RESOLVED} it is noise",
     "smoothness": "the correlation of successive steps; −0.5 is noise",
     "unexplained": "the share of the features' variance that σ misses",
-    "hidden": "the part of that which is motion; over 0.06, there are more degrees of freedom",
+    "hidden": f"the part of that which is motion; over {MOST_HIDDEN}, there are more degrees of freedom",
     "unvisited": "the share of combinations of states that never occurred",
     "changed": "whether the newest rows disagree with the rest",
     "seconds": "of sound tested",
@@ -53,21 +60,27 @@ th, td {{ text-align: left; vertical-align: top; padding: 0 1.5em 0 0; }}
 
 def pictures_of(separator: Separator) -> Iterator[Picture]:
     """None without a map."""
-    if separator.models_adopted:
-        if isinstance(learnt := separator.learnt, FittedStates):
-            yield from state_pictures(learnt, separator.layout)
-        else:
-            yield from sound_pictures(learnt, separator.names, separator.settings.rate_hz)
+    return _pictures(separator.method, separator.layout) if separator.models_adopted else iter(())
+
+
+@singledispatch
+def _pictures(method: object, layout: Layout) -> Iterator[Picture]:
+    """A method for which none are registered has none."""
+    return iter(())
+
+
+_pictures.register(StateMethod, state_pictures)
+_pictures.register(RoomMethod, room_pictures)
+_pictures.register(WaveformMethod, waveform_pictures)
 
 
 def page(title: str, separator: Separator, pictures: Iterable[Picture]) -> str:
+    labels = separator.channel_names or numbered_channels(separator.channels or 0)
     facts = [
         ("input", f"{separator.channels or 0} channel(s) at {separator.settings.rate_hz:g} Hz"),
-        (
-            "mode",
-            separator.mode,
-        ),
+        ("mode", separator.mode),
         ("columns", ", ".join(separator.channel_names)),
+        ("left out", listed_left_out(describe_left_out(separator.left_out_channels, labels))),
         ("learnt", f"{separator.learnt_s:.0f} s, in {separator.models_adopted} map(s)"),
         ("sources", listed_sources(separator.dimensions) if separator.models_adopted else "none yet"),
         *((f"profile {name}", f"{own.status}: {own.reason}") for name, own in separator.calibrations.items()),
@@ -76,11 +89,11 @@ def page(title: str, separator: Separator, pictures: Iterable[Picture]) -> str:
     if separator.evidence:
         figures = asdict(separator.evidence).items()
         rows = (
-            (name, f"{value:.3f}" if isinstance(value, float) else str(value), MEANINGS[name])
+            (name, f"{value:.3f}" if isinstance(value, float) else str(value), MEANINGS.get(name, ""))
             for name, value in figures
         )
         sections += ["<h2>The evidence for the verdict</h2>", _table(rows)]
-    verdict, reason = separator.conclusion()
+    verdict, reason, *_ = separator.finding(ended=True)
     return PAGE.format(
         title=escape(title),
         shade=VERDICT_COLOURS[verdict],

@@ -5,32 +5,39 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from streambss.core.numerics.sampling import subsampled
-from streambss.methods.common.learner import FittedSound
+from streambss.engine.names import Layout
 from streambss.methods.room.algebra import product
 from streambss.methods.room.covariances import unpacked
 from streambss.methods.room.iva import mixing
-from streambss.methods.room.learner import RoomLearnt
+from streambss.methods.room.method import RoomMethod
 from streambss.methods.room.moments import LOADING
-from streambss.methods.waveform.learner import WaveformLearnt
+from streambss.methods.waveform.method import WaveformMethod
 from streambss.viz.style import Picture, colour, panels
 
 SHOWN_S = 6
 TOP_HZ = 8000
 
 
-def sound_pictures(learnt: FittedSound, names: Sequence[str], rate_hz: float) -> Iterator[Picture]:
-    if isinstance(learnt, WaveformLearnt):
-        yield _sample_map(learnt, names)
-    if isinstance(learnt, RoomLearnt):
-        yield _room(learnt, names, rate_hz)
-    published = learnt.published.newest(round(SHOWN_S * rate_hz))
+def room_pictures(method: RoomMethod, layout: Layout) -> Iterator[Picture]:
+    yield _room(method, list(layout))
+    yield from _newest_sound(method, list(layout))
+
+
+def waveform_pictures(method: WaveformMethod, layout: Layout) -> Iterator[Picture]:
+    yield _sample_map(method, list(layout))
+    yield from _newest_sound(method, list(layout))
+
+
+def _newest_sound(method: RoomMethod | WaveformMethod, names: Sequence[str]) -> Iterator[Picture]:
+    rate_hz, end = method.row_rate_hz, method.published.end
+    published = method.published.newest(round(SHOWN_S * rate_hz))
     if np.isfinite(published).all(axis=1).sum() > rate_hz:
-        heard = learnt.samples.read(learnt.published.end - len(published), learnt.published.end)[:, :1]
+        heard = method.samples.read(end - len(published), end)[:, :1]
         yield _spectrograms(np.nan_to_num(np.hstack([heard, published])), ["channel 1", *names], rate_hz)
 
 
-def _sample_map(learnt: WaveformLearnt, names: Sequence[str]) -> Picture:
-    blocks, model = learnt.memory.blocks, learnt.model
+def _sample_map(method: WaveformMethod, names: Sequence[str]) -> Picture:
+    blocks, model = method.memory.blocks, method.model
     samples = subsampled(blocks.reshape(-1, blocks.shape[2]), 40_000)
     sigma = model(samples)
     figure, places = panels(len(names) + (len(names) > 1))
@@ -51,8 +58,8 @@ def _sample_map(learnt: WaveformLearnt, names: Sequence[str]) -> Picture:
     )
 
 
-def _room(learnt: RoomLearnt, names: Sequence[str], rate_hz: float) -> Picture:
-    moments, filters = learnt.memory.moments, learnt.model.filters
+def _room(method: RoomMethod, names: Sequence[str]) -> Picture:
+    moments, filters, rate_hz = method.memory.moments, method.model.filters, method.row_rate_hz
     hz = np.linspace(0, rate_hz / 2, filters.shape[2])[: moments.unmixing.shape[2]]
     shown = hz < TOP_HZ
     covariance = unpacked(moments.shares.sum(axis=0), 1.0, LOADING)
@@ -78,7 +85,7 @@ def _room(learnt: RoomLearnt, names: Sequence[str], rate_hz: float) -> Picture:
     return Picture(
         "The talkers' directions, and their filters",
         "Each talker's phase follows a line of its own, whose slope gives their direction; echo scatters it. "
-        "Talkers on one line cannot be told apart. A long tail in the filters means a long echo.",
+        "Talkers on one line cannot be requested apart. A long tail in the filters means a long echo.",
         figure,
     )
 

@@ -10,19 +10,20 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from scipy.spatial import KDTree
 
-from streambss.core.numerics.linear import DegenerateError, regress
+from streambss.core.numerics.linear import regress
 from streambss.core.numerics.polynomials import ranks
 from streambss.core.numerics.sampling import subsampled
 from streambss.core.results import InvariantMap
 from streambss.core.sources import Sources, cross_pairs
+from streambss.core.verdict import DegenerateError
 from streambss.engine.names import Layout, columns_of
-from streambss.methods.states.calibration.calibrator import moving_rows
 from streambss.methods.states.chart.chart import View
 from streambss.methods.states.chart.surface import smooth_functions
-from streambss.methods.states.fitted import FittedStates
+from streambss.methods.states.features.pauses import moving_rows
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.invariants.frames import local_frames
+from streambss.methods.states.method import StateMethod
 from streambss.methods.states.moments.cubature import Cells
-from streambss.methods.states.moments.segments import Segments
 from streambss.viz.style import Picture, colour, panels
 
 POINTS = 4000
@@ -30,12 +31,13 @@ MOST_PLANES = 3
 GRID_LINES = 9
 
 
-def state_pictures(learnt: FittedStates, layout: Layout) -> Iterator[Picture]:
-    assert learnt.chart
-    assert learnt.model
-    rows = moving_rows(learnt.store.read()[0], learnt.chart, noise_rows=3)
-    sigma, columns = rows.holding(learnt.model.sigma(rows.values)), columns_of(layout)
-    surface, states = principal_components(rows.values / learnt.chart.units), subsampled(sigma.values, POINTS)
+def state_pictures(method: StateMethod, layout: Layout) -> Iterator[Picture]:
+    fitted = method.fitted
+    assert fitted.chart
+    assert fitted.model
+    rows = moving_rows(fitted.store.read()[0], fitted.chart.units, noise_rows=3)
+    sigma, columns = rows.holding(fitted.model.sigma(rows.values)), columns_of(layout)
+    surface, states = principal_components(rows.values / fitted.chart.units), subsampled(sigma.values, POINTS)
 
     figure, places = panels(len(columns), 4, across=2, projection="3d")
     for axes, column, values in zip(places, columns, states.T, strict=True):
@@ -46,11 +48,11 @@ def state_pictures(learnt: FittedStates, layout: Layout) -> Iterator[Picture]:
         "Each coordinate should vary smoothly over them.",
         figure,
     )
-    views = sorted(learnt.chart.views, key=lambda view: len(view.axes))
+    views = sorted(fitted.chart.views, key=lambda view: len(view.axes))
     yield _cells([view for view in views if len(view.axes) == len(views[0].axes)][:MOST_PLANES])
-    if learnt.invariant_maps:
+    if fitted.invariant_maps:
         figure, places = panels(len(layout), 4, across=2, projection="3d")
-        for axes, name, found in zip(places, layout, learnt.invariant_maps, strict=False):
+        for axes, name, found in zip(places, layout, fitted.invariant_maps, strict=False):
             draw_invariants(axes, found, name)
         yield Picture(
             "The invariants",
@@ -60,7 +62,7 @@ def state_pictures(learnt: FittedStates, layout: Layout) -> Iterator[Picture]:
         )
     if len(columns) > 1:
         yield _grid_lines(surface, states, columns)
-        yield _factorisation(sigma, learnt.model.sources, columns, learnt.chart.lag)
+        yield _factorisation(sigma, fitted.model.sources, columns, fitted.chart.lag)
 
 
 def principal_components(features: np.ndarray) -> np.ndarray:

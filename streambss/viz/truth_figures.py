@@ -10,7 +10,7 @@ from streambss.core.numerics.sampling import spread_indices
 from streambss.engine.chunk import Chunk
 from streambss.methods.states.chart.pace import measure_pace
 from streambss.methods.states.chart.surface import smooth_functions
-from streambss.methods.states.moments.segments import Segments
+from streambss.methods.states.features.segments import Segments
 from streambss.synth.score import rank_score, sound_score
 from streambss.viz.style import WIDTH, Picture, colour
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from streambss import StreambssError, subscribe
+from streambss import Status, StreambssError, subscribe
 from streambss.io.network.keys import make_keys, server_keys_of
 from streambss.io.network.publisher import publishing
 from support import PATIENCE_S, assert_refused, run, summary, unix_only, wait_for_line
@@ -32,7 +32,7 @@ def test_only_an_allowed_key_receives_anything(keys):
         )
         keyless = pool.submit(first_message, timeout_s=1)
         while not all(client.done() for client in (friend, stranger, keyless)):
-            publisher.send_status("learning", "a secret", {}, 0, False)
+            publisher.send_status(Status("", 0, "learning", "a secret", {}, 0, False))
             time.sleep(0.02)
     assert friend.result().reason == "a secret"
     assert [type(client.exception()) for client in (stranger, keyless)] == [TimeoutError] * 2

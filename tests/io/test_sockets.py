@@ -34,7 +34,7 @@ def send(publisher, rows):
 
 
 def end(publisher):
-    publisher.send_status("separable", "why", SOURCES, 7, ended=True)
+    publisher.send_status(Status("", 0, "separable", "why", SOURCES, 7, ended=True))
 
 
 @contextmanager

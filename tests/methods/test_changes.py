@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streambss import Separator
-from streambss.engine import separator as engine
+from streambss.engine import schedule
 from streambss.synth.score import rank_score, sound_score
 from support import during, listened, scene
 
@@ -48,7 +48,7 @@ def test_a_new_mixing_is_noticed_at_once_and_learnt():
 def test_a_rebuild_that_raises_leaves_the_last_model_serving(monkeypatch, caplog):
     separator, later = settled("sensors")
     expected = separator.transform(later).sigma
-    monkeypatch.setattr(engine, "rebuild", lambda _: 1 / 0)
+    monkeypatch.setattr(schedule, "run_job", lambda _: 1 / 0)
     np.testing.assert_equal(separator.process(later).sigma, expected)
     assert "ZeroDivisionError" in caplog.text
     caplog.clear()

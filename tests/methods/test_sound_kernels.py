@@ -10,7 +10,7 @@ from streambss.methods.room.algebra import adjoint, product, solve
 from streambss.methods.room.covariances import unpacked, weighted_moments
 from streambss.methods.room.model import filtered
 from streambss.methods.room.permutations import aligning_order
-from streambss.methods.room.talkers import tallies
+from streambss.methods.room.talkers import activity
 from streambss.methods.room.variances import output_powers, precisions
 from streambss.methods.waveform.grid import compressed, expanded
 from streambss.methods.waveform.likelihood import log_determinants
@@ -54,8 +54,10 @@ def test_log_determinants_match_their_twin_also_past_a_fold(rng, n):
 
 @given(rngs, st.integers(1, 40))
 def test_the_covering_points_match_their_twin(rng, most):
-    points, favour = rng.normal(size=(30, 3)), 1 + rng.random(30)
-    assert_array_equal(farthest_points(points, favour, most), naive.farthest_points(points, favour, most))
+    points, priorities = rng.normal(size=(30, 3)), 1 + rng.random(30)
+    assert_array_equal(
+        farthest_points(points, priorities, most), naive.farthest_points(points, priorities, most)
+    )
     assert_allclose(expanded(compressed(10 * points))[0], 10 * points)
 
 
@@ -88,7 +90,7 @@ def test_outputs_their_variances_and_their_tallies_match_their_twins(rng, output
     assert_allclose(
         precisions(powers, emphasis, scales, local), naive.precisions(powers, emphasis, scales, local), 1e-4
     )
-    assert_allclose(tallies(powers, scales), naive.tallies(powers, scales), 1e-4)
+    assert_allclose(activity(powers, scales), naive.activity(powers, scales), 1e-4)
 
 
 @given(rngs, st.integers(2, 3))
@@ -101,10 +103,10 @@ def test_exchanged_bands_are_put_back(rng, talkers):
 
 
 @given(st.lists(st.integers(0, 25), max_size=8), st.integers(-5, 60), st.integers(0, 30))
-def test_a_tape_gives_the_samples_that_it_still_has_and_nan_for_others(lengths, start, count):
-    tape, end = RingBuffer.blank(10, 1), sum(lengths)
+def test_a_ring_buffer_gives_the_samples_that_it_still_has_and_nan_for_others(lengths, start, count):
+    buffer, end = RingBuffer(10, 1), sum(lengths)
     for block in np.split(np.arange(end, dtype=float)[:, None], np.cumsum(lengths, dtype=int)):
-        tape.append(block)
+        buffer.append(block)
     wanted = np.arange(start, start + count)
     expected = np.where((wanted >= max(end - 10, 0)) & (wanted < end), wanted, np.nan)
-    assert_array_equal(tape.read(start, start + count)[:, 0], expected)
+    assert_array_equal(buffer.read(start, start + count)[:, 0], expected)

@@ -5,6 +5,7 @@ import click
 
 from streambss.cli.files import Output, check_outputs
 from streambss.cli.options import FILE, InputOptions, input_options, overwrite_option
+from streambss.engine.modes import listed_modes
 
 
 @click.command()
@@ -12,7 +13,7 @@ from streambss.cli.options import FILE, InputOptions, input_options, overwrite_o
 @click.option("--coordinates", type=FILE, required=True, help="A table of time_s and each coordinate.")
 @click.option("--name", required=True, metavar="NAME", help="Under which the source will be published.")
 @click.option("--out", type=FILE, required=True, help="The profile, for --profile.")
-@click.option("--mode", metavar="MODE", help="spectral or sensors.  [default: by the input]")
+@click.option("--mode", metavar="MODE", help=f"{listed_modes(giving_sound=False)}.  [default: by the input]")
 @input_options
 @overwrite_option
 def calibrate(

@@ -44,9 +44,10 @@ def listen(
 ) -> None:
     """Separate a microphone, or samples from another program, live, to ZeroMQ."""
     from streambss.cli.engine import check_files, load_model, separator_for
-    from streambss.cli.inputs import open_file, open_microphone
+    from streambss.cli.inputs import chosen_numbers, open_file, open_microphone
     from streambss.cli.streaming import stream
     from streambss.io.network.receiver import receiving
+    from streambss.io.sources.chosen_channels import with_channels
     from streambss.io.sources.source import STANDARD_INPUT, Source
     from streambss.runtime.pacing import live_blocks
 
@@ -64,11 +65,12 @@ def listen(
         elif origin == STANDARD_INPUT:
             click.echo("waiting for the first samples on standard input", err=True)
             source = stack.enter_context(open_file(origin, table, loaded, is_live=True))
-        elif any(vars(table).values()):
-            raise StreambssError("the sender sets the rate and the columns; give those options to it")
+        elif replace(table, columns=None) != InputOptions():
+            raise StreambssError("the sender sets the rate and the channels; give those options to it")
         else:
+            numbers = chosen_numbers(table, loaded)
             click.echo(f"waiting for samples from {origin}", err=True)
-            source = stack.enter_context(receiving(origin, key, server_key))
+            source = with_channels(stack.enter_context(receiving(origin, key, server_key)), numbers)
         separator = separator_for(source, engine, loaded)
         blocks = stack.enter_context(closing(live_blocks(source, microphone.seconds)))
         stream(source, blocks, separator, engine, publish, live=True, record=record, transcribe=transcribe)

@@ -60,7 +60,7 @@ def _against_the_truth(separator: "Separator", recording: str, truth: Path, tabl
     from streambss.cli.engine import check_rate
     from streambss.cli.inputs import open_file
     from streambss.core.numerics.sampling import interpolated
-    from streambss.core.settings import SOUND_MODES
+    from streambss.engine.modes import gives_sound
     from streambss.io.sources.tables.table import Table
     from streambss.io.sources.trajectory_file import read_trajectory
     from streambss.viz.truth_figures import truth_picture
@@ -69,7 +69,7 @@ def _against_the_truth(separator: "Separator", recording: str, truth: Path, tabl
         check_rate(source, separator)
         chunk = separator.transform(_beginning(source))
         began_s = source.began_s if isinstance(source, Table) else 0
-    if is_sound := separator.mode in SOUND_MODES:
+    if is_sound := gives_sound(separator.mode):
         with open_file(str(truth), InputOptions(), None) as source:
             values = _beginning(source)
         time_s, names = (

@@ -24,15 +24,21 @@ def separate(file: str, table: InputOptions, engine: EngineOptions) -> None:
     from streambss.cli.inputs import open_file
     from streambss.cli.row_files import rows_for
     from streambss.cli.summary import print_summary
+    from streambss.io.sinks.outputs import RowWriter
+    from streambss.io.sources.tables.table import Table
 
     check_files(engine, file)
     loaded = load_model(engine)
     with ExitStack() as stack:
         source = stack.enter_context(open_file(file, table, loaded))
         separator = separator_for(source, engine, loaded)
-        rows = stack.enter_context(
-            rows_for(engine.out, source, separator, separator.prepare(source.channels), is_whole=True)
-        )
+
+        def open_rows() -> RowWriter | None:
+            rate_hz = separator.prepare(source.channels)
+            return stack.enter_context(rows_for(engine.out, source, separator, rate_hz, is_whole=True))
+
+        # A table's time stamps are collected as it is read. A sound's mode may depend on its empty channels.
+        rows = open_rows() if isinstance(source, Table) else None
         with progress_bar(source.length) as bar:
 
             def blocks() -> Iterator:
@@ -45,7 +51,7 @@ def separate(file: str, table: InputOptions, engine: EngineOptions) -> None:
             chunks = separator.process_whole(blocks())
 
         with orderly_stop():  # the work is done, so finish writing it
-            if rows:
+            if rows := rows or open_rows():
                 for chunk in chunks:
                     rows.write(chunk.time_s, chunk.sigma, chunk.layout)
             save_model(separator, engine)

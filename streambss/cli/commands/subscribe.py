@@ -11,7 +11,7 @@ import click
 from streambss.cli.files import ROW_SUFFIXES, Output, check_outputs, tell_of_new_file
 from streambss.cli.options import FILE, SubscriberOptions, overwrite_option, subscriber_options
 from streambss.core.errors import StreambssError
-from streambss.core.settings import SOUND_MODES
+from streambss.engine.modes import gives_sound
 
 if TYPE_CHECKING:
     from streambss.io.network.messages import Status, Trajectory
@@ -51,7 +51,7 @@ def _write_rows(messages: "Iterable[Trajectory | Status]", names: tuple[str, ...
     with ExitStack() as stack:
         rows: RowWriter = SourceRows(partial(CsvRows, sys.stdout))
         if out:
-            is_long = first.mode in SOUND_MODES
+            is_long = gives_sound(first.mode)
             rows = stack.enter_context(
                 open_rows(out, first.rate_hz, first.sources, is_long=is_long, moved=tell_of_new_file)
             )

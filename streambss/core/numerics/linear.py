@@ -5,10 +5,6 @@ from itertools import combinations
 import numpy as np
 
 
-class DegenerateError(ArithmeticError):
-    """The rows vary too little to fit anything. The message says how, in plain words."""
-
-
 def whitener(covariance: np.ndarray, ridge: float = 1e-9) -> np.ndarray:
     """W with W C Wᵀ = 1, for one covariance or a stack. `ridge` is relative to the top eigenvalue."""
     variances, axes = np.linalg.eigh(covariance)

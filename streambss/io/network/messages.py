@@ -56,6 +56,9 @@ class Status:
     ended: bool
     profiles: dict[str, str] = field(default_factory=dict)  # each one's status
     fault: str | None = None  # what is wrong with the input, while anything is
+    reason_code: str = ""  # `reason` for programs; empty from an engine that predates it
+    reason_figures: dict[str, float] = field(default_factory=dict)
+    left_out: tuple[dict[str, str | None], ...] = ()  # channels, each with its name, reason and copy_of
     missed: int = 0  # as in `Trajectory`
     restarted: bool = False
 
@@ -134,7 +137,20 @@ def _decode(topic: str, header: dict, payload: bytes) -> Trajectory | Status:
         dropped, ended = int(header["dropped_samples"]), bool(header["ended"])
         profiles = {str(name): str(status) for name, status in dict(header.get("profiles", {})).items()}
         fault = str(header["fault"]) if header.get("fault") else None
-        return Status(stream, seq, verdict, str(header["reason"]), sources, dropped, ended, profiles, fault)
+        return Status(
+            stream=stream,
+            seq=seq,
+            verdict=verdict,
+            reason=str(header["reason"]),
+            sources=sources,
+            dropped_samples=dropped,
+            ended=ended,
+            profiles=profiles,
+            fault=fault,
+            reason_code=str(header.get("reason_code", "")),
+            reason_figures={str(k): float(v) for k, v in dict(header.get("reason_figures", {})).items()},
+            left_out=tuple(map(dict, header.get("left_out", ()))),
+        )
 
     columns, rate_hz = tuple(map(str, header["columns"])), float(header["rate_hz"])
     sigma, time_s = np.frombuffer(payload, WIRE_TYPE).reshape(header["shape"]), float(header["time_s"])

@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -66,21 +67,10 @@ class Publisher:
                     )
                 )
 
-    def send_status(
-        self,
-        verdict: str,
-        reason: str,
-        sources: dict[str, int],
-        dropped_samples: int,
-        ended: bool,
-        profiles: dict[str, str] | None = None,
-        fault: str | None = None,
-    ) -> None:
+    def send_status(self, status: Status) -> None:
+        """Its `stream` and `seq` are filled in here."""
         self._read_subscriptions()  # or they would pile up
-        seq = self._next_seq(None)
-        self._send(
-            Status(self._stream, seq, verdict, reason, sources, dropped_samples, ended, profiles or {}, fault)
-        )
+        self._send(replace(status, stream=self._stream, seq=self._next_seq(None)))
 
     def send_samples(self, source: Source, blocks: Iterable[Block]) -> None:
         """All of them, and then an empty message that says so, however they end."""

@@ -6,7 +6,7 @@ import numpy as np
 import soxr
 
 from streambss.core.errors import StreambssError
-from streambss.core.settings import SOUND_MODES
+from streambss.engine.modes import gives_sound, listed_modes
 from streambss.io.network.messages import Trajectory
 
 PCM_HZ = 16_000
@@ -39,8 +39,8 @@ class Pcm:
 
 
 def require_sound(mode: str) -> None:
-    if mode not in SOUND_MODES:
+    if not gives_sound(mode):
         raise StreambssError(
             f"{mode} mode gives states, not sound; give the engine two or more channels, "
-            f"and --mode {' or '.join(SOUND_MODES)}"
+            f"and --mode {listed_modes(giving_sound=True)}"
         )

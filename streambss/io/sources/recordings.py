@@ -13,6 +13,7 @@ import numpy as np
 
 from streambss.core.errors import StreambssError
 from streambss.io.sources.audio_file import open_audio
+from streambss.io.sources.chosen_channels import channel_numbers, with_channels
 from streambss.io.sources.source import STANDARD_INPUT, Source, TableOptions, holds_nothing, shown
 from streambss.io.sources.tables.rows import ArrayRows, TextRows
 from streambss.io.sources.tables.table import Table
@@ -54,11 +55,10 @@ def open_input(name: str, options: TableOptions) -> Iterator[Source]:
                 "any other file has its own channels"
             )
         if kind == "sound" or options.raw:
-            if options.columns or options.time_column or (options.rate_hz and not options.raw):
-                raise StreambssError(
-                    f"{shown(name)} is sound; --columns, --time-column and --rate are for tables"
-                )
-            yield stack.enter_context(open_audio(file.fileno(), name, options))
+            if options.time_column or (options.rate_hz and not options.raw):
+                raise StreambssError(f"{shown(name)} is sound; --time-column and --rate are for tables")
+            numbers = channel_numbers(options.columns, options.model_columns)
+            yield with_channels(stack.enter_context(open_audio(file.fileno(), name, options)), numbers)
         elif kind == "array":
             yield Table(ArrayRows(_array(file, name), shown(name)), options, shown(name))
         else:

@@ -1,5 +1,6 @@
 """What every input offers."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -46,3 +47,15 @@ def shown(name: str) -> str:
 
 def holds_nothing(name: str) -> StreambssError:
     return StreambssError(f"{shown(name)} holds no samples; check how it was recorded")
+
+
+def number_range(text: str) -> range:
+    """The numbers that `3` or `2-7` stand for, which count from 1. Empty for any other text."""
+    numbers = re.fullmatch(r"\s*(\d{1,6})(?:-(\d{1,6}))?\s*", text)
+    return (
+        range(int(numbers[1]), int(numbers[2] or numbers[1]) + 1) if numbers and int(numbers[1]) else range(0)
+    )
+
+
+def numbered_channels(channels: int) -> tuple[str, ...]:
+    return tuple(str(k + 1) for k in range(channels))

@@ -1,8 +1,11 @@
 """Which outputs of a fit are sources, and which are only what it left over."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+
+from streambss.core.arrays import ArrayReader, Arrays
 
 LOUD = 0.9  # the quantile of block powers that is an output's level
 OWN = 0.1  # of its level, which a source reaches even while the louder ones rest
@@ -16,6 +19,15 @@ class ActiveSources:
     identities: tuple[int, ...]  # of the outputs that are published
     heard: int = 0  # sources found
     residue: float = 0.0  # the level of the loudest output that is no source, over that of the loudest of all
+
+    def to_arrays(self) -> Arrays:
+        return {"identities": self.identities, "heard": self.heard, "residue": self.residue}
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader) -> Self:
+        identities = saved.integers("identities")
+        saved.require(len(set(identities)) == len(identities) > 0, "identities")
+        return cls(identities, saved.integer("heard", least=0), saved.number("residue"))
 
 
 def heard_outputs(powers: np.ndarray) -> tuple[np.ndarray, float]:

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from itertools import combinations, permutations
+from typing import Self
 
 import numpy as np
 from scipy.fft import next_fast_len, rfft
 from scipy.ndimage import uniform_filter1d
 
+from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.numerics.linear import regress, standardised
 from streambss.core.numerics.polynomials import ranks
+from streambss.core.verdict import Evidence
 from streambss.methods.common.active_sources import LOUD
 
 WINDOW_S = 0.064
@@ -22,7 +25,7 @@ RESTING = 0.06  # likewise, throughout: it then holds only what leaks, which is 
 
 
 @dataclass(frozen=True)
-class SoundEvidence:
+class SoundEvidence(Evidence):
     """Each figure is that of the worst pair of outputs, brought to equal levels."""
 
     seconds: float
@@ -31,6 +34,27 @@ class SoundEvidence:
     likeness: float  # the correlation of their spectra's fine structure, which a third source gives both
     tie: float  # the rank correlation of their loudness
     distinctness: float  # the crosstalk when they are blended again
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "seconds": self.seconds,
+            "crosstalk": self.crosstalk,
+            "newest_crosstalk": self.newest_crosstalk,
+            "likeness": self.likeness,
+            "tie": self.tie,
+            "distinctness": self.distinctness,
+        }
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader) -> Self:
+        return cls(
+            seconds=saved.number("seconds"),
+            crosstalk=saved.number("crosstalk"),
+            newest_crosstalk=saved.number("newest_crosstalk"),
+            likeness=saved.number("likeness"),
+            tie=saved.number("tie"),
+            distinctness=saved.number("distinctness"),
+        )
 
 
 def windows_of(rows: np.ndarray, rate_hz: float) -> np.ndarray:

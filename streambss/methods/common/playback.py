@@ -1,4 +1,4 @@
-"""Turn the samples on a tape into rows, with no click where one model takes over from another."""
+"""Turn the samples on a buffer into rows, with no click where one model takes over from another."""
 
 from typing import NamedTuple
 
@@ -14,24 +14,24 @@ class Fade(NamedTuple):
     length: int
 
 
-def ready_until(tape: RingBuffer, first: int, reach: Context) -> int:
+def ready_until(buffer: RingBuffer, first: int, context: Context) -> int:
     """The end of the rows from `first` on whose samples have all come."""
-    return first + max(tape.end - reach.ahead - first, 0) // reach.hop * reach.hop
+    return first + max(buffer.end - context.ahead - first, 0) // context.hop * context.hop
 
 
 def play(
-    tape: RingBuffer, rows: range, model: SoundModel, reach: Context, fade: Fade | None = None
+    buffer: RingBuffer, rows: range, model: SoundModel, context: Context, fade: Fade | None = None
 ) -> np.ndarray:
     """NaN at a sample that is. For the rows around it, it counts as zero, as do those past either end."""
-    samples = tape.read(rows.start - reach.behind, rows.stop + -len(rows) % reach.hop + reach.ahead)
+    samples = buffer.read(rows.start - context.behind, rows.stop + -len(rows) % context.hop + context.ahead)
     gaps = np.isnan(samples[:, 0])
     samples[gaps] = 0
     sigma = model(samples)[: len(rows)]
     if fade and (count := min(fade.began + fade.length - rows.start, len(rows))) > 0:
-        needed = reach.behind + count + -count % reach.hop + reach.ahead
-        old = dict(zip(fade.model.census.identities, fade.model(samples[:needed])[:count].T, strict=True))
+        needed = context.behind + count + -count % context.hop + context.ahead
+        old = dict(zip(fade.model.active.identities, fade.model(samples[:needed])[:count].T, strict=True))
         share = (np.arange(count) + (rows.start + 1 - fade.began)) / fade.length
-        for column, identity in zip(sigma[:count].T, model.census.identities, strict=True):
+        for column, identity in zip(sigma[:count].T, model.active.identities, strict=True):
             column[:] = share * column + (1 - share) * old.get(identity, 0)
-    sigma[gaps[reach.behind :][: len(rows)]] = np.nan
+    sigma[gaps[context.behind :][: len(rows)]] = np.nan
     return sigma

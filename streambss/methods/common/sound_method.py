@@ -1,223 +1,224 @@
-"""The stream's side of the sound modes: keep the newest samples, play them, and adopt rebuilds."""
+"""The sound modes as the engine sees them: buffer the newest samples, play them, and adopt rebuilds."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from itertools import chain
+from typing import Generic, Self
 
 import numpy as np
 
-from streambss.core.contract import TimedRows
+from streambss.core.arrays import ArrayReader, Arrays
+from streambss.core.contract import Cadence, Method, MethodStatus, Rebuild, TimedRows
 from streambss.core.disk_buffer import DiskBuffer
 from streambss.core.errors import StreambssError
-from streambss.core.results import LinearSources
 from streambss.core.ring_buffer import RingBuffer
 from streambss.core.rows import Rows, stamp
 from streambss.core.settings import AUDIO_RATES_HZ, DEFAULT_ROUTE, PIECE_SAMPLES, Settings
-from streambss.core.verdict import Verdict
-from streambss.methods.common.learner import NEVER, FittedSound, Learner, SoundModel
+from streambss.core.verdict import ReasonCode, Verdict, undecided
+from streambss.methods.common.learner import Learner, Memory, Model
 from streambss.methods.common.playback import Fade, play, ready_until
 from streambss.methods.common.rebuild import SoundOutcome, SoundSnapshot
-from streambss.methods.common.verdict import TOO_EARLY, UNTESTED, assess
+from streambss.methods.common.verdict import UNTESTED, SoundAssessment, assess, read_sound_assessment
 
-FADE_S = 0.05
-TESTED_S = 8.2
-RETESTED_S = 2.7
+FADE_S = 0.05  # of the crossfade from one model to the next
+NO_FADE = -(2**31)  # a row number so early that its crossfade is long over
+TESTED_S = 8.2  # of the newest rows
+RETESTED_S = 2.7  # of those, the part that is tested again after a failed test
 FIRST_REBUILD_S = 1.0
-REBUILD_GROWTH = 0.25
 WAITS_S = (0.5, 2.0)  # between rebuilds, at least and at most
-STRETCH_S = 1.05  # of a whole recording, held out or not
-MOST_HELD_OUT = 12  # stretches
+REBUILD_GROWTH = 0.25
+SEGMENT_S = 1.05  # a whole recording is fitted and held out in segments of this length
+MOST_HELD_OUT = 12  # segments
+LARGEST_SAMPLE = 1e12  # sums of squares of smaller ones stay finite in single precision
 
 
-class SoundMethod:
-    glance_samples = 2**62  # its rebuilds are frequent anyway
+class SoundMethod(Method, Generic[Memory, Model]):
+    learner_type: Callable[[Settings, int], Learner[Memory, Model]]
 
-    def __init__(
-        self, learner: Callable[[Settings, int], Learner], settings: Settings, channels: int
-    ) -> None:
+    def __init__(self, settings: Settings, channels: int) -> None:
+        super().__init__(settings, channels)
         _check(settings, channels)
-        self._learner, self._channels = learner(settings, channels), channels
+        self._learner = self.learner_type(settings, channels)
         self.row_rate_hz = settings.rate_hz
-        memory, model = self._learner.start()
-        self.learnt = self._learner.learnt_type(
-            memory, model, model, self._blank_samples(), self._blank_rows(model)
+        self.cadence = Cadence(settings.rate_hz, FIRST_REBUILD_S, *WAITS_S, REBUILD_GROWTH)
+        self.memory, self.model = self._learner.start()
+        self.previous_model, self._fade_began = self.model, NO_FADE
+        self.samples = self._input_buffer()
+        self.published = self._output_buffer(self.model)
+        self.assessment = UNTESTED
+        self._fitted_until = 0  # the number of the first sample that no fit has seen
+        self._samples_learnt = self._models_adopted = 0
+
+    def status(self) -> MethodStatus:
+        sources, learnt_s = (
+            dict.fromkeys(self.model.active.identities, 1),
+            self._samples_learnt / self.row_rate_hz,
         )
+        return MethodStatus(sources, self.assessment, self._models_adopted, learnt_s)
 
-    @property
-    def sources(self) -> dict[int, int]:
-        return dict.fromkeys(self.learnt.model.census.identities, 1)
+    def process(self, samples: np.ndarray, frozen: bool) -> TimedRows:
+        self.samples.append(_with_gaps(samples))
+        if not frozen:  # digital silence does not count
+            self._samples_learnt += int(np.count_nonzero(np.abs(samples) @ np.ones(self.channels) > 0))
+        return self._publish(ready_until(self.samples, self.published.end, self._learner.context))
 
-    @property
-    def learnt_s(self) -> float:
-        return self.learnt.samples_learnt / self.row_rate_hz
+    def flush(self) -> Iterator[TimedRows]:
+        yield self._publish(self.samples.end)
 
-    def update(self, samples: np.ndarray, frozen: bool) -> TimedRows:
-        learnt = self.learnt
-        learnt.samples.append(samples)
-        if not frozen:
-            learnt.samples_learnt += _sounding(samples)
-        return self._publish(ready_until(learnt.samples, learnt.published.end, self._learner.reach))
-
-    def drain(self) -> TimedRows:
-        return self._publish(self.learnt.samples.end)
-
-    def apply(self, blocks: Iterable[np.ndarray]) -> Iterator[TimedRows]:
-        tape, first, reach, model = self._blank_samples(), 0, self._learner.reach, self.learnt.model
+    def transform(self, blocks: Iterable[np.ndarray]) -> Iterator[TimedRows]:
+        buffer, first, context, model = self._input_buffer(), 0, self._learner.context, self.model
         for block in chain(blocks, [None]):
             if block is not None:
-                tape.append(block)
-            last = tape.end if block is None else ready_until(tape, first, reach)
+                buffer.append(_with_gaps(block))
+            last = buffer.end if block is None else ready_until(buffer, first, context)
             if last > first:
-                yield stamp(play(tape, range(first, last), model, reach), first, self.row_rate_hz, 0.0)
+                yield stamp(play(buffer, range(first, last), model, context), first, self.row_rate_hz, 0.0)
                 first = last
 
-    def learn_whole(self, blocks: Iterable[np.ndarray], frozen: bool) -> Iterator[TimedRows]:
-        learnt = self.learnt
-        rows = (Rows(block, np.nan_to_num(block).any(axis=1)) for block in blocks)
-        spool = DiskBuffer(self._channels, rows, self._samples(STRETCH_S))
-        live = spool.live_stretches()
-        held_out = live[1 :: max(3, len(live) // MOST_HELD_OUT)][:MOST_HELD_OUT]
-        if not frozen:
-            self._learn_stretches(spool, sorted(set(live) - set(held_out)))
-        tested = list(
-            self._joined(
-                spool, live[:: max(1, len(live) // MOST_HELD_OUT)] if frozen else held_out, MOST_HELD_OUT
-            )
+    def fit_whole(self, blocks: Iterable[np.ndarray], frozen: bool) -> Iterator[TimedRows]:
+        recording = DiskBuffer(
+            self.channels, (Rows(block, np.nan_to_num(block).any(axis=1)) for block in blocks)
         )
-        samples = tested[0] if tested else learnt.samples.newest(0)
-        published = np.full((len(samples), len(self.sources)), np.nan, np.float32)
-        for time_s, sigma in self.apply(np.split(samples, range(PIECE_SAMPLES, len(samples), PIECE_SAMPLES))):
-            published[np.rint(time_s * self.row_rate_hz).astype(int)] = sigma
-        assessment = assess(samples, published, learnt.model.census, self._learner.standard)
-        tested_sources = self.sources
-        if not frozen:
-            self._learn_stretches(spool, held_out)
-        learnt.assessment = assessment if self.sources == tested_sources else TOO_EARLY
-        learnt.samples, learnt.fitted_until = replace(self._blank_samples(), end=spool.rows), spool.rows
-        learnt.published = self._blank_rows(learnt.model, spool.rows)
-        return self.apply(rows.values for _, rows in spool.in_order(PIECE_SAMPLES))
+        live = recording.live_segments(self._samples_in(SEGMENT_S))
+        if frozen:
+            self.assessment = self._test_segments(recording, live[:: max(1, len(live) // MOST_HELD_OUT)])
+        else:
+            held_out = live[1 :: max(3, len(live) // MOST_HELD_OUT)][:MOST_HELD_OUT]
+            self._learn_segments(recording, sorted(set(live) - set(held_out)))
+            tested, assessment = self.model.active, self._test_segments(recording, held_out)
+            self._learn_segments(recording, held_out)
+            self.assessment = assessment if self.model.active.identities == tested.identities else UNTESTED
+        self.samples, self._fitted_until = self._input_buffer(recording.rows), recording.rows
+        self.published = self._output_buffer(self.model, recording.rows)
+        return self.transform(rows.values for _, rows in recording.in_order(PIECE_SAMPLES))
 
-    def linear_sources(self) -> LinearSources | None:
-        return self._learner.linear_sources(self.learnt)
-
-    def next_rebuild(self, samples_seen: int) -> int:
-        seen_s = samples_seen / self.row_rate_hz
-        wait_s = min(max(REBUILD_GROWTH * seen_s, WAITS_S[0]), WAITS_S[1])
-        return self._samples(max(FIRST_REBUILD_S, seen_s + wait_s))
-
-    def is_alarmed(self, frozen: bool) -> bool:
-        return False
-
-    def snapshot(self, frozen: bool) -> SoundSnapshot:
-        learnt, seen = self.learnt, self.learnt.samples.end
-        recent = learnt.samples.newest(self._samples(self._learner.recent_s))
-        return SoundSnapshot(
+    def rebuild(self, frozen: bool) -> Rebuild:
+        seen, recent = self.samples.end, self.samples.newest(self._samples_in(self._learner.recent_s))
+        snapshot = SoundSnapshot(
             learner=self._learner,
-            memory=learnt.memory,
-            model=learnt.model,
+            memory=self.memory,
+            model=self.model,
             recent=recent,
-            fresh=min(seen - learnt.fitted_until, len(recent)),
+            fresh=min(seen - self._fitted_until, len(recent)),
             samples_seen=seen,
-            published=learnt.published.newest(min(seen, len(learnt.published.ring))),
-            assessment=learnt.assessment,
+            published=self.published.newest(min(seen, self.published.capacity)),
+            assessment=self.assessment,
             frozen=frozen,
         )
-
-    def adopt(self, outcome: SoundOutcome) -> None:
-        learnt = self.learnt
-        learnt.assessment = outcome.assessment
-        if outcome.assessment.evidence and outcome.assessment.verdict != Verdict.SEPARABLE:
-            # These rows have been judged, and would hold back a better map's verdict.
-            learnt.published.forget_all_but(self._samples(RETESTED_S))
-        if outcome.learnt:
-            (learnt.memory, model), learnt.fitted_until = outcome.learnt, outcome.samples_seen
-            if model:
-                self._take_over(model)
+        return Rebuild(snapshot.rebuild, self._adopt)
 
     def restart(self) -> None:
-        """The old stream's last samples stay before the new one's first, for they are still being learnt."""
-        learnt = self.learnt
-        learnt.samples.append(np.full((self._learner.reach.behind + 1, self._channels), np.nan))
-        self.learnt = replace(
-            learnt,
-            fading=learnt.model,
-            samples=RingBuffer(learnt.samples.newest(len(learnt.samples.ring))),
-            published=self._blank_rows(learnt.model),
-            fade_began=NEVER,
-            fitted_until=learnt.fitted_until - learnt.samples.end,
-            assessment=TOO_EARLY,
+        """The old stream's last samples stay in the buffer, before a gap: they are still to be fitted."""
+        old = self.samples
+        old.append(np.full((self._learner.context.behind + 1, self.channels), np.nan))
+        self.samples = self._input_buffer()
+        self.samples.replace_newest(old.newest(old.capacity))
+        self._fitted_until -= old.end
+        self.published = self._output_buffer(self.model)
+        self.previous_model, self._fade_began = self.model, NO_FADE
+        self.assessment = UNTESTED
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "memory": self.memory.to_arrays(),
+            "model": self.model.to_arrays(),
+            "previous_model": self.previous_model.to_arrays(),
+            "fade_began": self._fade_began,
+            "samples": self.samples.to_arrays(),
+            "published": self.published.to_arrays(),
+            "assessment": self.assessment.to_arrays(),
+            "fitted_until": self._fitted_until,
+            "samples_learnt": self._samples_learnt,
+            "models_adopted": self._models_adopted,
+        }
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader, settings: Settings, channels: int) -> Self:
+        method = cls(settings, channels)
+        learner = method._learner
+        method.memory = learner.read_memory(saved.part("memory"))
+        method.model = learner.read_model(saved.part("model"))
+        method.previous_model = learner.read_model(saved.part("previous_model"))
+        method._fade_began = saved.integer("fade_began")
+        method.samples.restore(saved.part("samples"))
+        method.published = method._output_buffer(method.model)
+        method.published.restore(saved.part("published"))
+        saved.require(0 <= method.samples.end - method.published.end <= sum(learner.context), "published.end")
+        method.assessment = read_sound_assessment(
+            saved.part("assessment"), len(method.model.active.identities)
         )
-
-    def restore(self, learnt: FittedSound) -> None:
-        self._learner.check(learnt)
-        for tape, blank in (
-            (learnt.samples, self.learnt.samples),
-            (learnt.published, self._blank_rows(learnt.model)),
-        ):
-            if (tape.ring.shape, tape.ring.dtype) != (blank.ring.shape, blank.ring.dtype):
-                raise ValueError("a tape has the wrong shape")
-        if not 0 <= learnt.samples.end - learnt.published.end <= sum(self._learner.reach):
-            raise ValueError("the rows are not those of the samples")
-        self.learnt = learnt
-
-    def warm_up(self) -> None:
-        list(self.apply([np.zeros((1, self._channels))]))
+        method._fitted_until = saved.integer("fitted_until")
+        method._samples_learnt = saved.integer("samples_learnt", least=0)
+        method._models_adopted = saved.integer("models_adopted", least=0)
+        return method
 
     def _publish(self, last: int) -> TimedRows:
-        learnt, first = self.learnt, self.learnt.published.end
-        if last == first:
-            return np.empty(0), np.empty((0, len(self.sources)))
-        fade = Fade(learnt.fading, learnt.fade_began, self._samples(FADE_S))
-        sigma = play(learnt.samples, range(first, last), learnt.model, self._learner.reach, fade)
-        learnt.published.append(sigma)
+        if last == (first := self.published.end):
+            return np.empty(0), np.empty((0, len(self.model.active.identities)))
+        fade = Fade(self.previous_model, self._fade_began, self._samples_in(FADE_S))
+        sigma = play(self.samples, range(first, last), self.model, self._learner.context, fade)
+        self.published.append(_with_gaps(sigma))
         return stamp(sigma, first, self.row_rate_hz, 0.0)
 
-    def _take_over(self, model: SoundModel) -> None:
-        learnt = self.learnt
-        if model.census.identities != learnt.model.census.identities or not learnt.models_adopted:
-            learnt.published = self._blank_rows(model, learnt.published.end)
-            if learnt.assessment.evidence:
-                learnt.assessment = UNTESTED
-        learnt.fading, learnt.model, learnt.fade_began = learnt.model, model, learnt.published.end
-        learnt.models_adopted += 1
+    def _adopt(self, outcome: SoundOutcome[Memory, Model]) -> None:
+        self.assessment = outcome.assessment
+        if outcome.assessment.evidence and outcome.assessment.verdict != Verdict.SEPARABLE:
+            # Rows that failed a test would fail the next one too, even once the map is good.
+            self.published.forget_all_but(self._samples_in(RETESTED_S))
+        if outcome.memory is not None:
+            self.memory, self._fitted_until = outcome.memory, outcome.samples_seen
+        if (model := outcome.model) is None:
+            return
+        if model.active.identities != self.model.active.identities or not self._models_adopted:
+            self.published = self._output_buffer(model, self.published.end)
+            if self.assessment.evidence:
+                self.assessment = SoundAssessment.of(undecided(ReasonCode.SOURCES_CHANGED))
+        self.previous_model, self.model, self._fade_began = self.model, model, self.published.end
+        self._models_adopted += 1
 
-    def _learn_stretches(self, spool: DiskBuffer, firsts: list[int]) -> None:
-        learnt, at_once = self.learnt, int(self._learner.recent_s / STRETCH_S)
-        learnt.memory, model = self._learner.learn_whole(
-            learnt.memory, learnt.model, lambda: self._joined(spool, firsts, at_once)
+    def _learn_segments(self, recording: DiskBuffer, firsts: list[int]) -> None:
+        at_once, length = int(self._learner.recent_s / SEGMENT_S), self._samples_in(SEGMENT_S)
+        groups = [firsts[start : start + at_once] for start in range(0, len(firsts), at_once)]
+        self.memory, model = self._learner.learn_whole(
+            self.memory, self.model, lambda: (self._joined(recording, group) for group in groups)
         )
-        learnt.samples_learnt += sum(min(self._samples(STRETCH_S), spool.rows - first) for first in firsts)
-        learnt.models_adopted += model is not learnt.model
-        learnt.model = learnt.fading = model
+        self._samples_learnt += sum(min(length, recording.rows - first) for first in firsts)
+        self._models_adopted += model is not self.model
+        self.model = self.previous_model = model
 
-    def _joined(self, spool: DiskBuffer, firsts: list[int], at_once: int) -> Iterator[np.ndarray]:
-        """Segments in groups, with a gap wherever one does not follow on."""
-        length = self._samples(STRETCH_S)
-        for start in range(0, len(firsts), at_once):
-            tape, group = (
-                RingBuffer.blank(at_once * (length + 1), self._channels),
-                firsts[start : start + at_once],
-            )
-            for first in group:
-                tape.append(spool.read(first).values)
-                if first + length not in group:
-                    tape.append(np.full((1, self._channels), np.nan))
-            yield tape.newest(tape.end)
+    def _test_segments(self, recording: DiskBuffer, firsts: list[int]) -> SoundAssessment:
+        samples = self._joined(recording, firsts[:MOST_HELD_OUT])
+        published = np.full((len(samples), len(self.model.active.identities)), np.nan, np.float32)
+        pieces = np.split(samples, range(PIECE_SAMPLES, len(samples), PIECE_SAMPLES))
+        for time_s, sigma in self.transform(pieces):
+            published[np.rint(time_s * self.row_rate_hz).astype(int)] = sigma
+        return assess(samples, published, self.model.active, self._learner.criteria)
 
-    def _blank_samples(self) -> RingBuffer:
-        kept = max(self._samples(self._learner.recent_s), PIECE_SAMPLES + sum(self._learner.reach))
-        return RingBuffer.blank(kept, self._channels)
+    def _joined(self, recording: DiskBuffer, firsts: list[int]) -> np.ndarray:
+        """Those segments in single precision, with a NaN row wherever the next one does not follow on."""
+        length, parts = self._samples_in(SEGMENT_S), [np.empty((0, self.channels))]
+        for first in firsts:
+            parts.append(_with_gaps(recording.read(first, length).values))
+            if first + length not in firsts:
+                parts.append(np.full((1, self.channels), np.nan))
+        return np.concatenate(parts, dtype=np.float32)
 
-    def _blank_rows(self, model: SoundModel, end: int = 0) -> RingBuffer:
-        return RingBuffer.blank(self._samples(TESTED_S), len(model.census.identities), end)
+    def _input_buffer(self, end: int = 0) -> RingBuffer:
+        capacity = max(self._samples_in(self._learner.recent_s), PIECE_SAMPLES + sum(self._learner.context))
+        return RingBuffer(capacity, self.channels, np.float32, end)
 
-    def _samples(self, seconds: float) -> int:
+    def _output_buffer(self, model: Model, end: int = 0) -> RingBuffer:
+        return RingBuffer(self._samples_in(TESTED_S), len(model.active.identities), np.float32, end)
+
+    def _samples_in(self, seconds: float) -> int:
         return math.ceil(seconds * self.row_rate_hz)
 
 
-def _sounding(samples: np.ndarray) -> int:
-    return int(np.count_nonzero(np.abs(samples) @ np.ones(samples.shape[1]) > 0))
+def _with_gaps(samples: np.ndarray) -> np.ndarray:
+    """A sample becomes NaN on every channel if any of its values is not finite, or is too large."""
+    if np.abs(samples).max(initial=0) < LARGEST_SAMPLE:
+        return samples
+    return np.where((np.abs(samples) < LARGEST_SAMPLE).all(axis=1, keepdims=True), samples, np.nan)
 
 
 def _check(settings: Settings, channels: int) -> None:

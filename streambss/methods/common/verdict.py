@@ -1,140 +1,154 @@
 """The verdict on sounds, from rows that the map had not seen when it mapped them."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from streambss.core.verdict import Verdict
+from streambss.core.arrays import ArrayReader, Arrays
+from streambss.core.channels import Redundancy, redundant_channels
+from streambss.core.verdict import TOO_EARLY, Assessment, Reason, ReasonCode, Verdict, undecided
 from streambss.methods.common.active_sources import LOUD, ActiveSources
 from streambss.methods.common.crosstalk import RUN, SoundEvidence, levels_of, measure, windows_of
-from streambss.methods.states.verdict.decision import CHANGED, NO_SIGNAL
-from streambss.methods.states.verdict.decision import UNTESTED as UNTESTED_STATES
 
 FEWEST_WINDOWS = 8 * RUN  # 3 s
 MOST_TIE = 0.15
-ALIKE = (0.07, 0.16)  # the most likeness: to reach a verdict, and to keep it
-HEARD = 0.3  # of a source's level
-FADING = 0.93  # what is left of a level after a test, until it is confirmed
-KEEPING = 3.0  # a verdict is kept up to this multiple of the limits, so that it does not flicker
-SUDDEN = 10  # times the limit, in the newest windows
-DISTINCT = 0.12
-PAUSE = 0.03  # of the sources' levels
-MOST_RESIDUE = 0.1  # beside a single source
-DEAD = 1e-7  # of the loudest channel's power
-SAME = 1e-4  # the share of a channel's power that its double does not explain
+MOST_LIKENESS = (0.07, 0.16)  # to become `separable`, and to stay so
+DISTINCT = 0.12  # the least distinctness at which the separation is unique
+HYSTERESIS = 3.0  # `separable` is kept up to this multiple of the limits, so that it does not flicker
+SUDDEN = 10  # crosstalk of this many times the limit in the newest windows means that the mixing changed
+HEARD = 0.3  # a source counts as heard in a test if it reaches this share of its remembered level
+LEVEL_DECAY = 0.93  # remembered levels shrink by this factor at each test, until the first `separable`
+PAUSE = 0.03  # below this share of the sources' levels, the outputs are pausing
+MOST_RESIDUE = 0.1  # a single source is certain only if all other outputs are below this share of its level
 
 
 @dataclass(frozen=True)
-class SoundAssessment:
-    verdict: Verdict
-    reason: str
-    evidence: SoundEvidence | None = None
-    levels: np.ndarray | None = None  # of the sources when first separable, to tell when one rests
-    loudest: np.ndarray | None = None  # until then, their recent levels
-    vouched: np.ndarray | None = None  # and which have been heard since a test last failed
+class SoundAssessment(Assessment[SoundEvidence]):
+    """With what the next test must know of earlier ones. Each array has a value for each source."""
+
+    levels: np.ndarray | None = None  # when the verdict first became `separable`
+    recent_levels: np.ndarray | None = None  # the highest of late, which stand in until then
+    confirmed: np.ndarray | None = None  # whether each has been heard since a test last failed
+
+    @classmethod
+    def of(cls, assessment: Assessment[SoundEvidence]) -> Self:
+        return cls(assessment.verdict, assessment.reason, assessment.evidence)
+
+    def to_arrays(self) -> Arrays:
+        return {
+            **super().to_arrays(),
+            "levels": np.empty(0) if self.levels is None else self.levels,
+            "recent_levels": np.empty(0) if self.recent_levels is None else self.recent_levels,
+            "confirmed": np.empty(0, bool) if self.confirmed is None else self.confirmed,
+        }
 
 
-TOO_EARLY = SoundAssessment(Verdict.LEARNING, "too little sound so far")
-UNTESTED = SoundAssessment(Verdict.UNDECIDED, UNTESTED_STATES.reason)
-SILENT = SoundAssessment(Verdict.UNDECIDED, NO_SIGNAL.reason)
+def read_sound_assessment(saved: ArrayReader, sources: int) -> SoundAssessment:
+    def by_source(key: str, dtype: DTypeLike) -> np.ndarray | None:
+        values = saved.array(key, None, dtype=dtype)
+        saved.require(len(values) in (0, sources), key)
+        return values if len(values) else None
+
+    return replace(
+        SoundAssessment.of(Assessment.from_arrays(saved, SoundEvidence.from_arrays)),
+        levels=by_source("levels", float),
+        recent_levels=by_source("recent_levels", float),
+        confirmed=by_source("confirmed", bool),
+    )
+
+
+UNTESTED = SoundAssessment.of(TOO_EARLY)
 
 
 class SoundCriteria(NamedTuple):
-    """What a mode's outputs are held to."""
-
     rate_hz: float
     most_crosstalk: float
-    advice: str  # for outputs that share their sound
 
 
 def assess(
     samples: np.ndarray,
     published: np.ndarray,
-    census: ActiveSources,
-    standard: SoundCriteria,
-    previous: SoundAssessment = TOO_EARLY,
+    active: ActiveSources,
+    criteria: SoundCriteria,
+    previous: SoundAssessment = UNTESTED,
 ) -> SoundAssessment:
-    """`samples` are the newest input, and `published` the newest rows; both have NaN in their gaps."""
-    heard, windows = windows_of(samples, standard.rate_hz), windows_of(published, standard.rate_hz)
-    if not heard.size:
-        return SILENT
-    if previous.levels is not None and _is_pause(windows, previous.levels):
+    """`samples` are the newest input, and `published` the newest rows; both have NaN in their gaps.
+
+    In a pause the result is `previous` itself.
+    """
+    inputs, outputs = windows_of(samples, criteria.rate_hz), windows_of(published, criteria.rate_hz)
+    if not inputs.size:
+        return _undecided(ReasonCode.NO_SIGNAL)
+    if previous.levels is not None and _is_pause(outputs, previous.levels):
         return previous
-    if heard.shape[1] >= 2 * RUN and (fault := _channel_fault(heard)):
+    if inputs.shape[1] >= 2 * RUN and (fault := _too_few_channels(inputs)):
         return fault
-    if (heard if census.heard == 1 else windows).shape[1] < FEWEST_WINDOWS or not census.heard:
-        return TOO_EARLY if previous.verdict == Verdict.LEARNING else _undecided("too little sound to test")
-    if census.heard == 1 and census.residue < MOST_RESIDUE:
-        rest = f"all else is steady noise, or follows it, at {_db(census.residue)}"
-        return SoundAssessment(Verdict.INSEPARABLE, f"a single source is heard; {rest}")
-    if census.heard == 1:
-        return _undecided(f"the outputs rise and fall together: a single source, or {standard.advice}")
-    if census.heard < len(windows):
-        return _undecided(f"only {census.heard} of the {len(windows)} sources have been heard")
-    return _tested(windows, standard, previous)
+    if (inputs if active.heard == 1 else outputs).shape[1] < FEWEST_WINDOWS or not active.heard:
+        return UNTESTED if previous.verdict == Verdict.LEARNING else _undecided(ReasonCode.TOO_LITTLE_SOUND)
+    if active.heard == 1 and active.residue < MOST_RESIDUE:
+        return SoundAssessment(
+            Verdict.INSEPARABLE, Reason(ReasonCode.SINGLE_SOUND, {"residue": active.residue})
+        )
+    if active.heard == 1:
+        return _undecided(ReasonCode.COMMON_LOUDNESS)
+    if active.heard < len(outputs):
+        return _undecided(ReasonCode.SOURCES_UNHEARD, heard=active.heard, sources=len(outputs))
+    return _tested(outputs, criteria, previous)
 
 
-def _tested(windows: np.ndarray, standard: SoundCriteria, previous: SoundAssessment) -> SoundAssessment:
-    """For a first verdict, each source must be heard in a run of tests that pass. Talkers may take turns."""
-    present, is_kept = levels_of(windows), previous.verdict == Verdict.SEPARABLE
-    remembered = present if previous.loudest is None else FADING * previous.loudest
+def _tested(windows: np.ndarray, criteria: SoundCriteria, previous: SoundAssessment) -> SoundAssessment:
+    """Talkers may take turns, so the first `separable` needs each to be heard in a run of passed tests."""
+    present = levels_of(windows)
+    remembered = present if previous.recent_levels is None else LEVEL_DECAY * previous.recent_levels
     levels = np.maximum(present, remembered if previous.levels is None else previous.levels)
-    evidence = measure(windows, levels, standard.rate_hz)
-    undecided = SoundAssessment(Verdict.UNDECIDED, "", evidence, previous.levels, levels)
-    figures = f"(crosstalk {_db(evidence.crosstalk)} on unseen sound)"
-    if finding := _objection(evidence, standard, is_kept):
-        return replace(undecided, reason=f"{finding} {figures}")
-    vouched = (present > HEARD * levels) | (False if previous.vouched is None else previous.vouched)
-    if previous.levels is None and not vouched.all():
-        return replace(undecided, reason=f"a source has yet to be heard again {figures}", vouched=vouched)
-    reason = f"{len(windows)} sources sound independently {figures}"
+    evidence = measure(windows, levels, criteria.rate_hz)
+    figures = {"sources": len(windows), "crosstalk": evidence.crosstalk}
+    if code := _objection(evidence, criteria, was_separable=previous.verdict == Verdict.SEPARABLE):
+        return SoundAssessment(Verdict.UNDECIDED, Reason(code, figures), evidence, previous.levels, levels)
+    confirmed = (present > HEARD * levels) | (False if previous.confirmed is None else previous.confirmed)
+    if previous.levels is None and not confirmed.all():
+        reason = Reason(ReasonCode.SOURCE_UNCONFIRMED, figures)
+        return SoundAssessment(Verdict.UNDECIDED, reason, evidence, None, levels, confirmed)
+    reason = Reason(ReasonCode.INDEPENDENT_SOUNDS, figures)
     return SoundAssessment(
         Verdict.SEPARABLE, reason, evidence, levels if previous.levels is None else previous.levels
     )
 
 
-def _objection(evidence: SoundEvidence, standard: SoundCriteria, is_kept: bool) -> str | None:
-    allowance = KEEPING if is_kept else 1.0
-    is_tied = evidence.likeness > ALIKE[is_kept] or (evidence.tie > MOST_TIE and not is_kept)
-    if is_tied or evidence.crosstalk > allowance * standard.most_crosstalk:
-        return f"the outputs still share their sound: too little of one source so far, or {standard.advice}"
-    if evidence.newest_crosstalk > SUDDEN * standard.most_crosstalk:
-        return CHANGED.reason
+def _objection(evidence: SoundEvidence, criteria: SoundCriteria, was_separable: bool) -> ReasonCode | None:
+    allowance = HYSTERESIS if was_separable else 1.0
+    is_tied = evidence.likeness > MOST_LIKENESS[was_separable] or (
+        evidence.tie > MOST_TIE and not was_separable
+    )
+    if is_tied or evidence.crosstalk > allowance * criteria.most_crosstalk:
+        return ReasonCode.SHARED_SOUND
+    if evidence.newest_crosstalk > SUDDEN * criteria.most_crosstalk:
+        return ReasonCode.NEWLY_DEPENDENT
     if evidence.distinctness < DISTINCT / allowance:
-        return "blends of these sources may be just as independent as they are"
+        return ReasonCode.NOT_UNIQUE
     return None
 
 
 def _is_pause(windows: np.ndarray, levels: np.ndarray) -> bool:
-    """Next to nothing sounds, above a faint and steady floor."""
+    """Whether every output is faint and steady, or there is too little sound to test."""
     if windows.shape[1] < FEWEST_WINDOWS:
         return True
     loud = levels_of(windows)
     return bool(np.all((loud < PAUSE * levels) & (loud < 10 * levels_of(windows, 1 - LOUD))))
 
 
-def _channel_fault(windows: np.ndarray) -> SoundAssessment | None:
-    samples = windows.reshape(len(windows), -1).astype(float)
-    covariance = samples @ samples.T
-    powers = np.diag(covariance)
-    if len(dead := np.flatnonzero(powers <= DEAD * powers.max())):
-        return _undecided(f"channel {dead[0] + 1} is silent; check its microphone, or leave it out")
-    pairs = combinations(range(len(powers)), 2)
-    doubles = [(i, j) for i, j in pairs if covariance[i, j] ** 2 > (1 - SAME) * powers[i] * powers[j]]
-    if len(doubles) == len(powers) * (len(powers) - 1) // 2:
-        return SoundAssessment(
-            Verdict.INSEPARABLE,
-            "the channels are duplicates, but for their gain: a single source, or one channel copied; "
-            "one channel gives states (spectral mode), not sound",
-        )
-    return None
+def _too_few_channels(windows: np.ndarray) -> SoundAssessment | None:
+    """Separation needs two channels with signals of their own. Any further ones may be silent, or copies."""
+    steps = np.diff(windows, axis=2).reshape(len(windows), -1).astype(float)
+    redundant = redundant_channels(steps @ steps.T, is_sound=True)
+    if len(windows) - len(redundant) >= 2:
+        return None
+    if silent := [channel for channel, found in redundant.items() if found.reason == Redundancy.SILENT]:
+        return _undecided(ReasonCode.SILENT_CHANNEL, channel=silent[0] + 1)
+    return SoundAssessment(Verdict.INSEPARABLE, Reason(ReasonCode.DUPLICATE_CHANNELS))
 
 
-def _undecided(reason: str) -> SoundAssessment:
-    return SoundAssessment(Verdict.UNDECIDED, reason)
-
-
-def _db(share: float) -> str:
-    return f"{10 * np.log10(share):.0f} dB" if share > 1e-3 else "under -30 dB"
+def _undecided(code: ReasonCode, **figures: float) -> SoundAssessment:
+    return SoundAssessment.of(undecided(code, **figures))

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from streambss.methods.common.verdict import DEAD
 from streambss.methods.room.algebra import adjoint, product, solve
 from streambss.methods.room.covariances import unpacked, weighted_moments
 from streambss.methods.room.iva import as_heard, mixing, powers, projected, strongest
 from streambss.methods.room.moments import LOADING, RoomMoments
 from streambss.methods.room.permutations import aligning_order
-from streambss.methods.room.talkers import heard_talkers, tallies, worth_keeping
+from streambss.methods.room.talkers import activity, heard_talkers, worth_keeping
 from streambss.methods.room.variances import output_powers, precisions
 
+SILENT_MICROPHONE = 1e-7  # of the loudest one's power: a fainter one cannot be the reference
 INERTIA = 0.2
 SPARE_PROJECTIONS = 8
 BLURRED_WINDOWS = 4  # with fewer, neighbouring bins are pooled in full, as a shorter window would pool them
@@ -30,7 +30,7 @@ class IvaFit:
         total = moments.shares.sum(axis=0) + self._newest
         self.covariance = unpacked(total, self.blur, LOADING)
         levels = np.einsum("mmf->mf", total).astype(float)
-        live = np.flatnonzero(levels.sum(axis=1) > DEAD * levels.sum(axis=1).max())
+        live = np.flatnonzero(levels.sum(axis=1) > SILENT_MICROPHONE * levels.sum(axis=1).max())
         self.microphone, self._last_microphone = int(live[0]), int(live[-1])
         emphasis = levels.sum(axis=0) ** 0.25
         self._emphasis = (emphasis / emphasis.sum()).astype(np.float32)
@@ -89,13 +89,13 @@ class IvaFit:
         return max(0.0, float(1 - inside / np.einsum("mmf->", newest).real))
 
     def talkers(self, is_expected: bool) -> np.ndarray:
-        sums = self.moments.tallies + self._tallies(self._heard_powers()).sum(axis=1)
+        sums = self.moments.activity + self._activity(self._heard_powers()).sum(axis=1)
         return heard_talkers(sums, self.windows, is_expected)
 
     def split(self, settled: int, slack: float) -> tuple[RoomMoments, RoomMoments]:
         """The moments of those of the first `settled` windows that are worth keeping, and of the others."""
         heard = self._heard_powers()
-        each, shares = self._tallies(heard), heard + np.float32(1e-30)
+        each, shares = self._activity(heard), heard + np.float32(1e-30)
         weights = np.concatenate([self._precisions(local=True), shares / shares.sum(axis=0)])
 
         def moments_of(chosen: np.ndarray) -> RoomMoments:
@@ -104,13 +104,13 @@ class IvaFit:
                 self.moments.unmixing, sets[0], sets[1], each[:, chosen].sum(axis=1), float(chosen.sum())
             )
 
-        kept = worth_keeping(self.moments.tallies, each, slack)
+        kept = worth_keeping(self.moments.activity, each, slack)
         kept[settled:] = False
         return moments_of(kept), moments_of(~kept)
 
-    def _tallies(self, heard: np.ndarray) -> np.ndarray:
+    def _activity(self, heard: np.ndarray) -> np.ndarray:
         usual = powers(self.heard(), self.covariance)
-        return tallies(heard, (usual / usual.sum(axis=0)).astype(np.float32))
+        return activity(heard, (usual / usual.sum(axis=0)).astype(np.float32))
 
     def _heard_powers(self) -> np.ndarray:
         return output_powers(self.heard().astype(np.complex64), self._spectra)

@@ -1,18 +1,20 @@
 """A filter from each microphone to each talker."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from scipy.fft import irfft, rfft
 
+from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.kernels import kernel
 from streambss.methods.common.active_sources import ActiveSources
 
 
 @dataclass(frozen=True)
 class RoomModel:
-    census: ActiveSources
+    active: ActiveSources
     filters: np.ndarray  # (talkers, M, length / 2 + 1) complex64
     hop: int
 
@@ -23,6 +25,16 @@ class RoomModel:
         windows = as_strided(channels, shape, (self.hop * channels.itemsize, *channels.strides))
         rows = irfft(filtered(self.filters, rfft(windows)), overwrite_x=True)[..., -self.hop :]
         return rows.mT.astype(float, order="C").reshape(-1, len(self.filters))
+
+    def to_arrays(self) -> Arrays:
+        return {"active": self.active.to_arrays(), "filters": self.filters, "hop": self.hop}
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader, microphones: int, length: int, hop: int) -> Self:
+        active = ActiveSources.from_arrays(saved.part("active"))
+        saved.require(saved.integer("hop") == hop, "hop")
+        shape = (len(active.identities), microphones, length // 2 + 1)
+        return cls(active, saved.array("filters", *shape, dtype=np.complex64), hop)
 
 
 @kernel()

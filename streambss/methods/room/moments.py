@@ -1,9 +1,11 @@
 """The running moments of a room, and the unmixing that was last fitted to them."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from streambss.core.arrays import ArrayReader, Arrays
 from streambss.methods.room.covariances import unpacked
 from streambss.methods.room.iva import as_heard, powers, rest_of
 from streambss.methods.room.talkers import AHEAD_OF, POWER, activity_of
@@ -18,7 +20,7 @@ class RoomMoments:
     unmixing: np.ndarray  # (K, M, bins)
     weighted: np.ndarray  # (K, M, M, bins), packed: Σ x xᴴ / each output's variance
     shares: np.ndarray  # the same, weighted by each talker's share of the power. Their sum is Σ x xᴴ
-    tallies: np.ndarray  # (K, 4 + K); see `talkers.tallies`
+    activity: np.ndarray  # (K, 4 + K); see `talkers.activity`
     windows: float = 0.0
 
     @classmethod
@@ -27,6 +29,27 @@ class RoomMoments:
         zeros = np.zeros((outputs, count, count, bins), np.float32)
         return cls(unmixing, zeros, zeros, np.zeros((outputs, AHEAD_OF + outputs)))
 
+    def to_arrays(self) -> Arrays:
+        return {
+            "unmixing": self.unmixing,
+            "weighted": self.weighted,
+            "shares": self.shares,
+            "activity": self.activity,
+            "windows": self.windows,
+        }
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader, microphones: int, bins: int) -> Self:
+        unmixing = saved.array("unmixing", None, microphones, bins, dtype=complex)
+        saved.require(1 <= (outputs := len(unmixing)) <= microphones, "unmixing")
+        return cls(
+            unmixing=unmixing,
+            weighted=saved.array("weighted", outputs, microphones, microphones, bins, dtype=np.float32),
+            shares=saved.array("shares", outputs, microphones, microphones, bins, dtype=np.float32),
+            activity=saved.array("activity", outputs, AHEAD_OF + outputs),
+            windows=saved.number("windows"),
+        )
+
     def plus(self, new: "RoomMoments", retention: float = 1.0) -> "RoomMoments":
         """With the unmixing of `new`."""
         kept = np.float32(retention)
@@ -34,7 +57,7 @@ class RoomMoments:
             new.unmixing,
             kept * self.weighted + new.weighted,
             kept * self.shares + new.shares,
-            retention * self.tallies + new.tallies,
+            retention * self.activity + new.activity,
             retention * self.windows + new.windows,
         )
 
@@ -54,7 +77,7 @@ class RoomMoments:
             self.unmixing[outputs],
             self.weighted[outputs],
             shares,
-            activity_of(self.tallies, outputs),
+            activity_of(self.activity, outputs),
             self.windows,
         )
 
@@ -64,7 +87,7 @@ class RoomMoments:
         spare /= np.linalg.norm(spare, axis=1) + 1e-300
         total = self.shares.sum(axis=0, keepdims=True)
         steady = total * (self.windows / powers(spare, unpacked(total[0], 0.0, LOADING)))
-        sums = np.pad(self.tallies, (0, 1))
+        sums = np.pad(self.activity, (0, 1))
         sums[:, -1] = sums[:, POWER]
         return RoomMoments(
             np.concatenate([self.unmixing, spare]),

@@ -33,7 +33,7 @@ class Stft:
         return min(self.length // 2, int(TOP_HZ * self.length / self.rate_hz)) + 1
 
     @property
-    def reach(self) -> Context:
+    def context(self) -> Context:
         """A filter is as long as the window, but for the part that would look too far ahead."""
         ahead, hop = int(AHEAD_S * self.rate_hz), int(HOP_S * self.rate_hz)
         return Context(self.length - ahead - hop, ahead, hop)
@@ -51,8 +51,8 @@ class Stft:
         return np.ascontiguousarray(rfft(windows)[..., : self.bins]), usable * self.hop
 
     def filters(self, unmixing: np.ndarray) -> np.ndarray:
-        """Spectra (K, M, length / 2 + 1) of the same as filters that keep within `reach`."""
-        behind, ahead, _ = self.reach
+        """Spectra (K, M, length / 2 + 1) of the same as filters that keep within `context`."""
+        behind, ahead, _ = self.context
         taps = np.roll(irfft(unmixing, self.length), ahead, axis=2)
         taps *= np.interp(
             np.arange(self.length), [0, ahead // 8, ahead + behind // 2, ahead + behind], [0, 1, 1, 0]

@@ -15,11 +15,11 @@ AHEAD = 4
 STEADY = 0.9  # a weak output that sounds in more of the windows than this is noise
 WEAK = 0.2
 BRIEF = 7  # windows: a bang or a cough lasts no longer
-POWER, LED, ROOT, TURNS, AHEAD_OF = range(5)  # the tallies' columns; from the last on, one for each output
+POWER, LED, ROOT, TURNS, AHEAD_OF = range(5)  # the activity' columns; from the last on, one for each output
 
 
 @kernel(fastmath=True)
-def tallies(powers: np.ndarray, usual: np.ndarray) -> np.ndarray:
+def activity(powers: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """(K, windows, 4 + K), from powers (K, windows, bins) and their long-term means (K, bins)."""
     count, windows, bins = powers.shape
     result, whole = np.zeros((count, windows, AHEAD_OF + count)), np.empty(bins, np.float32)
@@ -44,7 +44,7 @@ def tallies(powers: np.ndarray, usual: np.ndarray) -> np.ndarray:
 
 
 def heard_talkers(sums: np.ndarray, windows: float, is_expected: bool) -> np.ndarray:
-    """From summed tallies: the outputs that are talkers, loudest first. Less will do for expected ones."""
+    """From summed activity: the outputs that are talkers, loudest first. Less will do for expected ones."""
     power, led = sums[:, POWER] + 1e-300, sums[:, LED] + 1e-300
     lasting = sums[:, ROOT] ** 2 / led  # the windows in which an output sounds, in effect
     is_noise = (lasting > STEADY * windows) & (led < WEAK * led.max())

@@ -1,90 +1,130 @@
-"""All that the trajectory method knows. Field names here and below are the saved format's keys."""
+"""All that the state modes have learnt, and how new rows and finished rebuilds change it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
-from streambss.core.numerics.monomials import exponents
+from streambss.core.arrays import ArrayReader, Arrays, optional
 from streambss.core.results import InvariantMap
-from streambss.core.sources import MOST_DIMENSIONS
+from streambss.core.rows import Rows
+from streambss.core.verdict import TOO_EARLY, Assessment, ReasonCode, Verdict, undecided
 from streambss.methods.states.calibration.matching import Match
-from streambss.methods.states.chart.basis import SmoothMap
-from streambss.methods.states.chart.chart import Chart, viewed_axes
+from streambss.methods.states.chart.chart import Chart
+from streambss.methods.states.drift.gain import GainChange, amplified
 from streambss.methods.states.drift.monitor import DriftMonitor
 from streambss.methods.states.fit.model import StateModel
-from streambss.methods.states.moments.local import ORDER
 from streambss.methods.states.moments.store import RowStore
-from streambss.methods.states.verdict.decision import TOO_EARLY, Assessment
+from streambss.methods.states.rebuild import StateOutcome
+from streambss.methods.states.verdict.decision import StateAssessment, StateEvidence
+
+STORE_ROWS = 2**15
 
 
 @dataclass
 class FittedStates:
     store: RowStore
-    pending_samples: np.ndarray  # the front end's, as of the last time that this was read
-    rows_made: int = 0  # likewise
     chart: Chart | None = None
     model: StateModel | None = None
+    invariant_maps: tuple[InvariantMap, ...] = ()
+    matches: tuple[Match, ...] = ()  # one for each profile
+    assessment: StateAssessment = TOO_EARLY
+    monitor: DriftMonitor = field(default_factory=DriftMonitor)
+    log_gain: float = 0.0  # applied to the input, to undo the changes of gain so far
     models_adopted: int = 0
     rows_learnt: int = 0
-    last_fit: int = 0  # the store's row count then
-    stream_began: int = 0  # the store's row count at the start of this stream
-    assessment: Assessment = TOO_EARLY
-    invariant_maps: tuple[InvariantMap, ...] = ()
-    vigil: DriftMonitor | None = None  # the method supplies one
-    matches: tuple[Match, ...] | None = None  # one for each profile, if there are any
+    last_fit: int = 0  # `store.rows_stored` at the last fit
+    stream_began: int = 0  # `store.rows_stored` at the start of this stream
 
-    def check(self, width: int) -> None:
-        """Raise ValueError unless the arrays fit together: the kernels do not check their indices."""
-        store, chart, model, rows = self.store, self.chart, self.model, len(self.store.label)
-        dimensions = sum(model.sources) if model else 0
-        reals: list[tuple[np.ndarray, tuple[int, ...]]] = [
-            (self.pending_samples, (self.pending_samples.size,))
-        ]
-        reals += [(store.features, (rows, width)), (store.published, (rows, dimensions))]
-        counters = [(store.label, (rows,)), (store.clock, (3,))]
-        sizes = [rows, self.rows_made + 1, MOST_DIMENSIONS + 1 - dimensions]
-        if chart or model or any(match.identity is not None for match in self.matches or ()):
-            if not (chart and model and _same_sources(chart, model)):
-                raise ValueError("the chart and the model have different sources")
-            reals += [(chart.units, (width,)), (model.loadings, (dimensions, width))]
-            sizes += [chart.lag, *model.sources, *chart.parts]
-            maps = [(smooth, dimensions) for smooth in (model.sigma, model.published, chart.coordinates)]
-            for smooth, outputs in maps + _calibrated_maps(self.matches or (), model):
-                components, bumps = smooth.basis.centres.shape
-                reals += [(smooth.basis.origin, (width,)), (smooth.basis.projection, (width, components))]
-                reals += [(smooth.basis.centres, (components, bumps))]
-                reals += [(smooth.weights, (outputs, components + bumps))]
-            for view in chart.views:
-                moments, axes = view.moments, len(view.axes)
-                across, lag = moments.edges.shape[-1] + 1, len(moments.recent)
-                cells, terms = across**axes, len(exponents(axes, ORDER))
-                reals += [(moments.edges, (axes, across - 1)), (moments.speed_limit, (axes,))]
-                reals += [(moments.recent, (lag, axes)), (moments.means, (cells, 2, axes))]
-                reals += [(moments.sums, (cells, terms))]
-                counters += [(moments.clock, (2,)), (moments.touched, (cells,))]
-                sizes += [lag]
-        for arrays, dtype in ((reals, np.float64), (counters, np.int64)):
-            if any(array.shape != shape or array.dtype != dtype for array, shape in arrays):
-                raise ValueError("an array has the wrong shape or type")
-        if min(sizes) < 1:
-            raise ValueError("a size is out of range")
+    def remember(self, rows: Rows, sigma: np.ndarray, frozen: bool) -> None:
+        self.store.append(rows.values, sigma, rows.live)  # even when frozen, because the test needs the rows
+        if not frozen:
+            self.learn(rows)
 
+    def learn(self, rows: Rows) -> None:
+        """Add consecutive rows to the moments."""
+        self.rows_learnt += int(np.count_nonzero(rows.live))
+        if self.chart:
+            self.chart.update(*rows)
 
-def _same_sources(chart: Chart, model: StateModel) -> bool:
-    return (
-        sorted(chart.sources) == sorted(model.sources)
-        and sum(chart.parts) == sum(chart.sources) <= MOST_DIMENSIONS
-        and len(set(model.identities)) == len(model.sources)
-        and [view.axes for view in chart.views] == viewed_axes(chart.sources)
-    )
+    def interrupt(self) -> None:
+        """The next row does not follow on from the last."""
+        self.store.interrupt()
+        if self.chart:
+            self.chart.interrupt()
 
+    def sigma(self, features: np.ndarray) -> np.ndarray:
+        """With no columns until there is a model."""
+        return self.model.published(features) if self.model else np.empty((len(features), 0))
 
-def _calibrated_maps(matches: tuple[Match, ...], model: StateModel) -> list[tuple[SmoothMap, int]]:
-    """Each with its number of outputs."""
-    maps, sizes = [], dict(zip(model.identities, model.sources, strict=True))
-    for match in matches:
-        if match.identity is not None:
-            if not match.standard or sizes.get(match.identity) != len(match.take.coordinates):
-                raise ValueError("a profile does not fit its source")
-            maps.append((match.standard, sizes[match.identity]))
-    return maps
+    def adopt(self, outcome: StateOutcome, is_spectrum: bool) -> None:
+        if outcome.fitted:
+            self.last_fit = outcome.rows_stored
+        if outcome.gain:
+            self._undo_gain(outcome.gain, outcome.rows_stored, is_spectrum)
+        if outcome.relevant_rows:
+            self.store.forget_before(outcome.rows_stored - outcome.relevant_rows)
+        if chart := outcome.chart:
+            chart.interrupt()  # its moments still lack the rows that arrived during the rebuild
+            chart.update(self.store.read(since=outcome.rows_stored)[0].with_gaps())
+            chart.interrupt()
+            self.chart = chart
+        if model := outcome.model:
+            if outcome.relevant_rows or not self.model or model.identities != self.model.identities:
+                self.store.forget_published(sum(model.sources))
+            self.model = model
+            self.models_adopted += 1
+        self.matches = outcome.matches or self.matches
+        self.invariant_maps = outcome.invariant_maps or self.invariant_maps
+        had_verdict = self.model is not None and self.assessment.verdict != Verdict.LEARNING
+        if outcome.rows_stored <= self.stream_began:
+            self.assessment = undecided(ReasonCode.NO_SIGNAL)
+        elif outcome.assessment.verdict == Verdict.LEARNING and had_verdict:
+            self.assessment = undecided(ReasonCode.SOURCES_CHANGED)
+        else:
+            self.assessment = outcome.assessment
+
+    def _undo_gain(self, change: GainChange, rows_stored: int, is_spectrum: bool) -> None:
+        """Correct the rows stored since the gain changed, and all rows to come."""
+        rows = self.store.read(since=rows_stored - change.rows)[0]
+        features = amplified(rows.values, change.log_gain, is_spectrum)
+        self.store.replace_newest(features, self.sigma(features))
+        self.log_gain += change.log_gain
+        self.interrupt()
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "store": self.store.to_arrays(),
+            "chart": optional(self.chart),
+            "model": optional(self.model),
+            "invariant_maps": [found.to_arrays() for found in self.invariant_maps],
+            "matches": [match.to_arrays() for match in self.matches],
+            "assessment": self.assessment.to_arrays(),
+            "monitor": self.monitor.to_arrays(),
+            "log_gain": self.log_gain,
+            "models_adopted": self.models_adopted,
+            "rows_learnt": self.rows_learnt,
+            "last_fit": self.last_fit,
+            "stream_began": self.stream_began,
+        }
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader, width: int) -> Self:
+        chart = Chart.from_arrays(part, width) if (part := saved.optional("chart")) else None
+        model = StateModel.from_arrays(part, width) if (part := saved.optional("model")) else None
+        sources = dict(zip(model.identities, model.sources, strict=True)) if model else {}
+        saved.require(sorted(chart.sources if chart else ()) == sorted(sources.values()), "model.sources")
+        return cls(
+            store=RowStore.from_arrays(saved.part("store"), STORE_ROWS, width, sum(sources.values())),
+            chart=chart,
+            model=model,
+            invariant_maps=tuple(map(InvariantMap.from_arrays, saved.parts("invariant_maps"))),
+            matches=tuple(Match.from_arrays(match, width, sources) for match in saved.parts("matches")),
+            assessment=Assessment.from_arrays(saved.part("assessment"), StateEvidence.from_arrays),
+            monitor=DriftMonitor.from_arrays(saved.part("monitor")),
+            log_gain=saved.number("log_gain"),
+            models_adopted=saved.integer("models_adopted", least=0),
+            rows_learnt=saved.integer("rows_learnt", least=0),
+            last_fit=saved.integer("last_fit", least=0),
+            stream_began=saved.integer("stream_began", least=0),
+        )

@@ -2,23 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
+from streambss.core.arrays import ArrayReader
 from streambss.core.errors import StreambssError
-from streambss.core.numerics.linear import regress
-from streambss.core.results import LinearSources
 from streambss.core.settings import Settings
 from streambss.core.verdict import Verdict
-from streambss.methods.common.learner import Context, FittedSound
+from streambss.methods.common.learner import Context
 from streambss.methods.common.verdict import SoundAssessment, SoundCriteria, assess
 from streambss.methods.waveform.centres import fit_multiquadrics
 from streambss.methods.waveform.likelihood import Likelihood
 from streambss.methods.waveform.model import WaveformModel, model_of
 from streambss.methods.waveform.multiquadrics import SampleMap
 from streambss.methods.waveform.patches import Patches
-from streambss.methods.waveform.store import LENGTH, MOST_BLOCKS, BlockStore, blocks_of
+from streambss.methods.waveform.store import MOST_BLOCKS, BlockStore, blocks_of
 
 MEMORY_S = 600.0  # by default
 FEWEST_BLOCKS = 16
@@ -28,19 +26,10 @@ WORTH_RISKING = 0.25  # likewise, once a matrix has passed the test: warping one
 LIVE_ROUNDS, COLD_ROUNDS = 2, 5
 NEWEST_S = 3.2
 MOST_CROSSTALK = 0.005
-ADVICE = "more sources than channels, a delay or a filter between them, clipping or noise"
-
-
-@dataclass
-class WaveformLearnt(FittedSound):
-    memory: BlockStore
-    model: WaveformModel
-    fading: WaveformModel
 
 
 class WaveformLearner:
-    learnt_type: type[FittedSound] = WaveformLearnt
-    reach = Context(behind=0, ahead=0, hop=1)
+    context = Context(behind=0, ahead=0, hop=1)
     recent_s = 8.5
     waits_s = (5.5, 3.0)
 
@@ -48,16 +37,16 @@ class WaveformLearner:
         if channels not in MOST_BLOCKS:
             raise StreambssError(
                 f"waveform mode takes up to {max(MOST_BLOCKS)} channels, not {channels}; "
-                "give it one for each source"
+                "choose one for each source with --columns"
             )
         self._rate_hz, self._channels = settings.rate_hz, channels
-        self.standard = SoundCriteria(settings.rate_hz, MOST_CROSSTALK, ADVICE)
-        self._told = len(settings.sources) if settings.sources else None
+        self.criteria = SoundCriteria(settings.rate_hz, MOST_CROSSTALK)
+        self._requested = len(settings.sources) if settings.sources else None
         self._memory_samples = (settings.memory_s or MEMORY_S) * settings.rate_hz
 
     def start(self) -> tuple[BlockStore, WaveformModel]:
         return BlockStore.empty(self._channels), WaveformModel.passing(
-            self._channels, self._told or self._channels
+            self._channels, self._requested or self._channels
         )
 
     def learn(
@@ -70,11 +59,11 @@ class WaveformLearner:
     ) -> tuple[BlockStore, WaveformModel]:
         blocks, doubted = blocks_of(recent[-fresh:], self._rate_hz), assessment.verdict != Verdict.SEPARABLE
         store = memory.joined(blocks, math.exp(-fresh / self._memory_samples), model.outputs)
-        newcomers = 0 if store is memory else np.count_nonzero(store.youth == 1)
-        if not newcomers or (newcomers < FEW * len(store.youth) and not doubted and model.covers(blocks)):
+        newcomers = 0 if store is memory else np.count_nonzero(store.recency == 1)
+        if not newcomers or (newcomers < FEW * len(store.recency) and not doubted and model.covers(blocks)):
             return memory, model
         worth = WORTH_BENDING if doubted or model.outputs.basis.size > self._channels else WORTH_RISKING
-        refitted = self._refit(store, model, LIVE_ROUNDS, warm=model.census.heard > 0, worth=worth)
+        refitted = self._refit(store, model, LIVE_ROUNDS, warm=model.active.heard > 0, worth=worth)
         newest = recent[-round(NEWEST_S * self._rate_hz) :]
         if (
             doubted
@@ -84,7 +73,7 @@ class WaveformLearner:
             # The mixing may have changed. If the newest sound can be separated by itself, the rest is stale.
             alone = self.start()[0].joined(blocks_of(newest, self._rate_hz), 1, model.outputs)
             afresh = self._refit(alone, model, COLD_ROUNDS, warm=False)
-            if afresh.census.heard >= model.census.heard and self._separates(afresh, newest):
+            if afresh.active.heard >= model.active.heard and self._separates(afresh, newest):
                 return alone, afresh
         return store, refitted
 
@@ -92,38 +81,18 @@ class WaveformLearner:
         self, memory: BlockStore, model: WaveformModel, parts: Callable[[], Iterator[np.ndarray]]
     ) -> tuple[BlockStore, WaveformModel]:
         store = memory
-        for _ in range(1 if model.census.heard else 2):  # a first map, to choose the blocks and the layout by
+        for _ in range(1 if model.active.heard else 2):  # a first map, to choose the blocks and the layout by
             store = memory
             for part in parts():
                 store = store.joined(blocks_of(part, self._rate_hz), 1, model.outputs)
-            model = self._refit(store, model, 2 * COLD_ROUNDS, warm=model.census.heard > 0)
+            model = self._refit(store, model, 2 * COLD_ROUNDS, warm=model.active.heard > 0)
         return store, model
 
-    def linear_sources(self, learnt: WaveformLearnt) -> LinearSources:
-        samples, outputs = learnt.memory.blocks.reshape(-1, self._channels), learnt.model.outputs
-        sigma, centred = outputs(samples), samples - samples.mean(axis=0, dtype=float)
-        leak = float((sigma - centred @ regress(centred, sigma)).var(axis=0).sum() / sigma.var(axis=0).sum())
-        crosstalk = learnt.assessment.evidence.crosstalk if learnt.assessment.evidence else math.nan
-        if outputs.basis.size > self._channels:
-            return LinearSources(False, None, None, leak, crosstalk)
-        unmixing = outputs.weights @ outputs.basis.to_white.T
-        offset = outputs.basis.offset - np.linalg.pinv(unmixing) @ outputs.constants
-        return LinearSources(True, unmixing[list(learnt.model.census.identities)], offset, leak, crosstalk)
+    def read_memory(self, saved: ArrayReader) -> BlockStore:
+        return BlockStore.from_arrays(saved, self._channels)
 
-    def check(self, learnt: WaveformLearnt) -> None:
-        n, store = self._channels, learnt.memory
-        expected: list[tuple[np.ndarray, tuple[int, ...]]] = [(store.blocks, (len(store.youth), LENGTH, n))]
-        for model in learnt.model, learnt.fading:
-            basis, outputs = model.outputs.basis, model.outputs
-            expected += [(basis.to_white, (n, n)), (basis.forms, (n + 1, n + 1, basis.forms.shape[-1]))]
-            expected += [(outputs.weights, (n, basis.size))]
-            expected += [
-                (vector, (n,)) for vector in (basis.offset, outputs.constants, model.is_source, model.peaks)
-            ]
-            if not set(model.census.identities) <= set(range(n)):
-                raise ValueError("a source has no output")
-        if any(array.shape != shape for array, shape in expected):
-            raise ValueError("the arrays do not fit together")
+    def read_model(self, saved: ArrayReader) -> WaveformModel:
+        return WaveformModel.from_arrays(saved, self._channels)
 
     def _refit(
         self, store: BlockStore, model: WaveformModel, rounds: int, warm: bool, worth: float = WORTH_BENDING
@@ -131,12 +100,12 @@ class WaveformLearner:
         if len(store.blocks) < FEWEST_BLOCKS:
             return model
         return model_of(
-            _best_map(store, model.outputs if warm else None, rounds, worth), store, model, self._told
+            _best_map(store, model.outputs if warm else None, rounds, worth), store, model, self._requested
         )
 
     def _separates(self, model: WaveformModel, samples: np.ndarray) -> bool:
         rows = model(samples).astype(np.float32)
-        return assess(samples, rows, model.census, self.standard).verdict == Verdict.SEPARABLE
+        return assess(samples, rows, model.active, self.criteria).verdict == Verdict.SEPARABLE
 
 
 def _best_map(store: BlockStore, start: SampleMap | None, rounds: int, worth: float) -> SampleMap:

@@ -1,9 +1,11 @@
 """From a fit to what is published: the same sources in the same order, at a steady level."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.numerics.sampling import subsampled
 from streambss.methods.common.active_sources import ActiveSources, heard_outputs
 from streambss.methods.common.correspondence import SourceDescriptors, correspondences, loadings_of
@@ -19,7 +21,7 @@ HEADROOM = 1.25  # over a source's loudest stored sample
 
 @dataclass(frozen=True)
 class WaveformModel:
-    census: ActiveSources
+    active: ActiveSources
     outputs: SampleMap  # one for each channel; an output's number is its source's identity
     is_source: np.ndarray  # (outputs,)
     peaks: np.ndarray  # (outputs,): the most that an output reaches while the input is within `radius`
@@ -36,20 +38,43 @@ class WaveformModel:
             ActiveSources(tuple(range(count))), outputs, np.zeros(channels, bool), np.ones(channels), 1.0
         )
 
+    def to_arrays(self) -> Arrays:
+        return {
+            "active": self.active.to_arrays(),
+            "outputs": self.outputs.to_arrays(),
+            "is_source": self.is_source,
+            "peaks": self.peaks,
+            "radius": self.radius,
+        }
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader, channels: int) -> Self:
+        active = ActiveSources.from_arrays(saved.part("active"))
+        saved.require(max(active.identities) < channels, "active.identities")
+        return cls(
+            active=active,
+            outputs=SampleMap.from_arrays(saved.part("outputs"), channels),
+            is_source=saved.array("is_source", channels, dtype=bool),
+            peaks=saved.array("peaks", channels),
+            radius=saved.number("radius"),
+        )
+
     def covers(self, blocks: np.ndarray) -> bool:
         return _radius(self.outputs, blocks) <= self.radius
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         """Off the stored samples the map is a guess, so σ may grow only as the input does."""
         sigma = self.outputs(samples, self.peaks, self.radius)
-        if len(self.census.identities) == sigma.shape[1]:
+        if len(self.active.identities) == sigma.shape[1]:
             return sigma
-        if len(self.census.identities) == 1:  # with the rest, so that a newcomer's first words are not lost
+        if len(self.active.identities) == 1:  # with the rest, so that a newcomer's first words are not lost
             return sigma.sum(axis=1, keepdims=True).clip(-1, 1)
-        return sigma.take(self.census.identities, axis=1)
+        return sigma.take(self.active.identities, axis=1)
 
 
-def model_of(fitted: SampleMap, store: BlockStore, old: WaveformModel, told: int | None) -> WaveformModel:
+def model_of(
+    fitted: SampleMap, store: BlockStore, old: WaveformModel, requested: int | None
+) -> WaveformModel:
     samples = store.blocks.reshape(-1, store.blocks.shape[2])
     sigma = fitted(samples).T.copy().reshape(samples.shape[1], *store.blocks.shape[:2])
     at_rest = np.median(sigma.mean(axis=2), axis=1)
@@ -69,7 +94,7 @@ def model_of(fitted: SampleMap, store: BlockStore, old: WaveformModel, told: int
     before = old.outputs(some)
     old_means, means = before.mean(axis=0), now.mean(axis=0)
     before, now = before - old_means, now - means
-    order = _places(now, before, fitted.basis.white(some), heard, np.flatnonzero(old.is_source), told)
+    order = _places(now, before, fitted.basis.white(some), heard, np.flatnonzero(old.is_source), requested)
     matrix, shifts = np.zeros((len(sigma), len(sigma))), np.zeros(len(sigma))
     for place, output in enumerate(order):
         product, gain = now[:, output] @ before[:, place], gains[output]
@@ -81,8 +106,8 @@ def model_of(fitted: SampleMap, store: BlockStore, old: WaveformModel, told: int
 
     is_source = np.isin(order, heard)
     identities = tuple(np.flatnonzero(is_source).tolist())
-    if told or len(store.blocks) < MOST_BLOCKS[len(sigma)]:  # too soon to say that there are fewer
-        identities = tuple(range(told or len(sigma)))
+    if requested or len(store.blocks) < MOST_BLOCKS[len(sigma)]:  # too soon to say that there are fewer
+        identities = tuple(range(requested or len(sigma)))
     peaks = HEADROOM * np.abs(matrix) @ block_peaks.max(axis=1)
     slack = OFFSET * min(LEVEL, input_level)
     is_linear = fitted.basis.size == len(sigma)
@@ -111,14 +136,14 @@ def _places(
     white: np.ndarray,
     heard: np.ndarray,
     known: np.ndarray,
-    told: int | None,
+    requested: int | None,
 ) -> list[int]:
     """The output for each identity. `known` sources keep theirs, and new ones take the first free."""
 
     def descriptors(sigma: np.ndarray) -> SourceDescriptors:
         return SourceDescriptors(sigma, (1,) * sigma.shape[1], loadings_of(sigma, white))
 
-    known = known[known < (told or len(now.T))]
+    known = known[known < (requested or len(now.T))]
     found = (
         correspondences(descriptors(now[:, heard]), descriptors(before[:, known]), np.ones(1))
         if len(known)

@@ -4,9 +4,11 @@ Each φ_k is a cone with a rounded tip, so the map goes on linearly past the lou
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.kernels import kernel
 
 UNLIMITED = np.empty(0)
@@ -60,6 +62,19 @@ class SampleMap:
         return _mapped(
             samples, basis.offset, basis.to_white, basis.forms, self.weights, self.constants, peaks, radius
         )
+
+    def to_arrays(self) -> Arrays:
+        basis = {"offset": self.basis.offset, "to_white": self.basis.to_white, "forms": self.basis.forms}
+        return {"basis": basis, "weights": self.weights, "constants": self.constants}
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader, channels: int) -> Self:
+        basis = MultiquadricBasis(
+            offset=saved.array("basis.offset", channels),
+            to_white=saved.array("basis.to_white", channels, channels),
+            forms=saved.array("basis.forms", channels + 1, channels + 1, None),
+        )
+        return cls(basis, saved.array("weights", channels, basis.size), saved.array("constants", channels))
 
     def jacobians(self, samples: np.ndarray) -> np.ndarray:
         """(samples, channels, outputs): ∂σ/∂x."""

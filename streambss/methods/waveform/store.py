@@ -5,11 +5,14 @@ monologue it would lose everything. Here a block gives way only to one that went
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.numerics.farthest_points import farthest_points
 from streambss.core.numerics.linear import whitener
+from streambss.methods.common.clipping import clipped_samples
 from streambss.methods.waveform.grid import compressed
 from streambss.methods.waveform.multiquadrics import MultiquadricBasis, SampleMap
 
@@ -22,11 +25,19 @@ THINNEST = 1e-5  # of the strongest direction's power
 @dataclass(frozen=True)
 class BlockStore:
     blocks: np.ndarray  # (blocks, LENGTH, channels) float32
-    youth: np.ndarray  # (blocks,): 1 when new, and decaying to 0
+    recency: np.ndarray  # (blocks,): 1 when new, and decaying to 0
 
     @classmethod
     def empty(cls, channels: int) -> "BlockStore":
         return cls(np.empty((0, LENGTH, channels), np.float32), np.empty(0))
+
+    def to_arrays(self) -> Arrays:
+        return {"blocks": self.blocks, "recency": self.recency}
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader, channels: int) -> Self:
+        blocks = saved.array("blocks", None, LENGTH, channels, dtype=np.float32)
+        return cls(blocks, saved.array("recency", len(blocks)))
 
     def frame(self) -> MultiquadricBasis:
         """Whitens a usual block. Each counts alike, so that a bang does not set the axes or the scale."""
@@ -43,9 +54,9 @@ class BlockStore:
         if not len(blocks):
             return self
         both = BlockStore(
-            np.concatenate([self.blocks, blocks]), np.r_[retention * self.youth, np.ones(len(blocks))]
+            np.concatenate([self.blocks, blocks]), np.r_[retention * self.recency, np.ones(len(blocks))]
         )
-        both = both.where(~_clipped(both.blocks))
+        both = both.where(np.flatnonzero(~clipped_samples(both.blocks).any(axis=(1, 2))))
         if len(both.blocks) <= (most := MOST_BLOCKS[blocks.shape[2]]):
             return both
         some, every = both.blocks[:, ::2], np.arange(len(both.blocks))
@@ -56,10 +67,10 @@ class BlockStore:
         extremes = np.take_along_axis(sigma, np.abs(sigma).argmax(axis=2)[..., None], axis=2)[..., 0]
         extremes /= np.quantile(sigma.std(axis=2), 0.75, axis=0) + 1e-30
         places = np.hstack([compressed(peaks), compressed(extremes)])
-        return both.where(np.sort(farthest_points(places, 1 + both.youth, most)))
+        return both.where(np.sort(farthest_points(places, 1 + both.recency, most)))
 
     def where(self, chosen: np.ndarray) -> "BlockStore":
-        return BlockStore(self.blocks[chosen], self.youth[chosen])
+        return BlockStore(self.blocks[chosen], self.recency[chosen])
 
 
 def blocks_of(samples: np.ndarray, rate_hz: float) -> np.ndarray:
@@ -67,18 +78,3 @@ def blocks_of(samples: np.ndarray, rate_hz: float) -> np.ndarray:
     samples = samples[:: max(1, round(rate_hz / BLOCK_RATE_HZ))]
     blocks = samples[len(samples) % LENGTH :].reshape(-1, LENGTH, samples.shape[1])
     return blocks[np.ptp(np.ascontiguousarray(blocks.mT), axis=2).sum(axis=1) > 0]
-
-
-def _clipped(blocks: np.ndarray) -> np.ndarray:
-    """Which blocks touch a rail: a channel's extreme, where it recurs or has stuck for three samples.
-
-    A periodic signal's extreme recurs in most blocks, and is no rail.
-    """
-    touching = np.zeros(len(blocks), bool)
-    for channel in np.ascontiguousarray(blocks.transpose(2, 0, 1)):
-        low, high = channel.min(), channel.max()
-        for at_rail in (channel == low, channel == high) if low < high else ():
-            has_stuck = (at_rail[:, 2:] & at_rail[:, 1:-1] & at_rail[:, :-2]).any()
-            if has_stuck or (at_rail.sum() > 1 and at_rail.any(axis=1).mean() < 0.5):
-                touching |= at_rail.any(axis=1)
-    return touching

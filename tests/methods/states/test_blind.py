@@ -113,7 +113,7 @@ def test_the_delay_of_echo_is_undone(monkeypatch):
 
 
 def test_without_echo_no_forecast_is_made():
-    assert learnt_whole(scene("voices", 60))[0]._method.learnt.model.prompt is None
+    assert learnt_whole(scene("voices", 60))[0].method.fitted.model.delay_compensated is None
 
 
 @pytest.mark.parametrize("name", ["sensors-linear", "one plus a plane"])

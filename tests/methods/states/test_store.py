@@ -4,20 +4,20 @@ from hypothesis import strategies as st
 
 import naive
 from streambss.core.numerics.sampling import spread_indices
-from streambss.methods.states.moments.segments import Segments
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.store import RowStore
 
 
 @given(st.lists(st.booleans(), max_size=60), st.integers(1, 20), st.integers(0, 60))
 def test_the_store_matches_its_twin(live, capacity, cut):
     live, features = np.array(live, bool), np.arange(2.0 * len(live)).reshape(-1, 2)
-    store = RowStore.empty(capacity, 2, 2)
+    store = RowStore(capacity, 2, 2)
     for part in (slice(cut), slice(cut, None)):
         store.append(features[part], -features[part], live[part])
     rows, published = store.read()
     expected, follows_on = naive.stored(features, live, capacity)
     np.testing.assert_equal([rows.values, -published], [expected, expected])
-    np.testing.assert_array_equal(np.diff(rows.label) == 0, follows_on)
+    np.testing.assert_array_equal(np.diff(rows.segment) == 0, follows_on)
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=60), st.integers(1, 5))

@@ -96,7 +96,7 @@ def test_each_source_keeps_its_name_direction_and_scale():
 def test_a_worse_map_never_replaces_a_better_one():
     separator = Separator(rate_hz=100)
     separator.process(scene("sensors", 90).samples)
-    snapshot = replace(separator._method.snapshot(frozen=False), fit_due=True, may_lay=False)
+    snapshot = replace(separator.method.snapshot(False, 6000), fit_due=True, may_fit_chart=False)
     good = snapshot.model.sigma
     blended = replace(snapshot.model, sigma=SmoothMap(good.basis, [[0.9, 0.4], [-0.4, 0.9]] @ good.weights))
     assert replace(snapshot, model=blended).rebuild().model is not None

@@ -8,7 +8,7 @@ import numpy as np
 
 from streambss.core.errors import StreambssError
 from streambss.core.settings import MOST_CHANNELS
-from streambss.io.sources.source import TableOptions
+from streambss.io.sources.source import TableOptions, number_range
 
 NO_TIME = "none"
 TIME_NAME = re.compile(
@@ -155,9 +155,7 @@ def _find(columns: Sequence[Column], wanted: str, name: str) -> list[int]:
             return found
         if found:
             raise StreambssError(f"{name} has {len(found)} columns called {wanted!r}; give a number from 1")
-    if numbers := re.fullmatch(r"\s*(\d{1,6})(?:-(\d{1,6}))?\s*", wanted):
-        first, last = int(numbers[1]), int(numbers[2] or numbers[1])
-        if 1 <= first <= last <= len(columns):
-            return list(range(first - 1, last))
+    if (numbers := number_range(wanted)) and numbers[-1] <= len(columns):
+        return [number - 1 for number in numbers]
     shown = ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20)
     raise StreambssError(f"{name} has no column {wanted!r}; give a number from 1, or one of {shown}")

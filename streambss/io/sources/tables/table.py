@@ -31,8 +31,8 @@ class Table:
         self._rows, self._name = rows, name
         self._choice = choose_columns(rows.columns, options, name)
         self.channels = len(self._choice.used)
-        self._names = [rows.columns[k].name for k in self._choice.used]
-        self.channel_names = tuple(self._names) if are_named(rows.columns) else ()
+        self.labels = [rows.columns[k].name for k in self._choice.used]
+        self.channel_names = tuple(self.labels) if are_named(rows.columns) else ()
         self.stamps: deque[np.ndarray] | None = None  # if set, it receives what `Restamped` needs
         rate_hz = options.rate_hz or options.model_rate_hz
         if self.has_stamps:
@@ -145,7 +145,7 @@ class Table:
     def _block(self, rows: np.ndarray) -> Block:
         holes = np.isnan(rows)
         if not self._has_warned and (own := holes[~holes.all(axis=1)]).any():
-            self._has_warned, column = True, self._names[own.sum(axis=0).argmax()]
+            self._has_warned, column = True, self.labels[own.sum(axis=0).argmax()]
             log.warning("%s: holes in %r leave gaps in the output; --columns can drop it", self._name, column)
         return Block(rows, time.perf_counter())
 

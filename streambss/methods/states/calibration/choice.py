@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from streambss.core.results import Finding
+from streambss.core.results import MatchCode
 from streambss.methods.states.calibration.warps import Warp
 
 ALIKE = 0.1  # the most distance past twice its chance level, where the motion is the only evidence
@@ -15,13 +15,8 @@ KEEPING = 2.0  # an answer is kept up to this multiple of the limits, so that a 
 
 
 class Choice(NamedTuple):
-    finding: Finding
-    reason: str
+    code: MatchCode
     warp: Warp | None = None
-    is_signed: bool = False  # whether the signature agrees
-
-
-TOO_LITTLE = Choice(Finding.LEARNING, "too little motion to compare so far, in the stream or in the take")
 
 
 def choose(
@@ -40,9 +35,9 @@ def choose(
         )
 
     if min(warp.agreement.chance for warp in warps) > PRECISE[1]:
-        return TOO_LITTLE
+        return Choice(MatchCode.TOO_LITTLE_MOTION)
     if not (akin := [warp for warp in warps if is_within(warp, AKIN)]):
-        return Choice(Finding.UNMATCHED, "no source moves as the take does")
+        return Choice(MatchCode.OTHER_MOTION)
     best = min(akin, key=lambda warp: warp.agreement.distance)
     margin = (best.agreement.distance + 2 * best.agreement.chance + ALIKE / 2) / allowance(best) ** 2
     contenders = [warp for warp in akin if warp.agreement.distance < best.agreement.distance + margin]
@@ -50,18 +45,15 @@ def choose(
     if signed := [warp for warp in akin if warp.mismatch < allowance(warp) * SAME_SIGNATURE]:
         nearest = min(signed, key=lambda warp: warp.mismatch)
         if any(differ(nearest, warp) for warp in signed):
-            return Choice(Finding.AMBIGUOUS, "both the motion and the measurements allow several answers")
+            return Choice(MatchCode.SEVERAL_ANSWERS)
         if all(differ(nearest, warp) for warp in contenders):
-            return Choice(Finding.AMBIGUOUS, "the motion gives one answer, and the measurements another")
-        return Choice(
-            Finding.MATCHED, "it moves as the take does, and its measurements vary likewise", nearest, True
-        )
+            return Choice(MatchCode.SIGNATURE_DISAGREES)
+        return Choice(MatchCode.SAME_MOTION_AND_SIGNATURE, nearest)
     if best.agreement.chance > allowance(best) * PRECISE[0]:
-        return TOO_LITTLE
+        return Choice(MatchCode.TOO_LITTLE_MOTION)
     if not is_within(best, ALIKE):
-        return Choice(Finding.UNMATCHED, "no source moves quite as the take does, or has its measurements")
+        return Choice(MatchCode.INEXACT_MOTION)
     if not (rivals := [warp for warp in contenders if differ(best, warp)]):
-        return Choice(Finding.MATCHED, "it alone moves as the take does", best)
+        return Choice(MatchCode.SAME_MOTION, best)
     is_one = all(warp.source == best.source for warp in rivals)
-    doubt = "a source fits as well mirrored or turned" if is_one else "several sources move in this way"
-    return Choice(Finding.AMBIGUOUS, f"{doubt}, and the take's measurements do not tell which is right")
+    return Choice(MatchCode.SYMMETRIC_MOTION if is_one else MatchCode.SEVERAL_SOURCES)

@@ -1,4 +1,4 @@
-"""Find the warps of a source's σ under which it moves as the take does.
+"""Find the warps of a source's σ under which it moves as the reference does.
 
 The paper pairs the places at which the invariants agree. Those may be flat or folded, so here the whole
 field of local moments must agree: the means of polynomials in state, velocity and acceleration. Steps
@@ -32,35 +32,35 @@ Residuals = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # of weights,
 class Agreement(NamedTuple):
     distance: float  # squared, between the two sides' means, in units of a single stencil's scatter
     chance: float  # what it would be if they moved alike
-    pace: float  # the source's usual step over the take's
+    pace: float  # the source's usual step over the reference's
 
 
 class Motion:
     """A warp is `weights` (functions, d) over some functions of σ."""
 
     def __init__(
-        self, take: np.ndarray, functions: np.ndarray, degree: int, most: int, lag_rows: float
+        self, reference: np.ndarray, functions: np.ndarray, degree: int, most: int, lag_rows: float
     ) -> None:
-        """`take` is z, and `functions` those functions, over stencils: (3, stencils, columns)."""
+        """`reference` is z, and `functions` those functions, over stencils: (3, stencils, columns)."""
         own, self._functions = (
             np.tensordot(STENCIL, part[:, spread_indices(part.shape[1], rows)].astype(np.float32), 1)
-            for part, rows in ((take, 2 * most), (functions, most))
+            for part, rows in ((reference, 2 * most), (functions, most))
         )
-        self._degree, self._take_step = degree, _sizes(own)[1]
+        self._degree, self._reference_step = degree, _sizes(own)[1]
         terms = self._terms(own)[0][1:].astype(float)
         # Slow polynomials, such as those of the state alone, have had fewer independent samples.
-        span = max(1, round(SLOW * lag_rows * terms.shape[1] / take.shape[1]))
+        span = max(1, round(SLOW * lag_rows * terms.shape[1] / reference.shape[1]))
         single, lasting = np.cov(terms), np.cov(uniform_filter1d(terms, span)[:, :: max(1, span // 4)])
         covariance = (1 - LASTING) * single + LASTING * lasting * np.trace(single) / np.trace(lasting)
         self._means, self._to_white = terms.mean(axis=1), whitener(covariance, RIDGE)
-        self._take_chance = self._chance(terms)
+        self._reference_chance = self._chance(terms)
 
     def agreement(self, weights: np.ndarray) -> Agreement:
         motion = self._functions @ weights.astype(np.float32)
         terms = self._terms(motion)[0][1:]
         distance = float(((self._to_white @ (terms.mean(axis=1) - self._means)) ** 2).sum())
         return Agreement(
-            distance, self._take_chance + self._chance(terms), _sizes(motion)[1] / self._take_step
+            distance, self._reference_chance + self._chance(terms), _sizes(motion)[1] / self._reference_step
         )
 
     def residuals(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

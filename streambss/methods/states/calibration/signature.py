@@ -1,4 +1,4 @@
-"""StateEvidence beyond the motion: do the measurements vary with a source as they did in the take?
+"""StateEvidence beyond the motion: do the measurements vary with a source as they did in the reference?
 
 It tells a source from its mirror image, and from another that moves in the same way. It says nothing
 for a mimic, whose measurements are its own.
@@ -23,13 +23,18 @@ NUDGE = 1e-4
 
 class Signature:
     def __init__(
-        self, take: Reference, features: np.ndarray, units: np.ndarray, sigma: SmoothMap, sources: Sources
+        self,
+        reference: Reference,
+        features: np.ndarray,
+        units: np.ndarray,
+        sigma: SmoothMap,
+        sources: Sources,
     ):
-        features, rows = subsampled(features, MOST_ROWS), subsampled(take.known, MOST_ROWS)
+        features, rows = subsampled(features, MOST_ROWS), subsampled(reference.known, MOST_ROWS)
         states = sigma(features)
-        own, mixed = _additive(take.features[rows], features, take.is_spectrum, units, sigma)
-        self._degree = degree_within(len(take.coordinates), MOST_TERMS, MOST_DEGREE)
-        self._response = regress(self._design(take.white[rows]), own, 1e-8)
+        own, mixed = _additive(reference.features[rows], features, reference.is_spectrum, units, sigma)
+        self._degree = degree_within(len(reference.coordinates), MOST_TERMS, MOST_DEGREE)
+        self._response = regress(self._design(reference.white[rows]), own, 1e-8)
         # All the sources at once, so that none is noise to another.
         designs = [smooth_functions(states[:, axes], MOST_TERMS) for axes in axes_of(sources)]
         parts = np.split(regress(np.hstack(designs), mixed), np.cumsum([d.shape[1] for d in designs])[:-1])
@@ -38,7 +43,7 @@ class Signature:
         self._effects = [_unit(design[some] @ part) for design, part in zip(designs, parts, strict=True)]
 
     def mismatch(self, source: int, white: np.ndarray) -> float:
-        """If that source is at z = `white` at its `points`: 0 for the take's effect, 2 if unrelated."""
+        """If that source is at z = `white` at its `points`: 0 for the reference's effect, 2 if unrelated."""
         return float(((_unit(self._design(white) @ self._response) - self._effects[source]) ** 2).sum())
 
     def residuals(
@@ -64,7 +69,7 @@ class Signature:
 def _additive(
     own: np.ndarray, mixed: np.ndarray, is_spectrum: bool, units: np.ndarray, sigma: SmoothMap
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The take's features and the mixture's, in a form to which each source adds a part of its own."""
+    """The reference's features and the mixture's, in a form to which each source adds a part of its own."""
     if is_spectrum:  # energies, each band against its usual one in the mixture
         level = np.quantile(mixed, 0.75, axis=0)
         return np.exp(own - level - np.quantile((own - level).max(axis=1), 0.75)), np.exp(mixed - level)

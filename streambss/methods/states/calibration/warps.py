@@ -1,4 +1,4 @@
-"""Every way in which one source might be the take's."""
+"""Every way in which one source might be the reference's."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -13,14 +13,14 @@ from streambss.core.numerics.sampling import subsampled
 from streambss.core.reference import Reference
 from streambss.methods.states.calibration.motion import Agreement, Motion, descend
 from streambss.methods.states.calibration.signature import Signature
-from streambss.methods.states.moments.segments import Segments
+from streambss.methods.states.features.segments import Segments
 
 MOST_STENCILS = (1500, 8000)  # in the rough search, and in the fit
 MOST_MOMENTS = (90, 230)  # likewise
 MOST_FUNCTIONS = 24
 ANGLES, TURNS = 8, 24  # starts for each reflection: in a plane, and in more dimensions
 FITTED = 4  # of the rough search's results
-APART = 0.35  # standard deviations, between two warps that are different answers
+APART = 0.35  # to_standard deviations, between two warps that are different answers
 STIFFNESS = (0.02, 2e-4)  # the cost of a warp's roughness: in the rough search, and in the fit
 # Under this mismatch the signature steers a fit too. On a line it must be the very same; with more
 # dimensions the motion may allow any turn, and no start need be close to the right one.
@@ -37,7 +37,7 @@ class Warp:
 
 
 class Warps:
-    def __init__(self, take: Reference, source: int, sigma: Segments, lag: int, lag_s: float) -> None:
+    def __init__(self, reference: Reference, source: int, sigma: Segments, lag: int, lag_s: float) -> None:
         """`sigma` holds that source's columns alone, and `lag` of its rows last `lag_s`."""
         self._source, self._size = source, sigma.values.shape[1]
         self._mean = sigma.values.mean(axis=0)
@@ -48,9 +48,11 @@ class Warps:
         self._straight = regress(self._some, (some - self._mean) @ self._to_white, 1e-6)
         stencils = sigma.stencils(3, lag, MOST_STENCILS[1])
         functions = self.functions(sigma.values[stencils.ravel()]).reshape(*stencils.shape, -1)
-        own = take.stencils(lag_s)
+        own = reference.stencils(lag_s)
         self._rough, self._fine = (
-            Motion(own, functions, degree_within(3 * self._size, moments, 5), most, lag_s * take.row_rate_hz)
+            Motion(
+                own, functions, degree_within(3 * self._size, moments, 5), most, lag_s * reference.row_rate_hz
+            )
             for moments, most in zip(MOST_MOMENTS, MOST_STENCILS, strict=True)
         )
 

@@ -8,9 +8,11 @@ The power takes five squarings, which vectorise where `exp` does not, and it can
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.kernels import kernel
 
 LINEAR_SCALE = 0.05  # brings z to the size of a normalised bump, so one ridge suits both
@@ -43,6 +45,22 @@ class SmoothMap:
         """The outputs, and which rows are on the surface."""
         basis = self.basis
         return _evaluate(features, basis.origin, basis.projection, basis.centres, self.weights)
+
+    def to_arrays(self) -> Arrays:
+        basis = {
+            "origin": self.basis.origin,
+            "projection": self.basis.projection,
+            "centres": self.basis.centres,
+        }
+        return {"basis": basis, "weights": self.weights}
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader, width: int, outputs: int) -> Self:
+        centres = saved.array("basis.centres", None, None)
+        basis = RadialBasis(
+            saved.array("basis.origin", width), saved.array("basis.projection", width, len(centres)), centres
+        )
+        return cls(basis, saved.array("weights", outputs, sum(centres.shape)))
 
 
 def ridge_for(rows: int) -> float:

@@ -3,10 +3,11 @@
 import numpy as np
 import scipy.linalg
 
-from streambss.core.numerics.linear import DegenerateError
+from streambss.core.numerics.farthest_points import farthest_points
 from streambss.core.numerics.sampling import subsampled
+from streambss.core.verdict import DegenerateError, ReasonCode
 from streambss.methods.states.chart.basis import RadialBasis
-from streambss.methods.states.moments.segments import Segments
+from streambss.methods.states.features.segments import Segments
 
 COMPONENTS = 16
 BUMPS_PER_DIMENSION, ROWS_PER_BUMP = 80, 40
@@ -31,7 +32,7 @@ def fit_radial_basis(features: Segments, units: np.ndarray, dimensions: int) -> 
     centres = _spread_centres((rows - origin) @ projection, bumps)
     spacing = np.median(np.sort(np.linalg.norm(centres[:, None] - centres, axis=2))[:, 1])
     if not spacing > 0:
-        raise DegenerateError("the measurements take only a few distinct values")
+        raise DegenerateError(ReasonCode.FEW_VALUES)
     width = (BUMP_WIDTH if dimensions < 3 else SPARSE_BUMP_WIDTH) * spacing
     return RadialBasis(origin, np.ascontiguousarray(projection / width), (centres / width).T.copy())
 
@@ -54,12 +55,10 @@ def _principal_axes(features: Segments, rows: np.ndarray, units: np.ndarray, dim
 
 def _spread_centres(points: np.ndarray, count: int, passes: int = 3) -> np.ndarray:
     """Farthest-point picks, so that rare states are covered, then a few k-means passes."""
-    lengths = (points**2).sum(axis=1)
-    picks, nearest = [0], np.full(len(points), np.inf)
-    for _ in range(count - 1):
-        nearest = np.minimum(nearest, lengths - points @ (2 * points[picks[-1]]) + lengths[picks[-1]])
-        picks.append(int(nearest.argmax()))
-    centres = points[picks]
+    picks = farthest_points(points, np.ones(len(points)), count)
+    centres = points[
+        np.pad(picks, (0, count - len(picks)))
+    ]  # too few distinct points leave centres coincident
     for _ in range(passes):
         owner = (points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)
         members = np.bincount(owner, minlength=count)[:, None]

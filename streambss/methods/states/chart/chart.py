@@ -2,13 +2,15 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from streambss.core.sources import Sources, axes_of, cross_pairs
+from streambss.core.arrays import ArrayReader, Arrays
+from streambss.core.sources import MOST_DIMENSIONS, Sources, axes_of, cross_pairs
 from streambss.methods.states.chart.basis import SmoothMap
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.local import LocalMoments
-from streambss.methods.states.moments.segments import Segments
 
 ROWS_PER_CELL = 50
 MOST_CELLS = {1: 32, 2: 121, 3: 343, 4: 256, 5: 243, 6: 64}  # by the dimensions of a view
@@ -31,7 +33,7 @@ class Chart:
     parts: Sources  # `sources` or, for a single source, the best attempt to cut it in two
     units: np.ndarray  # (width,) what one unit of each feature is worth
     lag: int  # rows over which the motion begins to turn
-    laid_from: int  # rows
+    fitted_rows: int  # rows
     views: tuple[View, ...]
 
     def update(self, features: np.ndarray, live: np.ndarray | bool = True) -> None:
@@ -54,6 +56,35 @@ class Chart:
 
     def copy(self) -> "Chart":
         return replace(self, views=deepcopy(self.views))
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "coordinates": self.coordinates.to_arrays(),
+            "sources": self.sources,
+            "parts": self.parts,
+            "units": self.units,
+            "lag": self.lag,
+            "fitted_rows": self.fitted_rows,
+            "views": [{"axes": view.axes, "moments": view.moments.to_arrays()} for view in self.views],
+        }
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader, width: int) -> Self:
+        sources, parts = saved.integers("sources", least=1), saved.integers("parts", least=1)
+        saved.require(0 < sum(sources) == sum(parts) <= MOST_DIMENSIONS, "sources")
+        views = []
+        for view, axes in zip(saved.parts("views"), viewed_axes(sources), strict=True):
+            view.require(view.integers("axes") == axes, "axes")
+            views.append(View(axes, LocalMoments.from_arrays(view.part("moments"), len(axes))))
+        return cls(
+            coordinates=SmoothMap.from_arrays(saved.part("coordinates"), width, sum(sources)),
+            sources=sources,
+            parts=parts,
+            units=saved.array("units", width),
+            lag=saved.integer("lag", least=1),
+            fitted_rows=saved.integer("fitted_rows"),
+            views=tuple(views),
+        )
 
 
 def viewed_axes(sources: Sources) -> list[tuple[int, ...]]:

@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter1d
 from streambss.core.numerics.linear import standardised
 from streambss.core.numerics.polynomials import squash
 from streambss.core.numerics.sampling import subsampled
-from streambss.methods.states.moments.segments import Segments
+from streambss.methods.states.features.segments import Segments
 
 MOST_ROWS = 12_000
 SPEED_BINS = 40

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streambss.methods.states.moments.segments import Segments
+from streambss.methods.states.features.segments import Segments
 
 LAGS = np.unique(np.geomspace(1, 128, 20).round().astype(int))
 SMOOTH = 0.6  # a correlation above which a step is mostly motion

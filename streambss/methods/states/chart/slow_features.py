@@ -8,13 +8,14 @@ N is how many of them it takes to explain the features' motion.
 import numpy as np
 import scipy.linalg
 
-from streambss.core.numerics.linear import DegenerateError, standardised, whitened, whitener
+from streambss.core.numerics.linear import standardised, whitened, whitener
 from streambss.core.numerics.polynomials import degree_within, legendre, products, ranks
 from streambss.core.sources import MOST_DIMENSIONS
+from streambss.core.verdict import DegenerateError, ReasonCode
 from streambss.methods.states.chart.basis import ridge_for
 from streambss.methods.states.chart.surface import MOST_TERMS, lacks_a_direction, missed
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.motion import RESOLVED, persistence
-from streambss.methods.states.moments.segments import Segments
 
 HARMONIC_DEGREE = 12  # a coordinate may not be a polynomial of the slower ones up to this degree
 ROWS_PER_HARMONIC = 25
@@ -70,9 +71,7 @@ def slow_chart(
             kept.append(slowness.next_after(kept, []))
         return chart(kept).values
     if not kept:
-        raise DegenerateError(
-            "nothing moves smoothly above the noise; a cleaner or more quickly sampled signal would help"
-        )
+        raise DegenerateError(ReasonCode.NO_SMOOTH_MOTION)
     return _pruned(chart(kept), features, hidden, noise_rows)
 
 
@@ -118,7 +117,7 @@ class _Slowness:
         for changes in (velocities, accelerations):
             scatter = changes.T @ changes
             if not np.trace(scatter) > 0:
-                raise DegenerateError("the measurements stand still nearly all the time")
+                raise DegenerateError(ReasonCode.MOSTLY_STILL)
             self._motion += scatter / (2 * np.trace(scatter))
 
     def next_after(self, kept: list[np.ndarray], passed_over: list[np.ndarray]) -> np.ndarray:

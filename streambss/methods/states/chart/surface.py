@@ -7,7 +7,7 @@ import numpy as np
 from streambss.core.numerics.linear import regress
 from streambss.core.numerics.polynomials import degree_within, products, ranks
 from streambss.core.numerics.sampling import subsampled
-from streambss.methods.states.moments.segments import Segments
+from streambss.methods.states.features.segments import Segments
 
 MOST_DEGREE = 6  # and twice that for a lone coordinate
 MOST_TERMS = 210  # degree 4 in six dimensions

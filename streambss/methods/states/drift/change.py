@@ -23,8 +23,8 @@ def rows_off_surface(features: np.ndarray, units: np.ndarray, sigma: SmoothMap, 
     older, newer = spread_indices(known, MOST_PAIRS), _spans(len(features) - known, 50)
     if not len(newer) or known < 4 * SPAN_ROWS:
         return 0
-    strange = distances(features[older], features[newer.ravel()], units, sigma) > 1
-    return _newest_run(strange.reshape(newer.shape).mean(axis=1) > 0.5)
+    outliers = distances(features[older], features[newer.ravel()], units, sigma) > 1
+    return _newest_run(outliers.reshape(newer.shape).mean(axis=1) > 0.5)
 
 
 def rows_at_rest(features: np.ndarray, sigma: SmoothMap, lag: int) -> int:

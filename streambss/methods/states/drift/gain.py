@@ -10,7 +10,7 @@ from streambss.methods.states.chart.basis import SmoothMap
 from streambss.methods.states.drift.change import SPAN_ROWS, distances
 
 SEARCHED = np.linspace(-0.7, 0.7, 29)  # around the first guess, in the logarithm of the gain
-MOST_STRAYS = 0.1
+MOST_OUTLIERS = 0.1
 
 
 class GainChange(NamedTuple):
@@ -23,14 +23,14 @@ def amplified(features: np.ndarray, log_gain: float, is_spectrum: bool) -> np.nd
 
 
 def gain_change(
-    features: np.ndarray, strange: int, units: np.ndarray, sigma: SmoothMap, is_spectrum: bool
+    features: np.ndarray, outliers: int, units: np.ndarray, sigma: SmoothMap, is_spectrum: bool
 ) -> GainChange | None:
-    """For `features` of which about the newest `strange` are off the surface of the rest."""
-    if (known := len(features) - strange - SPAN_ROWS) < 2 * SPAN_ROWS:
+    """For `features` of which about the newest `outliers` are off the surface of the rest."""
+    if (known := len(features) - outliers - SPAN_ROWS) < 2 * SPAN_ROWS:
         return None
     older, newer = (
         features[spread_indices(known, 1000)],
-        subsampled(features[-max(strange - SPAN_ROWS, 100) :], 200),
+        subsampled(features[-max(outliers - SPAN_ROWS, 100) :], 200),
     )
 
     def away(rows: np.ndarray, log_gain: float) -> np.ndarray:
@@ -47,7 +47,7 @@ def gain_change(
     ]
     near, step = min(sizes[0] - sizes[1] + SEARCHED, key=distance), SEARCHED[1] - SEARCHED[0]
     log_gain = float(minimize_scalar(distance, bounds=(near - step, near + step), options={"xatol": 1e-5}).x)
-    if np.mean(away(newer, log_gain) > 1) > MOST_STRAYS:
+    if np.mean(away(newer, log_gain) > 1) > MOST_OUTLIERS:
         return None
     is_better = away(features[known:], log_gain) < away(features[known:], 0)
     return GainChange(1 + int(np.cumsum(is_better[::-1] - 0.5).argmax()), log_gain)

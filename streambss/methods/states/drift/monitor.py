@@ -1,26 +1,36 @@
-"""Between rebuilds, watch for rows that stray from the map, so that a change does not wait for the next."""
+"""Count the rows that fall off the learnt surface, so that a change need not wait for the next rebuild."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-STRAYING = 0.3  # of the rows since the last glance
-ALARMED = (1, 2, 4, 7, 9, 12)  # the glances in a run of such that call for a rebuild; relearning takes six
+from streambss.core.arrays import ArrayReader, Arrays
+
+MOST_OUTLIERS = 0.3  # the share of the rows since the last check above which that check fails
+# Rebuild after this many consecutive failed checks. Learning a new mixture takes six checks' worth of rows.
+REBUILD_AFTER = (1, 2, 4, 7, 9, 12)
 
 
 @dataclass
 class DriftMonitor:
     rows: int = 0
-    strays: int = 0
-    run: int = 0
-    log_gain: float = 0.0  # on the input, to undo the changes of gain so far
+    outliers: int = 0
+    failed_checks: int = 0  # consecutive
 
     def count(self, live: np.ndarray, on_surface: np.ndarray) -> None:
         self.rows += int(np.count_nonzero(live))
-        self.strays += int(np.count_nonzero(live > on_surface))
+        self.outliers += int(np.count_nonzero(live > on_surface))
 
-    def is_alarmed(self) -> bool:
-        """It then counts afresh."""
-        self.run = self.run + 1 if self.strays > STRAYING * self.rows else 0
-        self.rows = self.strays = 0
-        return self.run in ALARMED
+    def check(self) -> bool:
+        """Whether to rebuild now. The count of rows then starts again."""
+        self.failed_checks = self.failed_checks + 1 if self.outliers > MOST_OUTLIERS * self.rows else 0
+        self.rows = self.outliers = 0
+        return self.failed_checks in REBUILD_AFTER
+
+    def to_arrays(self) -> Arrays:
+        return {"rows": self.rows, "outliers": self.outliers, "failed_checks": self.failed_checks}
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader) -> Self:
+        return cls(saved.integer("rows"), saved.integer("outliers"), saved.integer("failed_checks"))

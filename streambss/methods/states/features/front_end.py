@@ -12,7 +12,7 @@ class FrontEnd(Protocol):
     row_rate_hz: float
     first_row_s: float  # the instant that row 0 describes
     noise_rows: int  # rows this far apart share no sample, so white noise leaves them uncorrelated
-    common_units: bool  # whether one unit means the same in every measurement
+    is_spectrum: bool  # whether the measurements are log energies, which all have the same unit
     pending: np.ndarray  # samples that a later row still needs
     rows_made: int
 

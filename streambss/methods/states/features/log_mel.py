@@ -27,7 +27,7 @@ class LogMel:
     width = BANDS
     row_rate_hz = WINDOWS_PER_S / 2
     noise_rows = 3
-    common_units = True
+    is_spectrum = True
 
     def __init__(self, rate_hz: float, channels: int) -> None:
         if not RATES_HZ[0] <= rate_hz <= RATES_HZ[1]:

@@ -6,6 +6,9 @@ and a chart would spend a coordinate on it.
 
 import numpy as np
 
+from streambss.methods.states.features.scaling import without_outliers
+from streambss.methods.states.features.segments import Segments
+
 SPAN_ROWS = 64
 NOISE, MOTION = 0.25, 0.5  # the share of a span's variance that persists: below the one, above the other
 FAINT = 0.1  # of a typical moving span's motion
@@ -25,3 +28,9 @@ def outside_pauses(features: np.ndarray, noise_rows: int) -> np.ndarray:
     still = (motion <= NOISE * variance) & (motion < FAINT * np.median(motion[sustained]))
     still = np.convolve(still, [1, 1, 1], "same") > 0  # a neighbouring span holds the pause's edge
     return np.pad(~still.repeat(SPAN_ROWS), (len(features) % SPAN_ROWS, 0), mode="edge")
+
+
+def moving_rows(features: Segments, units: np.ndarray, noise_rows: int) -> Segments:
+    """The rows that are neither outliers nor in a pause."""
+    rows = without_outliers(features, units)
+    return rows.where(outside_pauses(rows.values / units, noise_rows))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streambss.core.numerics.sampling import subsampled
-from streambss.methods.states.moments.segments import Segments
+from streambss.methods.states.features.segments import Segments
 
 
 def robust_units(features: np.ndarray) -> np.ndarray:

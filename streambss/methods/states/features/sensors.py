@@ -10,7 +10,7 @@ LARGEST_VALUE = 1e100  # squares and sums of anything smaller stay finite
 class Sensors:
     first_row_s = 0.0
     noise_rows = 1
-    common_units = False
+    is_spectrum = False
 
     def __init__(self, rate_hz: float, channels: int) -> None:
         self.width = channels

@@ -10,8 +10,8 @@ import numpy as np
 from streambss.core.numerics.linear import regress
 from streambss.methods.states.chart.basis import SmoothMap, ridge_for
 from streambss.methods.states.chart.surface import missed, smooth_functions
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.continuity import quantile_matched
-from streambss.methods.states.moments.segments import Segments
 
 ECHOING = 0.03  # of the features' variance: hidden motion from which echo is looked for
 FORESIGHT = 0.05  # of σ's variance: how much better the features must foretell it than σ does

@@ -23,12 +23,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streambss.core.numerics.linear import DegenerateError, whitener
+from streambss.core.numerics.linear import whitener
 from streambss.core.numerics.polynomials import legendre, legendre_slopes, squash
 from streambss.core.sources import Sources, cross_pairs
+from streambss.core.verdict import DegenerateError, ReasonCode
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.cubature import Cells
 from streambss.methods.states.moments.local import JUMP
-from streambss.methods.states.moments.segments import Segments
 
 LONGEST_STEP = 0.3  # |θ|, in standard deviations of σ
 DAMPING = 1.0
@@ -81,7 +82,7 @@ def refine(sigma: Segments, sources: Sources, lag: int, steps: int = 3) -> np.nd
     """σ refined on the stored rows, which show detail that the cells average away."""
     stencils = sigma.stencils(3, lag, MOST_STENCILS)
     if stencils.shape[1] < FEWEST_STENCILS:
-        raise DegenerateError("the stream has too many gaps to follow any motion")
+        raise DegenerateError(ReasonCode.TOO_MANY_GAPS)
     speeds = np.abs(np.diff(sigma.values[stencils], axis=0)).max(axis=0)
     smooth = (speeds <= JUMP * np.quantile(speeds, 0.95, axis=0)).all(axis=1)
     return _descend(sigma.values, sources, stencils[:, smooth], None, ON_ROWS, steps)

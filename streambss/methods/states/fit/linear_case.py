@@ -11,7 +11,7 @@ from streambss.core.numerics.sampling import subsampled
 from streambss.core.results import LinearSources
 from streambss.core.sources import Sources, axes_of
 from streambss.methods.states.chart.surface import smooth_functions
-from streambss.methods.states.moments.segments import Segments
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.verdict.factorisation import dependence
 
 MOST_ROWS = 12_000

@@ -1,16 +1,18 @@
 """The map in use, and who its sources are."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from streambss.core.arrays import ArrayReader, Arrays, optional
 from streambss.core.numerics.linear import regress, standardised
 from streambss.core.numerics.sampling import subsampled
 from streambss.core.sources import Sources, axes_of
 from streambss.methods.common.correspondence import SourceDescriptors, correspondences, loadings_of
 from streambss.methods.states.chart.basis import RadialBasis, SmoothMap, ridge_for
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.continuity import continued
-from streambss.methods.states.moments.segments import Segments
 
 MOST_FITTED_ROWS = 8000
 
@@ -22,14 +24,40 @@ class StateModel:
     identities: tuple[int, ...]  # a number for each source, which no other is ever given
     next_identity: int
     loadings: np.ndarray  # (N, width)
-    prompt: SmoothMap | None = None  # σ without the delay of echo, where there is any
+    delay_compensated: SmoothMap | None = None  # σ without the delay of echo, where there is any
 
     @property
     def published(self) -> SmoothMap:
-        return self.prompt or self.sigma
+        return self.delay_compensated or self.sigma
 
     def descriptors(self, features: np.ndarray) -> SourceDescriptors:
         return SourceDescriptors(self.sigma(features), self.sources, self.loadings)
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "sigma": self.sigma.to_arrays(),
+            "sources": self.sources,
+            "identities": self.identities,
+            "next_identity": self.next_identity,
+            "loadings": self.loadings,
+            "delay_compensated": optional(self.delay_compensated),
+        }
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader, width: int) -> Self:
+        sources, identities = saved.integers("sources", least=1), saved.integers("identities")
+        saved.require(len(set(identities)) == len(identities) == len(sources), "identities")
+        compensated = saved.optional("delay_compensated")
+        return cls(
+            sigma=SmoothMap.from_arrays(saved.part("sigma"), width, sum(sources)),
+            sources=sources,
+            identities=identities,
+            next_identity=saved.integer("next_identity", least=0),
+            loadings=saved.array("loadings", sum(sources), width),
+            delay_compensated=SmoothMap.from_arrays(compensated, width, sum(sources))
+            if compensated
+            else None,
+        )
 
 
 def fitted_model(

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streambss.core.numerics.linear import DegenerateError, plane_rotation
+from streambss.core.numerics.linear import plane_rotation
 from streambss.core.sources import Sources
+from streambss.core.verdict import DegenerateError, ReasonCode
 from streambss.methods.states.chart.basis import RadialBasis
 from streambss.methods.states.chart.centres import fit_radial_basis
 from streambss.methods.states.chart.chart import Chart, View, seeded_moments, viewed_axes
@@ -13,6 +14,7 @@ from streambss.methods.states.chart.normalisation import soft_clipped, speed_nor
 from streambss.methods.states.chart.pace import Pace, measure_pace
 from streambss.methods.states.chart.slow_features import slow_chart
 from streambss.methods.states.features.scaling import without_outliers
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.grouping import Groups, best_groups, tied_groups, weakest_cut
 from streambss.methods.states.fit.integration import FEWEST_STENCILS, integrate_frames, refine
 from streambss.methods.states.fit.linear_case import best_unmixing
@@ -21,7 +23,6 @@ from streambss.methods.states.fit.routes import on_surface
 from streambss.methods.states.fit.sharpening import sharpened
 from streambss.methods.states.invariants.frames import in_common_frame
 from streambss.methods.states.moments.cubature import Cells
-from streambss.methods.states.moments.segments import Segments
 from streambss.methods.states.verdict.factorisation import misfit, ties
 
 # A short stream hardly settles the rotation, and integration cannot recover from a start that is
@@ -39,7 +40,7 @@ class ChartSettings:
     units: np.ndarray
     noise_rows: int
     retention: float
-    told: Sources | None
+    requested: Sources | None
     previous: StateModel | None
 
 
@@ -64,10 +65,10 @@ def fit_chart(features: Segments, settings: ChartSettings) -> tuple[Chart, State
     """A new chart, with moments seeded from `features`, and its σ continued from the previous model."""
     features = without_outliers(features, settings.units)
     if not np.ptp(features.values, axis=0).any():
-        raise DegenerateError("nothing moves: the measurements are constant; check the sensors")
+        raise DegenerateError(ReasonCode.CONSTANT_INPUT)
     if features.stencils(3, 2, len(features)).shape[1] < 3 * FEWEST_STENCILS:
-        raise DegenerateError("the stream has too many gaps to follow any motion")
-    expected = settings.told or (settings.previous.sources if settings.previous else ())
+        raise DegenerateError(ReasonCode.TOO_MANY_GAPS)
+    expected = settings.requested or (settings.previous.sources if settings.previous else ())
     dimensions = max(sum(expected), 2)
     surface, slowest = _slow_coordinates(features, settings, dimensions)
     while slowest.shape[1] > dimensions:  # the basis was too coarse for these, and may hide more
@@ -95,12 +96,10 @@ def _slow_coordinates(
     """On a basis that is laid for the `expected` dimensions."""
     basis, dimensions = (
         fit_radial_basis(features, settings.units, expected),
-        settings.told and sum(settings.told),
+        settings.requested and sum(settings.requested),
     )
     if dimensions and basis.projection.shape[1] < dimensions:
-        raise DegenerateError(
-            f"the measurements vary in fewer than {dimensions} independent ways, so they hold fewer sources"
-        )
+        raise DegenerateError(ReasonCode.FEW_DIRECTIONS, dimensions=dimensions)
     rows, functions = on_surface(features, *basis.expand(features.values))
     scaled = rows.values / settings.units
     slowest = slow_chart(functions, scaled, 1, settings.noise_rows, dimensions or None)
@@ -130,7 +129,7 @@ def _separated(
         if max(found.values()).excess < APART:
             break
 
-    groups = best_groups(found, settings.told) if settings.told else tied_groups(found, dimensions)
+    groups = best_groups(found, settings.requested) if settings.requested else tied_groups(found, dimensions)
     cut = groups if len(groups) > 1 else weakest_cut(found, dimensions)
     order, parts = np.concatenate(cut), _sizes(cut)
     sigma = sigma[:, order]

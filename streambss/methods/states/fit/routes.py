@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from streambss.core.numerics.linear import DegenerateError, standardised
+from streambss.core.numerics.linear import standardised
 from streambss.core.numerics.sampling import subsampled
 from streambss.core.results import InvariantMap
 from streambss.core.sources import axes_of, cross_pairs
+from streambss.core.verdict import DegenerateError, ReasonCode
 from streambss.methods.common.correspondence import SourceDescriptors, correspondences, loadings_of
 from streambss.methods.states.chart.chart import Chart
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.integration import FEWEST_STENCILS, integrate_frames, refine
 from streambss.methods.states.fit.model import StateModel, fitted_model
 from streambss.methods.states.invariants.frames import local_frames
 from streambss.methods.states.invariants.manifolds import sigma_on_manifold, trace_manifold
 from streambss.methods.states.moments.cubature import Cells
-from streambss.methods.states.moments.segments import Segments
 
 
 def integrated_model(chart: Chart, features: Segments, previous: StateModel | None) -> StateModel:
@@ -76,5 +77,5 @@ def _invariant_maps(chart: Chart, signs: np.ndarray) -> list[InvariantMap]:
 def on_surface(features: Segments, values: np.ndarray, kept: np.ndarray) -> tuple[Segments, Segments]:
     """The `kept` rows of the features, and of `values` that were computed from them."""
     if kept.sum() < 3 * FEWEST_STENCILS:
-        raise DegenerateError("the signal has left the surface that was learnt")
+        raise DegenerateError(ReasonCode.LEFT_SURFACE)
     return features.where(kept), features.holding(values).where(kept)

@@ -3,18 +3,18 @@
 from streambss.methods.states.chart.chart import Chart
 from streambss.methods.states.chart.slow_features import is_dimension
 from streambss.methods.states.chart.surface import Unexplained, lacks_a_direction, missed
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.grouping import is_tied
 from streambss.methods.states.fit.model import StateModel
-from streambss.methods.states.moments.segments import Segments
 from streambss.methods.states.verdict.decision import INDEPENDENT, shortfall
 from streambss.methods.states.verdict.factorisation import Dependence, dependence, misfit
 
-JUDGED_ROWS = 16_000
+COMPARED_ROWS = 16_000
 
 
 class ModelSelector:
     def __init__(self, features: Segments, chart: Chart, noise_rows: int) -> None:
-        self._rows, self._chart, self._noise_rows = features.newest(JUDGED_ROWS), chart, noise_rows
+        self._rows, self._chart, self._noise_rows = features.newest(COMPARED_ROWS), chart, noise_rows
         self._scaled = self._rows.values / chart.units
         self._misfits: dict[
             StateModel, float

@@ -12,7 +12,7 @@ from streambss.core.numerics.linear import regress
 from streambss.core.numerics.polynomials import products, ranks
 from streambss.core.sources import Sources, axes_of
 from streambss.methods.states.chart.basis import ridge_for
-from streambss.methods.states.moments.segments import Segments
+from streambss.methods.states.features.segments import Segments
 
 MOST_STENCILS = 5000
 PASSES = 2

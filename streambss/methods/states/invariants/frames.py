@@ -4,9 +4,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from streambss.core.numerics.linear import joint_rotation, whitened, whitener
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.cubature import Cells
 from streambss.methods.states.moments.motion import motion_of, paths_of
-from streambss.methods.states.moments.segments import Segments
 
 ORDER_WEIGHTS = (2.0, 0.8, 0.35)  # of cumulants of order 2, 3 and 4: inversely as their errors
 

@@ -9,8 +9,8 @@ from functools import cache
 
 import numpy as np
 
-from streambss.core.numerics.linear import DegenerateError
 from streambss.core.numerics.monomials import exponents
+from streambss.core.verdict import DegenerateError, ReasonCode
 from streambss.methods.states.moments.local import ORDER, LocalMoments
 
 FEWEST_VELOCITIES = 8  # in a cell that counts
@@ -32,7 +32,7 @@ class Cells:
         variance_sums = moments.sums[:, (powers.sum(axis=1) == 2) & (powers.max(axis=1) == 2)]
         used = (counts >= FEWEST_VELOCITIES) & (variance_sums > 1e-20).all(axis=1)
         if used.sum() < FEWEST_CELLS:
-            raise DegenerateError("the motion covers too little of the state space")
+            raise DegenerateError(ReasonCode.POOR_COVERAGE)
         totals = moments.sums[used, :1]
         spreads = np.sqrt(variance_sums[used] / totals)[:, None, :]
         nodes, solver = _unit_rule(dimensions)

@@ -9,9 +9,11 @@ moves, the sums are shifted to the new mean before the new velocity is added. No
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.kernels import kernel
 from streambss.core.numerics.monomials import exponents, recurrences
 
@@ -44,6 +46,34 @@ class LocalMoments:
             touched=np.zeros(cells, np.int64),
             means=np.zeros((cells, 2, dimensions)),
             sums=np.zeros((cells, len(exponents(dimensions, ORDER)))),
+        )
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "edges": self.edges,
+            "speed_limit": self.speed_limit,
+            "retention": self.retention,
+            "recent": self.recent,
+            "clock": self.clock,
+            "touched": self.touched,
+            "means": self.means,
+            "sums": self.sums,
+        }
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader, dimensions: int) -> Self:
+        edges, recent = saved.array("edges", dimensions, None), saved.array("recent", None, dimensions)
+        saved.require(len(recent) > 0, "recent")
+        cells = (edges.shape[1] + 1) ** dimensions
+        return cls(
+            edges=edges,
+            speed_limit=saved.array("speed_limit", dimensions),
+            retention=saved.number("retention"),
+            recent=recent,
+            clock=saved.array("clock", 2, dtype=np.int64),
+            touched=saved.array("touched", cells, dtype=np.int64),
+            means=saved.array("means", cells, 2, dimensions),
+            sums=saved.array("sums", cells, len(exponents(dimensions, ORDER))),
         )
 
     def update(self, points: np.ndarray) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streambss.core.numerics.linear import standardised
-from streambss.methods.states.moments.segments import Segments
+from streambss.methods.states.features.segments import Segments
 
 MOST_STENCILS = 4000
 RESOLVED = 0.6  # the least persistence of a coordinate that is more than noise

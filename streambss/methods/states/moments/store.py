@@ -1,83 +1,86 @@
-"""A bounded store of recent stretches, for laying out cells, polishing and testing."""
+"""A bounded store of the newest rows, for fitting a new chart, refining σ and the held-out test."""
 
-from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from streambss.core.kernels import kernel
-from streambss.methods.states.moments.segments import Segments
+from streambss.core.arrays import ArrayReader, Arrays
+from streambss.core.ring_buffer import RingBuffer
+from streambss.methods.states.features.segments import Segments
 
 
-@dataclass
 class RowStore:
-    """A ring of the newest live rows, each with the σ that it was given on arrival."""
+    """Each row that has signal, with the σ that it was given on arrival. Rows are numbered as stored."""
 
-    features: np.ndarray  # (capacity, width)
-    published: np.ndarray  # (capacity, N); NaN where there was no model
-    label: np.ndarray  # (capacity,)
-    clock: np.ndarray  # [rows stored so far, label of the present stretch, first row that still counts]
-
-    @classmethod
-    def empty(cls, capacity: int, width: int, dimensions: int) -> "RowStore":
-        return cls(
-            np.zeros((capacity, width)),
-            np.full((capacity, dimensions), np.nan),
-            np.zeros(capacity, np.int64),
-            np.zeros(3, np.int64),
-        )
+    def __init__(self, capacity: int, width: int, dimensions: int) -> None:
+        self._features = RingBuffer(capacity, width)
+        self._published = RingBuffer(capacity, dimensions)  # NaN where there was no model
+        self._segments = RingBuffer(capacity, 1)
+        self._segment = 0  # of the next row; it rises at each break in the stream
+        self._first_relevant = 0  # earlier rows belong to another mixture
 
     @property
     def rows_stored(self) -> int:
-        return int(self.clock[0])
-
-    def append(self, features: np.ndarray, published: np.ndarray, live: np.ndarray) -> None:
-        _append(features, published, live, (self.features, self.published, self.label, self.clock))
+        return self._features.end
 
     @property
     def rows_relevant(self) -> int:
-        """Those stored since the last that were forgotten."""
-        return int(self.clock[0] - self.clock[2])
+        """The rows stored since the mixture last changed, including those that no longer fit in the store."""
+        return self.rows_stored - self._first_relevant
 
-    def revise(self, since: int, features: np.ndarray, published: np.ndarray) -> None:
-        """Replace the rows from number `since` to the newest. They no longer follow on from those before."""
-        slots = np.arange(since, self.rows_stored) % len(self.label)
-        self.features[slots], self.published[slots] = features, published
-        self.label[slots] += 1
-        self.clock[1] += 1
+    def append(self, features: np.ndarray, published: np.ndarray, live: np.ndarray) -> None:
+        """A row that is not `live` is left out, and breaks the segment."""
+        segments = np.empty((len(live), 1))
+        segments.fill(self._segment)
+        if breaks := len(live) - int(np.count_nonzero(live)):
+            segments[:, 0] += np.cumsum(~live)
+            features, published, segments = features[live], published[live], segments[live]
+            self._segment += breaks
+        self._features.append(features)
+        self._published.append(published)
+        self._segments.append(segments)
+
+    def replace_newest(self, features: np.ndarray, published: np.ndarray) -> None:
+        """The new rows start a segment, because they do not follow on from those before."""
+        self._features.replace_newest(features)
+        self._published.replace_newest(published)
+        self._segments.replace_newest(self._segments.newest(len(features)) + 1)
+        self.interrupt()
 
     def interrupt(self) -> None:
         """The next row does not follow on from the last."""
-        self.clock[1] += 1
+        self._segment += 1
 
     def forget_before(self, row: int) -> None:
-        self.clock[2] = row
+        self._first_relevant = row
 
     def forget_published(self, dimensions: int) -> None:
-        self.published = np.full((len(self.label), dimensions), np.nan)
+        self._published = RingBuffer(self._features.capacity, dimensions, end=self.rows_stored)
 
     def read(self, since: int = 0) -> tuple[Segments, np.ndarray]:
-        """Copies of the features and of the published σ, from stored row number `since` on."""
-        capacity = len(self.label)
-        first = max(since, self.rows_stored - capacity, self.clock[2])
-        start, count = first % capacity, self.rows_stored - first
-        features, label, published = (
-            np.concatenate([ring[start : start + count], ring[: max(start + count - capacity, 0)]])
-            for ring in (self.features, self.label, self.published)
+        """Copies of the features and of the published σ, from row number `since` on."""
+        count = self.rows_stored - max(
+            since, self.rows_stored - self._features.capacity, self._first_relevant
         )
-        return Segments(features, label), published
+        segments = self._segments.newest(count)[:, 0].astype(np.int64)
+        return Segments(self._features.newest(count), segments), self._published.newest(count)
 
+    def to_arrays(self) -> Arrays:
+        return {
+            "features": self._features.to_arrays(),
+            "published": self._published.to_arrays(),
+            "segments": self._segments.to_arrays(),
+            "segment": self._segment,
+            "first_relevant": self._first_relevant,
+        }
 
-@kernel()
-def _append(features: np.ndarray, published: np.ndarray, live: np.ndarray, ring: tuple) -> None:
-    ring_features, ring_published, label, clock = ring
-    for row in range(len(live)):
-        if not live[row]:
-            clock[1] += 1
-            continue
-        slot = clock[0] % len(label)
-        for k in range(features.shape[1]):
-            ring_features[slot, k] = features[row, k]
-        for k in range(published.shape[1]):
-            ring_published[slot, k] = published[row, k]
-        label[slot] = clock[1]
-        clock[0] += 1
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader, capacity: int, width: int, dimensions: int) -> Self:
+        store = cls(capacity, width, dimensions)
+        store._features.restore(saved.part("features"))
+        store._published.restore(saved.part("published"))
+        store._segments.restore(saved.part("segments"))
+        store._segment, store._first_relevant = saved.integer("segment"), saved.integer("first_relevant", 0)
+        saved.require(store._published.end == store._segments.end == store.rows_stored, "features.end")
+        saved.require(store.rows_relevant >= 0, "first_relevant")
+        return store

@@ -1,14 +1,16 @@
 """Step 7: the verdict, from rows that the map had not seen when it mapped them."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from streambss.core.sources import MOST_DIMENSIONS, Sources
-from streambss.core.verdict import Verdict
+from streambss.core.arrays import ArrayReader, Arrays
+from streambss.core.sources import Sources
+from streambss.core.verdict import TOO_EARLY, Assessment, Evidence, Reason, ReasonCode, Verdict
 from streambss.methods.states.chart.surface import Unexplained, missed
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.motion import RESOLVED, persistence, smoothness
-from streambss.methods.states.moments.segments import Segments
 from streambss.methods.states.verdict.factorisation import dependence, distinctness, unvisited
 
 FEWEST_ROWS = 1000
@@ -22,11 +24,10 @@ MOST_UNEXPLAINED = 0.25  # of the features' variance
 CLEAN = 0.06  # likewise
 MOST_HIDDEN = 0.06  # the same, counting only what persists: motion, not noise
 MOST_UNVISITED = 0.1
-SIMPLER = "fewer or simpler sources, less echo or more data would help"
 
 
 @dataclass(frozen=True)
-class StateEvidence:
+class StateEvidence(Evidence):
     rows: int
     dependence: float  # between the sources, beyond chance
     dependence_error: float
@@ -39,21 +40,39 @@ class StateEvidence:
     unvisited: float  # the share of two sources' combinations of states that never occurred
     changed: bool  # the newest rows disagree with the rest
 
+    def to_arrays(self) -> Arrays:
+        return {
+            "rows": self.rows,
+            "dependence": self.dependence,
+            "dependence_error": self.dependence_error,
+            "least_dependence": self.least_dependence,
+            "distinctness": self.distinctness,
+            "persistence": self.persistence,
+            "smoothness": self.smoothness,
+            "unexplained": self.unexplained,
+            "hidden": self.hidden,
+            "unvisited": self.unvisited,
+            "changed": self.changed,
+        }
 
-@dataclass(frozen=True)
-class Assessment:
-    verdict: Verdict
-    reason: str
-    evidence: StateEvidence | None = None
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader) -> Self:
+        return cls(
+            rows=saved.integer("rows"),
+            dependence=saved.number("dependence"),
+            dependence_error=saved.number("dependence_error"),
+            least_dependence=saved.number("least_dependence"),
+            distinctness=saved.number("distinctness"),
+            persistence=saved.number("persistence"),
+            smoothness=saved.number("smoothness"),
+            unexplained=saved.number("unexplained"),
+            hidden=saved.number("hidden"),
+            unvisited=saved.number("unvisited"),
+            changed=saved.flag("changed"),
+        )
 
 
-TOO_EARLY = Assessment(Verdict.LEARNING, "too little data so far")
-CHANGED = Assessment(Verdict.UNDECIDED, "the newest data do not fit; the mixture may have changed")
-UNTESTED = Assessment(Verdict.UNDECIDED, "the sources have changed, and the new ones are still to be tested")
-NO_SIGNAL = Assessment(
-    Verdict.UNDECIDED, "the input is all zero, or a channel is never finite; check each channel"
-)
-TOO_SHORT = Assessment(Verdict.UNDECIDED, "the input was too short to learn from and test; give it more")
+StateAssessment = Assessment[StateEvidence]
 
 
 def measure(
@@ -96,16 +115,29 @@ def _newly_dependent(published: Segments, sources: Sources, lag: int, usual: flo
     return lately.excess - 4 * lately.error > usual + INDEPENDENT + lately.chance / 2
 
 
-def decide(evidence: StateEvidence | None, sources: Sources, previous: Verdict) -> Assessment:
-    """For a single source, the evidence is about the best attempt to cut it in two."""
+def decide(evidence: StateEvidence | None, sources: Sources, previous: Verdict) -> StateAssessment:
+    """For a single source, the evidence is about the best attempt to split it in two."""
     if evidence is None:
         return TOO_EARLY
     if doubt := _unresolved(evidence, sum(sources)):
         return Assessment(Verdict.UNDECIDED, doubt, evidence)
     if sources == (1,) and not evidence.changed:
-        return Assessment(Verdict.INSEPARABLE, "a single source with one degree of freedom", evidence)
+        return Assessment(Verdict.INSEPARABLE, Reason(ReasonCode.SINGLE_STATE), evidence)
+    verdict, code = _by_dependence(evidence, sources, previous)
+    figures = {
+        "sources": len(sources),
+        "dimensions": sum(sources),
+        "dependence": evidence.dependence,
+        "dependence_error": evidence.dependence_error,
+        "unvisited": evidence.unvisited,
+    }
+    return Assessment(verdict, Reason(code, figures), evidence)
 
-    # A verdict takes a margin to reach and none to keep, so that it does not flicker.
+
+def _by_dependence(
+    evidence: StateEvidence, sources: Sources, previous: Verdict
+) -> tuple[Verdict, ReasonCode]:
+    """Verdicts use hysteresis, so that they do not flicker: the error margin applies only on entry."""
     error = evidence.dependence_error
     low, high = sorted(max(value, 0) for value in (evidence.dependence, evidence.least_dependence))
     precise = error < max(PRECISE, low / 20)
@@ -113,55 +145,39 @@ def decide(evidence: StateEvidence | None, sources: Sources, previous: Verdict) 
         previous == Verdict.INSEPARABLE or (precise and low - 4 * error > DEPENDENT)
     )
     margin = 0 if previous == Verdict.SEPARABLE else 2 * error
-    is_clean = evidence.unexplained < CLEAN  # or the dependence may come from what σ misses
+    is_clean = evidence.unexplained < CLEAN  # otherwise the dependence may come from what σ misses
     limit = INDEPENDENT + is_clean * PER_DIMENSION * (sum(sources) - 2)
     independent = high + margin < limit and len(sources) > 1
-    verdict = Verdict.UNDECIDED
     if coupled and len(sources) == 1:
-        verdict, finding = Verdict.INSEPARABLE, f"a single source with {sum(sources)} coupled coordinates"
-    elif coupled and len(sources) == 2 == sum(sources):
-        verdict, finding = Verdict.INSEPARABLE, "the states are coupled, or there is only one"
-    elif coupled:
-        finding = "some of these sources are coupled, or come and go; another grouping may separate"
-    elif evidence.changed:
-        finding = CHANGED.reason
-    elif independent and evidence.distinctness - 2 * margin > DISTINCT:
-        verdict, finding = Verdict.SEPARABLE, f"{len(sources)} sources move independently"
-    elif independent:
-        finding = "blends of these sources may be just as independent as they are"
-    elif evidence.hidden > MOST_HIDDEN / 3 and not is_clean:
-        finding = f"too many degrees of freedom: these coordinates are tied by what they miss; {SIMPLER}"
-    elif evidence.unvisited > MOST_UNVISITED:
-        finding = (
-            f"{evidence.unvisited:.0%} of the state space is unvisited; "
-            "let each source move through its range while the others move through theirs"
-        )
-    elif precise and high > limit:
-        finding = "the map is still inexact, or the sources are weakly coupled; more data may help"
-    else:
-        finding = "not clearly independent or coupled; more data may help"
-    figure = f"dependence {max(evidence.dependence, 0):.2f} ± {2 * error:.2f}"
-    return Assessment(verdict, f"{finding} ({figure}{' on unseen data' * (len(sources) > 1)})", evidence)
+        return Verdict.INSEPARABLE, ReasonCode.SINGLE_COUPLED_SOURCE
+    if coupled and sources == (1, 1):
+        return Verdict.INSEPARABLE, ReasonCode.COUPLED_STATES
+    if coupled:
+        return Verdict.UNDECIDED, ReasonCode.WRONG_GROUPING
+    if evidence.changed:
+        return Verdict.UNDECIDED, ReasonCode.NEWLY_DEPENDENT
+    if independent and evidence.distinctness - 2 * margin > DISTINCT:
+        return Verdict.SEPARABLE, ReasonCode.INDEPENDENT_MOTION
+    if independent:
+        return Verdict.UNDECIDED, ReasonCode.NOT_UNIQUE
+    if evidence.hidden > MOST_HIDDEN / 3 and not is_clean:
+        return Verdict.UNDECIDED, ReasonCode.HIDDEN_DEPENDENCE
+    if evidence.unvisited > MOST_UNVISITED:
+        return Verdict.UNDECIDED, ReasonCode.UNVISITED_STATES
+    return Verdict.UNDECIDED, ReasonCode.INEXACT_MAP if precise and high > limit else ReasonCode.INCONCLUSIVE
 
 
-def _unresolved(evidence: StateEvidence, dimensions: int) -> str | None:
+def _unresolved(evidence: StateEvidence, dimensions: int) -> Reason | None:
     """Noise is independent of everything, so σ must first be shown to be the state."""
     if evidence.persistence < RESOLVED or evidence.smoothness < SMOOTH:
-        return (
-            f"fewer than {dimensions} smoothly moving states stand out from the noise; "
-            "a cleaner or more quickly sampled signal would help"
-        )
+        return Reason(ReasonCode.NOISY_STATES, {"dimensions": dimensions})
     return shortfall(Unexplained(evidence.unexplained, evidence.hidden), dimensions)
 
 
-def shortfall(shares: Unexplained, dimensions: int) -> str | None:
-    """Why coordinates that miss so much are not the whole state, if they are not."""
+def shortfall(shares: Unexplained, dimensions: int) -> Reason | None:
+    """Why coordinates that leave these shares unexplained are not the whole state; None if they are."""
     if shares.hidden > MOST_HIDDEN:
-        limit = ", the most supported," * (dimensions == MOST_DIMENSIONS)
-        return (
-            f"too many degrees of freedom: {dimensions} coordinate(s){limit} miss {shares.hidden:.0%} "
-            f"of the motion; {SIMPLER}"
-        )
+        return Reason(ReasonCode.TOO_MANY_DIMENSIONS, {"dimensions": dimensions, "hidden": shares.hidden})
     if shares.unexplained > MOST_UNEXPLAINED:
-        return f"{shares.unexplained:.0%} of the signal is noise to the model; a cleaner signal would help"
+        return Reason(ReasonCode.NOISY_SIGNAL, {"unexplained": shares.unexplained})
     return None

@@ -15,8 +15,8 @@ from streambss.core.numerics.polynomials import products, ranks
 from streambss.core.numerics.sampling import subsampled
 from streambss.core.sources import Sources, cross_pairs, owners
 from streambss.methods.states.chart.surface import residuals
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.motion import motion_of, paths_of, persistence
-from streambss.methods.states.moments.segments import Segments
 
 TEST_DEGREE = 2
 MISFIT_DEGREE = 3  # two maps share their chance correlations, so comparing them can afford more terms

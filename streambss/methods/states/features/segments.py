@@ -12,31 +12,31 @@ class Segments:
     """Rows in time order. Two rows are joined by unbroken motion only if their labels are equal."""
 
     values: np.ndarray  # (rows, columns)
-    label: np.ndarray  # (rows,) never decreasing
+    segment: np.ndarray  # (rows,) never decreasing
 
     def __len__(self) -> int:
-        return len(self.label)
+        return len(self.segment)
 
     def holding(self, values: np.ndarray) -> "Segments":
         """Other values at the same instants."""
-        return Segments(values, self.label)
+        return Segments(values, self.segment)
 
     def newest(self, rows: int) -> "Segments":
         first = max(len(self) - rows, 0)
-        return Segments(self.values[first:], self.label[first:])
+        return Segments(self.values[first:], self.segment[first:])
 
     def where(self, keep: np.ndarray) -> "Segments":
         """The kept rows, with a break wherever one was left out."""
         if keep.all():
             return self
-        return Segments(self.values[keep], (self.label + np.cumsum(~keep))[keep])
+        return Segments(self.values[keep], (self.segment + np.cumsum(~keep))[keep])
 
     def stencils(self, points: int, lag: int, most: int) -> np.ndarray:
         """Indices (points, at most `most`) of rows `lag` apart within one stretch, spread evenly."""
         span = (points - 1) * lag
-        first = np.flatnonzero(self.label[span:] == self.label[: max(len(self) - span, 0)])
+        first = np.flatnonzero(self.segment[span:] == self.segment[: max(len(self) - span, 0)])
         return subsampled(first, most) + lag * np.arange(points)[:, None]
 
     def with_gaps(self) -> np.ndarray:
         """The values with a NaN row at each break."""
-        return np.insert(self.values, np.flatnonzero(np.diff(self.label)) + 1, np.nan, axis=0)
+        return np.insert(self.values, np.flatnonzero(np.diff(self.segment)) + 1, np.nan, axis=0)

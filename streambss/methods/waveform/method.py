@@ -1,0 +1,28 @@
+"""`waveform` mode as the engine sees it."""
+
+import math
+
+import numpy as np
+
+from streambss.core.numerics.linear import regress
+from streambss.core.results import LinearSources
+from streambss.methods.common.sound_method import SoundMethod
+from streambss.methods.waveform.learner import WaveformLearner
+from streambss.methods.waveform.model import WaveformModel
+from streambss.methods.waveform.store import BlockStore
+
+
+class WaveformMethod(SoundMethod[BlockStore, WaveformModel]):
+    learner_type = WaveformLearner
+
+    def linear_sources(self) -> LinearSources:
+        """They exist if the fit kept a plain matrix. `leak` is the share of σ that no matrix explains."""
+        samples, outputs = self.memory.blocks.reshape(-1, self.channels), self.model.outputs
+        sigma, centred = outputs(samples), samples - samples.mean(axis=0, dtype=float)
+        leak = float((sigma - centred @ regress(centred, sigma)).var(axis=0).sum() / sigma.var(axis=0).sum())
+        crosstalk = self.assessment.evidence.crosstalk if self.assessment.evidence else math.nan
+        if outputs.basis.size > self.channels:
+            return LinearSources(False, None, None, leak, crosstalk)
+        unmixing = outputs.weights @ outputs.basis.to_white.T
+        offset = outputs.basis.offset - np.linalg.pinv(unmixing) @ outputs.constants
+        return LinearSources(True, unmixing[list(self.model.active.identities)], offset, leak, crosstalk)
