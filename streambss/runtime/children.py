@@ -1,4 +1,4 @@
-"""Child processes that leave it to their parent to end the stream in order, and never outlive it."""
+"""Child processes that ignore stop signals, so that the parent can stop cleanly, and never outlive it."""
 
 import multiprocessing
 import os
@@ -16,7 +16,7 @@ SPAWNING = multiprocessing.get_context("spawn")
 
 @contextmanager
 def ignoring_stop_signals() -> Iterator[None]:
-    """Children started in here inherit that. For the main thread."""
+    """Children started in this context inherit the ignored signals. Call it only from the main thread."""
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in STOP_SIGNALS}
     try:
         yield
@@ -26,7 +26,7 @@ def ignoring_stop_signals() -> Iterator[None]:
 
 
 def follow_parent() -> None:
-    """For a child: exit when the parent does, however it does."""
+    """Call in a child: exit when the parent does, even if it is killed, and run at a lower priority."""
 
     def watch() -> None:
         parent = multiprocessing.parent_process()
@@ -36,12 +36,12 @@ def follow_parent() -> None:
 
     threading.Thread(target=watch, daemon=True).start()
     if hasattr(os, "nice"):
-        os.nice(10)  # on a shared core, rows come first
+        os.nice(10)  # on a shared core, the parent's live output comes first
 
 
 @contextmanager
 def child_process(function: Callable[..., None], *arguments: Any) -> Iterator[BaseProcess]:
-    """Run it in a child, which is killed on leaving unless it has ended."""
+    """Run `function` in a child process, which is killed if it is still running when the context exits."""
     with ignoring_stop_signals():
         (child := SPAWNING.Process(target=_run, args=(function, *arguments))).start()
     try:

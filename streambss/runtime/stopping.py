@@ -18,7 +18,7 @@ def orderly_stop() -> Iterator[Callable[[], bool]]:
             raise KeyboardInterrupt
         asked = True
 
-    heeded = [n for n in STOP_SIGNALS if signal.getsignal(n) != signal.SIG_IGN]  # `nohup` ignores one
+    heeded = [n for n in STOP_SIGNALS if signal.getsignal(n) != signal.SIG_IGN]  # respects `nohup`
     before = {number: signal.signal(number, ask) for number in heeded}
     try:
         yield lambda: asked

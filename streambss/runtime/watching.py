@@ -11,13 +11,14 @@ import numpy as np
 from streambss.engine.modes import gives_sound
 from streambss.io.network.messages import Status, Trajectory
 
-LEVEL_S = 0.02
-MOST_MESSAGES, MOST_POINTS, MOST_SOURCES = 20_000, 2000, 8  # the second in a message
+LEVEL_S = 0.02  # a sound is shown as its peak level in intervals of this length
+# Limits on the messages kept for each source, the points kept of each message, and the sources shown.
+MOST_MESSAGES, MOST_POINTS, MOST_SOURCES = 20_000, 2000, 8
 
 
 class Trace(NamedTuple):
     columns: tuple[str, ...]
-    is_level: bool  # in dB of full scale
+    is_level: bool  # whether the values are sound levels, in dB of full scale
     time_s: np.ndarray
     values: np.ndarray  # (points, columns); NaN at a gap
 
@@ -31,7 +32,7 @@ class StreamView(NamedTuple):
 class Watcher:
     def __init__(self, messages: Iterable[Trajectory | Status], span_s: float) -> None:
         self.span_s, self._lock = span_s, threading.Lock()
-        self._stream, self._heard = "", time.monotonic()
+        self._stream, self._last_arrival = "", time.monotonic()
         self._status: Status | None = None
         self._parts: dict[str, deque[Trace]] = {}
         self._error: Exception | None = None
@@ -39,26 +40,26 @@ class Watcher:
         self.thread.start()
 
     def view(self) -> StreamView:
-        """Raises whatever stopped the messages."""
+        """A snapshot of the stream. Re-raises any error that stopped the reading thread."""
         if self._error:
             raise self._error
         with self._lock:
             status, parts = self._status, {name: list(own) for name, own in self._parts.items()}
         current = [name for name in parts if not status or name in status.sources][:MOST_SOURCES]
         return StreamView(
-            status, {name: _joined(parts[name]) for name in current}, time.monotonic() - self._heard
+            status, {name: _joined(parts[name]) for name in current}, time.monotonic() - self._last_arrival
         )
 
     def _read(self, messages: Iterable[Trajectory | Status]) -> None:
         try:
             for message in messages:
                 with self._lock:
-                    self._take(message)
+                    self._add(message)
         except Exception as error:
             self._error = error
 
-    def _take(self, message: Trajectory | Status) -> None:
-        self._heard = time.monotonic()
+    def _add(self, message: Trajectory | Status) -> None:
+        self._last_arrival = time.monotonic()
         if message.stream != self._stream:
             self._stream, self._status, self._parts = message.stream, None, {}
         if isinstance(message, Status):

@@ -12,7 +12,7 @@ from typing import Any
 from streambss.engine.modes import MODES
 from streambss.runtime.children import SPAWNING, follow_parent, ignoring_stop_signals
 
-WAKE_S = 0.0005
+WAKE_S = 0.0005  # see `_wake_periodically`
 
 _working = threading.Event()
 
@@ -57,6 +57,9 @@ def _work(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _wake_periodically() -> None:
-    """Unless a thread wakes, Linux may leave even a niced process on a core until its 4 ms tick."""
+    """Wake often during a rebuild, so that the scheduler can give the core back to the live process.
+
+    Unless a thread wakes, Linux may leave even a niced process on a core until its 4 ms tick.
+    """
     while _working.wait():
         time.sleep(WAKE_S)

@@ -8,12 +8,12 @@ from numpy.random import Generator
 from streambss.synth.motion import Course
 
 AUDIO_HZ = 16_000
-RING_SAMPLES = 160  # by then every response has died away
+RING_SAMPLES = 160  # the length of a pulse's response; by then it has died away
 PULSES_AT_ONCE = 4096
 
 
 class Tract(NamedTuple):
-    """A glottal pulse train through one resonance. Each pair runs from state 0 to state 1."""
+    """A vocal tract: glottal pulses through one resonance. Each pair is the value at state 0 and state 1."""
 
     pitch_hz: float
     gain: tuple[float, float]
@@ -22,7 +22,7 @@ class Tract(NamedTuple):
 
 
 def voice(tract: Tract, states: Course, seconds: float) -> np.ndarray:
-    """At unit power."""
+    """The tract's sound as it follows `states`, at unit power."""
     length = round(seconds * AUDIO_HZ)
     wave = np.zeros(length + RING_SAMPLES + 1)
     pulses_s = np.arange(0, seconds, 1 / tract.pitch_hz)
@@ -48,7 +48,7 @@ def linear_array(rng: Generator, states: np.ndarray, channels: int) -> np.ndarra
 
 
 def sensor_array(rng: Generator, states: np.ndarray, channels: int = 8, noise: float = 0.003) -> np.ndarray:
-    """Each sensor reads the strength of a field from a source that the states carry around."""
+    """Each sensor reads a field that falls off with its distance from the point given by the states."""
     places = rng.uniform(-0.3, 1.3, (channels, states.shape[1]))
     reach = rng.uniform(0.4, 0.9, channels) * np.sqrt(states.shape[1] / 2)
     readings = 1 / (1 + ((states[:, None] - places) ** 2).sum(axis=2) / reach**2)

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.random import Generator
 from scipy.interpolate import Akima1DInterpolator
 
-HOLD_S = (0.10, 0.12)
+HOLD_S = (0.10, 0.12)  # the range of times between targets
 
-Course = Callable[[np.ndarray], np.ndarray]  # instants (rows,) to states (rows, dimensions), about 0 to 1
-Targets = Callable[[Generator, int], np.ndarray]  # (count, dimensions)
+Course = Callable[[np.ndarray], np.ndarray]  # times (rows,) to states (rows, dimensions), about 0 to 1
+Targets = Callable[[Generator, int], np.ndarray]  # draws a sequence of targets (count, dimensions)
 
 
 def course(targets: Targets, rng: Generator, seconds: float, pace: float = 1.0) -> Course:
-    """`pace` scales its speed."""
+    """A smooth path through random targets, by modified Akima interpolation. `pace` scales its speed."""
     count = round(pace * seconds / HOLD_S[0]) + 10
     instants = np.cumsum(rng.uniform(*HOLD_S, size=count)) - 4 * HOLD_S[1]
     return Akima1DInterpolator(instants / pace, targets(rng, count), method="makima")
@@ -39,7 +39,7 @@ def sawtooth(rng: Generator, count: int) -> np.ndarray:
 
 
 def stop_and_go(rng: Generator, count: int) -> np.ndarray:
-    """Two states that are uncorrelated, but dawdle and hurry together."""
+    """Two states that are uncorrelated but dependent: they slow down and speed up together."""
     states = rng.random((count, 2))
     for k in np.flatnonzero(rng.random(count - 1) < 0.5):
         states[k + 1] = 0.9 * states[k] + 0.1 * states[k + 1]
@@ -47,7 +47,7 @@ def stop_and_go(rng: Generator, count: int) -> np.ndarray:
 
 
 def ratchet(rng: Generator, count: int) -> np.ndarray:
-    """Two sawtooth states that rest together at times. They are one source, whose invariants vary."""
+    """Two sawtooth states that sometimes pause together. They are one source, whose invariants vary."""
     moves = np.hstack([sawtooth(rng, count), sawtooth(rng, count)])
     return moves[np.cumsum(rng.random(count) < 0.6).clip(max=count - 1)]
 
@@ -60,7 +60,7 @@ def orbit(rng: Generator, count: int) -> np.ndarray:
 
 
 def chase(rng: Generator, count: int) -> np.ndarray:
-    """A sawtooth, and a state that trails it loosely. No turn or reflection leaves their motion the same."""
+    """A sawtooth, and a state that loosely follows it. Their motion has no rotation or mirror symmetry."""
     leader, follower = sawtooth(rng, count)[:, 0], [0.5]
     for ahead, draw in zip(leader[:-1], rng.random(count - 1), strict=True):
         follower.append(0.3 * follower[-1] + 0.3 * ahead + 0.4 * draw**2)

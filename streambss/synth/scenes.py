@@ -13,31 +13,31 @@ from streambss.synth.motion import Course, Targets, course, orbit, sawtooth, tog
 from streambss.synth.sounds import babble, crossed, heard_in_a_room, saturated, wrung
 
 SENSOR_HZ = 100
-SECONDS = (0.1, 3600)
+SECONDS = (0.1, 3600)  # the shortest and the longest scene
 # The first two pitches, and the 2.4 dB between those voices, are the paper's.
 TRACTS = (
     Tract(100, gain=(1.0, 2.2), formant_hz=(450, 1400), decay_per_s=(850, 1350)),
     Tract(160, gain=(1.8, 1.0), formant_hz=(1900, 3400), decay_per_s=(1100, 1700)),
     Tract(210, gain=(1.0, 1.7), formant_hz=(4400, 6800), decay_per_s=(1400, 2200)),
 )
-LEVELS = (1.0, 10 ** (-2.4 / 20), 0.6)
+LEVELS = (1.0, 10 ** (-2.4 / 20), 0.6)  # the voices' amplitudes
 WHISTLES_HZ = ((280, 520), (1000, 2000))  # a hum, and a whistle
 WHISTLING_PACE = 0.35
-ROOM_NOISE = 0.03
-BABBLE_HZ = (110, 205, 150)
-MICROPHONE_NOISE = 0.01
+ROOM_NOISE = 0.03  # the amplitude of the noise added to the whistles
+BABBLE_HZ = (110, 205, 150)  # the talkers' pitches
+MICROPHONE_NOISE = 0.01  # relative to a talker's amplitude
 
 
 class Scene(NamedTuple):
     samples: np.ndarray  # (samples, channels)
     rate_hz: float
     truth: Course
-    sources: tuple[int, ...]
+    sources: tuple[int, ...]  # each source's dimensions
     waves: np.ndarray | None = None  # (samples, sources), where the truth is sound
 
 
 def voices(motions: Sequence[Targets], rng: Generator, seconds: float, last_joins: float = 0.0) -> Scene:
-    """The last voice is silent for the share `last_joins` of the time."""
+    """Voices at one microphone. The last one joins after the share `last_joins` of the time."""
     courses = [course(targets, rng, seconds) for targets in motions]
     waves = [LEVELS[k] * voice(TRACTS[k], states, seconds) for k, states in enumerate(courses)]
     waves[-1][: round(last_joins * len(waves[-1]))] = 0

@@ -1,4 +1,4 @@
-"""Compare σ with the truth. Order, direction and any monotonic warp are free, so ranks are compared."""
+"""Score σ against the truth. Order, sign and any monotonic warp are undetermined, so ranks are compared."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -7,7 +7,7 @@ from streambss.core.numerics.linear import regress, standardised
 from streambss.core.numerics.polynomials import products, ranks
 from streambss.core.sources import Sources, axes_of
 
-WARP_DEGREE = 5
+WARP_DEGREE = 5  # of the polynomial that maps a multidimensional source to the true states
 
 
 def pair_up(sigma: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -21,22 +21,22 @@ def pair_up(sigma: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def rank_score(sigma: np.ndarray, truth: np.ndarray) -> float:
-    """|Spearman's ρ| of the worse source: 1 is perfect."""
+    """|Spearman's ρ| of the worst source: 1 is perfect."""
     return float(np.abs(pair_up(sigma, truth)[1]).min())
 
 
 def sound_score(sigma: np.ndarray, waves: np.ndarray) -> float:
-    """The worst source's signal-to-distortion ratio in dB. Only order and gain are free."""
+    """The worst source's scale-invariant signal-to-distortion ratio in dB, in the best order."""
     shares = (standardised(waves).T @ standardised(sigma) / len(waves)) ** 2
     worst = shares[linear_sum_assignment(shares, maximize=True)].min() * (sigma.shape == waves.shape)
     return float(10 * np.log10((worst + 1e-12) / (1 - worst + 1e-12)))
 
 
 def source_score(sigma: np.ndarray, sources: Sources, truth: np.ndarray, true_sources: Sources) -> float:
-    """The same for sources of any dimensions, and 0 if those are wrong.
+    """`rank_score` for sources of any dimensions, or 0 if the dimensions are wrong.
 
-    A multidimensional source may be any smooth warp of the truth, so each true state is first
-    predicted from that source's columns alone.
+    A multidimensional source may be any smooth warp of the truth, so each true state is first predicted from
+    that source's columns alone.
     """
 
     def agreement(found: np.ndarray, true: np.ndarray) -> float:

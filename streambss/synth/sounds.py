@@ -6,7 +6,7 @@ from scipy.signal import fftconvolve, lfilter
 
 from streambss.synth.mixing import AUDIO_HZ
 
-FORMANTS_HZ = np.array([(300, 800), (900, 2200), (2400, 3400)])
+FORMANTS_HZ = np.array([(300, 800), (900, 2200), (2400, 3400)])  # each formant's range
 SOUND_M_PER_S = 343.0
 MICROPHONES_APART_M = 0.1
 
@@ -34,26 +34,26 @@ def babble(rng: Generator, seconds: float, pitch_hz: float) -> np.ndarray:
 
 
 def crossed(rng: Generator, waves: np.ndarray) -> np.ndarray:
-    """Each channel has its own source, and about half as much of each other."""
+    """A linear mixture: each channel has its own source, and about half as much of each of the others."""
     count = waves.shape[1]
     return waves @ np.where(np.eye(count), 1, rng.uniform(0.4, 0.7, (count, count))) / count
 
 
 def saturated(rng: Generator, waves: np.ndarray) -> np.ndarray:
-    """The same, into amplifiers that are overdriven and off centre."""
+    """The `crossed` mixture through overdriven amplifiers, each with a DC bias."""
     biases = rng.uniform(0.2, 0.5, waves.shape[1]) * (-1) ** np.arange(waves.shape[1])
     return (np.tanh(4 * crossed(rng, waves) + biases) - np.tanh(biases)) / 1.6
 
 
 def wrung(rng: Generator, waves: np.ndarray) -> np.ndarray:
-    """Two sources, turned by an angle that grows with their loudness."""
+    """Two sources as a point in the plane, rotated by an angle that grows with their loudness."""
     plane = waves @ [1, 1j]
     turned = plane * np.exp(1j * (rng.uniform(0.5, 1) + 3 * np.tanh(np.abs(plane))))
     return 0.7 * np.column_stack([turned.real, turned.imag])
 
 
 def heard_in_a_room(wave: np.ndarray, bearing: float, microphones: int, rng: Generator) -> np.ndarray:
-    """(samples, microphones) at a line of them: a plane wave, and echoes that fall by 60 dB in 0.25 s."""
+    """(samples, microphones) at a linear array: a plane wave, and echoes that fall by 60 dB in 0.25 s."""
     taps, echoes = AUDIO_HZ // 4, 300
     delays_s = np.r_[0, rng.uniform(0.002, 0.22, echoes)]
     gains = np.r_[1, 0.12 * rng.standard_normal(echoes)] * 1000 ** (-delays_s / 0.25)

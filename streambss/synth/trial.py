@@ -27,7 +27,7 @@ class Trial:
         return slice(*np.searchsorted(self.time_s, [start_s, end_s]))
 
     def score(self, start_s: float, end_s: float) -> float:
-        """0 unless the present sources had been found by `start_s`."""
+        """The `source_score` of that interval, or 0 if the final sources were found only after `start_s`."""
         if not len(self.time_s) or self.time_s[0] > start_s + BLOCK_S:
             return 0.0
         rows = self.between(start_s, end_s)

@@ -1,4 +1,4 @@
-"""The demo's picture: what went in, what came out, and how soon."""
+"""The demo's figure: the input, the separated states, and the learning curve."""
 
 from itertools import pairwise
 
@@ -11,8 +11,8 @@ from streambss.synth.score import pair_up
 from streambss.synth.trial import Trial
 from streambss.viz.style import COLOURS, VERDICT_COLOURS
 
-SHOWN_S = 4
-STEP_S = 4  # of the learning curve
+SHOWN_S = 4  # the plots of input and output show this much of the end
+STEP_S = 4  # between the points of the learning curve
 
 
 def draw_demo(scene: Scene, trial: Trial, scored_s: float) -> Figure:

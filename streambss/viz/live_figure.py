@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from streambss.runtime.watching import StreamView, Trace
 from streambss.viz.style import VERDICT_COLOURS, colour
 
-SILENT_S = 3.0  # statuses come every second
+SILENT_S = 3.0  # warn after this long without a message; a status normally comes every second
 LEVELS_DB = (-70, 0)
 
 
@@ -20,7 +20,7 @@ class LiveFigure:
 
     def draw(self, view: StreamView) -> None:
         verdict = view.status.verdict if view.status else "learning"
-        self._banner.set(text=self._words(view), backgroundcolor=VERDICT_COLOURS.get(verdict, "white"))
+        self._banner.set(text=self._banner_text(view), backgroundcolor=VERDICT_COLOURS.get(verdict, "white"))
         if (layout := [(name, *trace[:2]) for name, trace in view.traces.items()]) != self._layout:
             self._layout = layout
             self._lay_out(view.traces)
@@ -29,7 +29,8 @@ class LiveFigure:
             for line, values in zip(axes.lines, trace.values.T, strict=True):
                 line.set_data(trace.time_s, values)
             axes.set_xlim(now_s - self._span_s, now_s)
-            if not trace.is_level and np.isfinite(trace.values).any():  # it only widens, and so stays steady
+            # The vertical range only ever widens, so that the plot does not jump about.
+            if not trace.is_level and np.isfinite(trace.values).any():
                 axes.update_datalim([(now_s, np.nanmin(trace.values)), (now_s, np.nanmax(trace.values))])
                 axes.autoscale_view(scalex=False)
 
@@ -50,7 +51,7 @@ class LiveFigure:
             axes.tick_params(labelbottom=k == len(traces) - 1)
             axes.set_xlabel("seconds" * (k == len(traces) - 1))
 
-    def _words(self, view: StreamView) -> str:
+    def _banner_text(self, view: StreamView) -> str:
         status = view.status
         if status is None:
             return f"waiting for an engine at {self._endpoint}"

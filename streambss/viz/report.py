@@ -1,4 +1,4 @@
-"""One page about a model, with no script and nothing to fetch."""
+"""A self-contained HTML report on a model, with no scripts or external resources."""
 
 import io
 from base64 import b64encode
@@ -59,13 +59,13 @@ th, td {{ text-align: left; vertical-align: top; padding: 0 1.5em 0 0; }}
 
 
 def pictures_of(separator: Separator) -> Iterator[Picture]:
-    """None without a map."""
+    """The figures for the separator's method. There are none until a map has been fitted."""
     return _pictures(separator.method, separator.layout) if separator.models_adopted else iter(())
 
 
 @singledispatch
 def _pictures(method: object, layout: Layout) -> Iterator[Picture]:
-    """A method for which none are registered has none."""
+    """Dispatches on the method's type. A type that is not registered has no figures."""
     return iter(())
 
 

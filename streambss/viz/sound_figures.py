@@ -1,4 +1,4 @@
-"""What is worth seeing of a model of sounds, which has no chart."""
+"""The report's figures for the sound modes, `room` and `waveform`."""
 
 from collections.abc import Iterator, Sequence
 
@@ -64,7 +64,7 @@ def _room(method: RoomMethod, names: Sequence[str]) -> Picture:
     shown = hz < TOP_HZ
     covariance = unpacked(moments.shares.sum(axis=0), 1.0, LOADING)
     directions = mixing(moments.unmixing, covariance)
-    # (outputs, talkers, bins): each talker's gain into each output, against that into the first microphone
+    # (outputs, talkers, bins): each talker's gain into each output, relative to the first microphone
     gains = np.abs(product(filters[..., : len(hz)].astype(complex), directions) / (directions[0] + 1e-30))
     owners = np.median(gains[..., shown], axis=2).argmax(axis=0)
 

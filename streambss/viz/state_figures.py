@@ -26,9 +26,9 @@ from streambss.methods.states.method import StateMethod
 from streambss.methods.states.moments.cubature import Cells
 from streambss.viz.style import Picture, colour, panels
 
-POINTS = 4000
-MOST_PLANES = 3
-GRID_LINES = 9
+POINTS = 4000  # rows drawn in a scatter plot
+MOST_PLANES = 3  # pairs of coordinates shown in a figure
+GRID_LINES = 9  # for each coordinate
 
 
 def state_pictures(method: StateMethod, layout: Layout) -> Iterator[Picture]:
@@ -66,7 +66,7 @@ def state_pictures(method: StateMethod, layout: Layout) -> Iterator[Picture]:
 
 
 def principal_components(features: np.ndarray) -> np.ndarray:
-    """The first three, at `POINTS` of the rows; zero for any that there are not."""
+    """The first three, for `POINTS` of the rows; padded with zeros if there are fewer than three."""
     centred = subsampled(features, POINTS) - features.mean(axis=0)
     leading = centred @ np.linalg.svd(centred, full_matrices=False)[2][:3].T
     return np.pad(leading, [(0, 0), (0, 3 - leading.shape[1])])
@@ -80,9 +80,10 @@ def draw_surface(axes: Any, surface: np.ndarray, values: np.ndarray, title: str)
 
 def draw_invariants(axes: Any, found: InvariantMap, name: str) -> None:
     values = found.values[:, :3]
-    usual = values[:, 1] <= 1.5 * np.quantile(values[:, 1], 0.95)  # a few wild cells would set the scale
+    usual = values[:, 1] <= 1.5 * np.quantile(values[:, 1], 0.95)  # outliers would set the scale
     axes.scatter(*values[usual].T, c=ranks(found.along[usual, 0]), s=12, linewidths=0, depthshade=False)
-    if values[:, 0].mean() < 0:  # the odd ones turn with σ's direction, which would show the curve end on
+    # Odd invariants change sign with σ. Flip their axes to match, or the curve would be seen end on.
+    if values[:, 0].mean() < 0:
         axes.invert_xaxis()
         axes.invert_zaxis()
     axes.set(title=f"{name}: {found.shape}", xlabel="I₁₁₁", ylabel="I₁₁₁₁", zlabel="I₁₁₁₁₁")

@@ -14,8 +14,8 @@ from streambss.methods.states.features.segments import Segments
 from streambss.synth.score import rank_score, sound_score
 from streambss.viz.style import WIDTH, Picture, colour
 
-TURNS_SHOWN = 60
-SAMPLES_SHOWN = 800
+TURNS_SHOWN = 60  # a state's excerpt has about this many changes of direction
+SAMPLES_SHOWN = 800  # in a sound's excerpt
 
 
 def truth_picture(chunk: Chunk, truth: np.ndarray, names: Sequence[str], is_sound: bool) -> Picture:
@@ -23,7 +23,9 @@ def truth_picture(chunk: Chunk, truth: np.ndarray, names: Sequence[str], is_soun
     figure = Figure(figsize=(WIDTH, 2.8 * len(names)), layout="constrained")
     grid = figure.add_gridspec(2 * len(names), 2, width_ratios=(5, 2))
     for k, (name, true) in enumerate(zip(names, truth.T, strict=True)):
-        label, found = max(_readings(chunk, true), key=lambda own: rank_score(own[1][:, None], true[:, None]))
+        label, found = max(
+            _estimates(chunk, true), key=lambda own: rank_score(own[1][:, None], true[:, None])
+        )
         shown, some = _excerpt(true, is_sound), spread_indices(len(true), 4000)
         above = figure.add_subplot(grid[2 * k, 0])
         below, against = (
@@ -49,20 +51,20 @@ def truth_picture(chunk: Chunk, truth: np.ndarray, names: Sequence[str], is_soun
     )
 
 
-def _readings(chunk: Chunk, true: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    """From each source: its values or, if it has several columns, the function of them that is nearest."""
-    readings = []
+def _estimates(chunk: Chunk, true: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """Each source's estimate of `true`: its one column, or the best-fitting smooth function of several."""
+    estimates = []
     for name, columns, values in chunk.by_source():
         if len(columns) == 1:
-            readings.append((columns[0], values[:, 0]))
+            estimates.append((columns[0], values[:, 0]))
         else:
             design = smooth_functions(values, 60)
-            readings.append((f"from {name}", design @ regress(design, true)))
-    return readings
+            estimates.append((f"from {name}", design @ regress(design, true)))
+    return estimates
 
 
 def _excerpt(true: np.ndarray, is_sound: bool) -> slice:
-    """Around the loudest sound, or the last few dozen turns of a state."""
+    """The rows to plot: those around a sound's peak, or a state's last few dozen changes of direction."""
     if is_sound:
         first = max(int(np.abs(true).argmax()) - SAMPLES_SHOWN // 2, 0)
         return slice(first, first + SAMPLES_SHOWN)

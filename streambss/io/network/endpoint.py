@@ -51,7 +51,7 @@ def in_use(endpoint: str) -> StreambssError:
 
 @contextmanager
 def claimed(endpoint: str) -> Iterator[None]:
-    """Hold an ipc path, because binding there would silently delete whatever it holds."""
+    """Lock an ipc path, because binding there would silently delete another engine's socket."""
     if not endpoint.startswith(IPC) or endpoint.startswith(f"{IPC}@"):
         yield  # the system itself refuses a second bind
         return

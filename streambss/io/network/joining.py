@@ -9,7 +9,7 @@ import numpy as np
 from streambss.engine.names import Layout, numbered_columns
 from streambss.io.network.messages import Status, Trajectory
 
-MOST_BEFORE_STATUS = 100_000
+MOST_BEFORE_STATUS = 100_000  # messages queued while waiting for a status that names their sources
 
 
 class Joined(NamedTuple):
@@ -21,29 +21,35 @@ class Joined(NamedTuple):
 
 
 def joined(messages: Iterable[Trajectory | Status], names: Collection[str] = ()) -> Iterator[Joined]:
-    """The engine sends one message for each source, and then moves on in time. No `names` means all."""
+    """Join the messages that cover the same rows, for the sources in `names` or, if that is empty, for all.
+
+    The engine sends one message for each source before it moves on in time.
+    """
     held: dict[str, Trajectory] = {}
-    held_for: dict[str, int] = {}
-    columns: dict[str, tuple[str, ...]] = {}  # as last seen
-    for message, sources in _described(messages, names):
+    held_sources: dict[str, int] = {}
+    columns: dict[str, tuple[str, ...]] = {}  # each source's column names, from its latest message
+    for message, sources in _with_sources(messages, names):
         if any(
             (other.time_s, len(other.sigma)) != (message.time_s, len(message.sigma))
             for other in held.values()
         ):
-            yield _side_by_side(held, held_for, columns)
+            yield _side_by_side(held, held_sources, columns)
             held = {}
-        held[message.name], held_for, columns[message.name] = message, sources, message.columns
+        held[message.name], held_sources, columns[message.name] = message, sources, message.columns
         if held.keys() >= sources.keys():
             yield _side_by_side(held, sources, columns)
             held = {}
     if held:
-        yield _side_by_side(held, held_for, columns)
+        yield _side_by_side(held, held_sources, columns)
 
 
-def _described(
+def _with_sources(
     messages: Iterable[Trajectory | Status], names: Collection[str]
 ) -> Iterator[tuple[Trajectory, dict[str, int]]]:
-    """Each trajectory with the sources of its time. A late subscriber learns those from the next status."""
+    """Pair each trajectory with the sources that were being published at its time.
+
+    A late subscriber does not know those yet, so its trajectories wait for the next status.
+    """
     sources: dict[str, int] = {}
     waiting: deque[Trajectory] = deque(maxlen=MOST_BEFORE_STATUS)
     for message in messages:

@@ -11,9 +11,9 @@ import zmq
 from streambss.core.errors import StreambssError
 from streambss.io.network.endpoint import only_for_the_owner
 
-PUBLIC, SECRET = ".key", ".key_secret"
-DOMAIN = "streambss"
-LARGEST_BYTES = 10_000
+PUBLIC, SECRET = ".key", ".key_secret"  # file suffixes
+DOMAIN = "streambss"  # for ZAP, ZeroMQ's authentication protocol
+LARGEST_BYTES = 10_000  # a larger file is not a key
 
 KeyFile = str | PathLike[str]
 
@@ -26,12 +26,12 @@ class ServerKeys(NamedTuple):
     allowed: frozenset[bytes]
 
     def callback(self, _domain: str, key: bytes) -> bool:
-        """For the authenticator."""
+        """Whether that client may connect. pyzmq's authenticator calls this method by name."""
         return key in self.allowed
 
 
 def make_keys(stem: Path) -> None:
-    """ZeroMQ's own certificates, which other bindings read too."""
+    """Write a key pair in ZeroMQ's certificate format, which other bindings can read too."""
     from zmq.auth import create_certificates
 
     with only_for_the_owner():
@@ -43,24 +43,24 @@ def server_keys_of(key: KeyFile, allowed: Sequence[KeyFile]) -> ServerKeys:
 
 
 @contextmanager
-def authenticating(socket: zmq.Socket, lock: ServerKeys) -> Iterator[None]:
-    """Enter it before binding: without an authenticator, libzmq would let any client key in."""
+def authenticating(socket: zmq.Socket, keys: ServerKeys) -> Iterator[None]:
+    """Admit only the allowed clients. Enter this before binding, or libzmq would accept any client key."""
     from zmq.auth.thread import ThreadAuthenticator
 
     authenticator = ThreadAuthenticator(socket.context)
     authenticator.start()
     try:
-        authenticator.configure_curve_callback(DOMAIN, lock)
-        socket.curve_publickey, socket.curve_secretkey, socket.curve_server = lock.public, lock.secret, True
+        authenticator.configure_curve_callback(DOMAIN, keys)
+        socket.curve_publickey, socket.curve_secretkey, socket.curve_server = keys.public, keys.secret, True
         socket.zap_domain = DOMAIN.encode()
-        socket.setsockopt(zmq.ZAP_ENFORCE_DOMAIN, True)  # nor once the authenticator has stopped
+        socket.setsockopt(zmq.ZAP_ENFORCE_DOMAIN, True)  # refuse clients once the authenticator has stopped
         yield
     finally:
         authenticator.stop()
 
 
 def use_client_keys(socket: zmq.Socket, key: KeyFile | None, server_key: KeyFile | None) -> None:
-    """For a subscriber, before it connects."""
+    """Set a subscriber's keys, if any. Call it before connecting."""
     if (key is None) != (server_key is None):
         raise StreambssError("an encrypted stream takes both your own key and the server's key")
     if key and server_key:

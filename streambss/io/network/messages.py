@@ -14,7 +14,7 @@ VERSION = 1
 STATUS_TOPIC = "status/"
 SIGMA_TOPIC = "sigma/"
 SAMPLES_TOPIC = "samples/"
-MOST_HZ, MOST_S = 1e12, 1e12
+MOST_HZ, MOST_S = 1e12, 1e12  # a message with a larger rate or time is malformed
 WIRE_TYPE = np.dtype("<f4")
 
 
@@ -36,8 +36,8 @@ class Trajectory:
     mode: str
     model: int  # rebuilds adopted so far
     verdict: str
-    missed: int = 0  # of this source's messages, just before this one; `subscribe` finds it from `seq`
-    restarted: bool = False  # likewise: it is the first from a new start of the engine
+    missed: int = 0  # this source's messages lost just before this one; `subscribe` sets it from `seq`
+    restarted: bool = False  # whether it is the first since the engine restarted; also set by `subscribe`
 
     @property
     def times_s(self) -> np.ndarray:
@@ -56,7 +56,7 @@ class Status:
     ended: bool
     profiles: dict[str, str] = field(default_factory=dict)  # each one's status
     fault: str | None = None  # what is wrong with the input, while anything is
-    reason_code: str = ""  # `reason` for programs; empty from an engine that predates it
+    reason_code: str = ""  # a machine-readable `reason`; empty if the engine is too old to send it
     reason_figures: dict[str, float] = field(default_factory=dict)
     left_out: tuple[dict[str, str | None], ...] = ()  # channels, each with its name, reason and copy_of
     missed: int = 0  # as in `Trajectory`
@@ -72,7 +72,7 @@ class Samples:
     time_s: float  # of the first sample
     rate_hz: float
     samples: np.ndarray  # (samples, channels)
-    mode: str | None  # that they call for, if the rate does not tell
+    mode: str | None  # the mode that the samples need, if their rate does not imply it
     ended: bool
 
 
@@ -100,13 +100,13 @@ def describe_sources(sources: dict[str, int]) -> list[dict[str, str | int]]:
 
 def decode(frames: Sequence[bytes]) -> Trajectory | Status:
     """Raises StreambssError if the frames are not an engine's message of this version."""
-    with _opened(frames) as parts:
+    with _parsing(frames) as parts:
         return _decode(*parts)
 
 
 def decode_samples(frames: Sequence[bytes]) -> Samples:
-    """Likewise, for a sender's."""
-    with _opened(frames) as (_, header, payload):
+    """Like `decode`, for a sender's message of input samples."""
+    with _parsing(frames) as (_, header, payload):
         samples = np.frombuffer(payload, WIRE_TYPE).reshape(header["shape"])
         time_s, rate_hz, mode = float(header["time_s"]), float(header["rate_hz"]), header.get("mode")
         if not (samples.ndim == 2 and samples.shape[1] and math.isfinite(time_s + rate_hz) and rate_hz > 0):
@@ -118,8 +118,8 @@ def decode_samples(frames: Sequence[bytes]) -> Samples:
 
 
 @contextmanager
-def _opened(frames: Sequence[bytes]) -> Iterator[tuple[str, dict, bytes]]:
-    """The topic, header and payload. Whatever then fails to make sense of them is a malformed message."""
+def _parsing(frames: Sequence[bytes]) -> Iterator[tuple[str, dict, bytes]]:
+    """Yield the topic, header and payload. An error in parsing them, even in the body, means malformed."""
     try:
         topic, text, payload = frames
         header = json.loads(text)

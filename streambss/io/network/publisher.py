@@ -1,4 +1,4 @@
-"""The socket of an engine, or of a sender."""
+"""The publishing socket: an engine sends rows and statuses through it, and a sender input samples."""
 
 import time
 import uuid
@@ -21,10 +21,10 @@ from streambss.io.sources.source import Block, Source
 if TYPE_CHECKING:  # a sender has no engine, and need not wait for Numba
     from streambss.engine.chunk import Chunk
 
-BACKLOG = 10_000  # messages held for each subscriber: most of a minute of two live sources
+BACKLOG = 10_000  # messages queued for each subscriber: nearly a minute of two live sources
 MOST_VALUES = 4096  # in a message, so that the backlog is at most 164 MB
-LINGER_MS = 1000
-POLL_MS = 100
+LINGER_MS = 1000  # how long closing waits for unsent messages
+POLL_MS = 100  # how often a wait checks whether to stop
 
 
 class Publisher:
@@ -68,12 +68,12 @@ class Publisher:
                 )
 
     def send_status(self, status: Status) -> None:
-        """Its `stream` and `seq` are filled in here."""
-        self._read_subscriptions()  # or they would pile up
+        """Send the status, with its `stream` and `seq` filled in."""
+        self._read_subscriptions()  # unread subscription messages would pile up
         self._send(replace(status, stream=self._stream, seq=self._next_seq(None)))
 
     def send_samples(self, source: Source, blocks: Iterable[Block]) -> None:
-        """All of them, and then an empty message that says so, however they end."""
+        """Send all the blocks, and then an empty message with `ended` set, even after an error."""
         sent = 0
 
         def send(samples: np.ndarray, ended: bool) -> None:
@@ -168,7 +168,7 @@ def publishing(
 
 
 def _even_runs(time_s: np.ndarray, rate_hz: float) -> list[tuple[int, int]]:
-    """The ranges of rows between gaps: a message dates only its first row."""
+    """The ranges of rows between gaps. A message has only its first row's time, so it cannot span a gap."""
     if not len(time_s):
         return []
     if (time_s[-1] - time_s[0]) * rate_hz < len(time_s) - 0.5:

@@ -13,16 +13,16 @@ from streambss.io.network.messages import SAMPLES_TOPIC, Samples, decode_samples
 from streambss.io.network.subscriber import subscription
 from streambss.io.sources.source import Block
 
-POLL_S = 0.1
-SILENT_S = 1.5
-LONGEST_GAP_S = 60.0  # a longer one is cut to this
-MOST_LOST_SAMPLES = 2**22
+POLL_S = 0.1  # with no message for this long, an empty block is yielded
+SILENT_S = 1.5  # with no samples for this long, the blocks report a fault
+LONGEST_GAP_S = 60.0  # a longer gap is shortened to this
+MOST_LOST_SAMPLES = 2**22  # and to this many samples
 
 log = logging.getLogger("streambss")
 
 
 class Receiver:
-    """Its first message sets the rate and the channels."""
+    """A source of samples from a sender, whose first message sets the rate and the channels."""
 
     length: int | None = None
 
@@ -32,14 +32,16 @@ class Receiver:
         self._messages = chain([first], messages)
 
     def blocks(self, size: int) -> Iterator[Block]:
-        """As they were sent. While nothing comes they are empty, so that the engine can still be stopped."""
-        heard = time.perf_counter()
-        for samples in self._in_time():
+        """Blocks as sent, whatever `size`. Empty ones come while idle, so that the engine can be stopped."""
+        last_arrival = time.perf_counter()
+        for samples in self._with_gaps_filled():
             now = time.perf_counter()
-            heard = now if len(samples) else heard
-            yield Block(samples, now, "the sender has fallen silent" if now - heard > SILENT_S else None)
+            last_arrival = now if len(samples) else last_arrival
+            yield Block(
+                samples, now, "the sender has fallen silent" if now - last_arrival > SILENT_S else None
+            )
 
-    def _in_time(self) -> Iterator[np.ndarray]:
+    def _with_gaps_filled(self) -> Iterator[np.ndarray]:
         """Lost samples come as NaN, so that time stays true and no velocity spans the gap."""
         stream, expected_s = None, 0.0
         for message in self._messages:
@@ -50,7 +52,7 @@ class Receiver:
                 log.warning("a message has another rate or other channels than the first; skipped")
                 continue
             late_s = message.time_s - expected_s
-            if message.stream != stream or late_s * self.rate_hz < -0.5:  # a new start, and so a break
+            if message.stream != stream or late_s * self.rate_hz < -0.5:  # a restart: one NaN row
                 lost = int(stream is not None)
             else:
                 lost = min(round(min(late_s, LONGEST_GAP_S) * self.rate_hz), MOST_LOST_SAMPLES)

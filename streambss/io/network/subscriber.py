@@ -30,9 +30,9 @@ def subscribe(
 ) -> Iterator[Trajectory | Status]:
     """Yield a stream's messages, up to and including the `Status` that has `ended` set.
 
-    It may start before or after the engine, and goes on with the next if that one is killed. A gap or a
-    restart is logged, and marked by the next message's `missed` or `restarted`. Malformed messages are
-    logged and skipped.
+    It may start before or after the engine. If the engine is killed, it carries on with the next one at that
+    endpoint. A gap or a restart is logged, and marked by the next message's `missed` or `restarted`.
+    Malformed messages are logged and skipped.
 
     Args:
         endpoint: By default, the engine's default.
@@ -70,7 +70,7 @@ def subscription(
     key: KeyFile | None,
     server_key: KeyFile | None,
 ) -> Iterator[Iterator[Decoded | None]]:
-    """Messages without end, and None for each `timeout_s` that passes without one."""
+    """An endless iterator of decoded messages, with None each time `timeout_s` passes without one."""
     with zmq.Context() as context, context.socket(zmq.SUB) as socket:
         socket.linger, socket.maxmsgsize = 0, LARGEST_MESSAGE
         socket.rcvtimeo = -1 if timeout_s is None else round(1000 * timeout_s)

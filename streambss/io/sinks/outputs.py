@@ -1,4 +1,4 @@
-"""Files of rows. Whatever has been written is a complete file once it is closed."""
+"""Write rows to CSV or WAV files. A file is complete and valid whenever it is closed."""
 
 import csv
 import errno
@@ -16,8 +16,8 @@ from streambss.engine.names import Layout, columns_of
 from streambss.io.sources.source import Source
 
 LARGEST_WAV_SAMPLES = 10**9  # four bytes each, and sizes in the header have 32 bits
-SILENCE_AT_ONCE = 2**18
-SFC_SET_UPDATE_HEADER_AUTO = 0x1061  # libsndfile's
+SILENCE_AT_ONCE = 2**18  # samples written at a time to fill a gap, which bounds the memory used
+SFC_SET_UPDATE_HEADER_AUTO = 0x1061  # a libsndfile command
 
 
 class RowWriter(Protocol):
@@ -46,13 +46,13 @@ class WavRows:
         self._file = file
 
     def write(self, time_s: np.ndarray, values: np.ndarray) -> None:
-        # The frame that holds each instant; the quarter keeps rounding errors off the boundaries.
-        frames = np.floor(time_s * self._file.samplerate + 0.25).astype(int) - self._file.frames
-        for missing in range(frames[0], 0, -SILENCE_AT_ONCE):  # a late subscriber may be hours in
+        # The sample that holds each instant. Adding a quarter keeps rounding errors off the boundaries.
+        positions = np.floor(time_s * self._file.samplerate + 0.25).astype(int) - self._file.frames
+        for missing in range(positions[0], 0, -SILENCE_AT_ONCE):  # hours, for a late subscriber
             self.append(np.zeros((min(missing, SILENCE_AT_ONCE), values.shape[1]), np.float32))
-        frames -= max(frames[0], 0)
-        aligned = np.zeros((frames[-1] + 1, values.shape[1]), np.float32)
-        aligned[frames] = values
+        positions -= max(positions[0], 0)
+        aligned = np.zeros((positions[-1] + 1, values.shape[1]), np.float32)
+        aligned[positions] = values
         self.append(aligned)
 
     def append(self, samples: np.ndarray) -> None:
@@ -63,32 +63,32 @@ class WavRows:
 
 
 class SourceRows:
-    """A source that is gone leaves empty cells, and a new one starts a new sheet."""
+    """Follows a changing set of sources: one that left has empty cells, and a new one starts a new table."""
 
     def __init__(
-        self, new_sheet: Callable[[Sequence[str]], CsvRows | WavRows], awaited: Layout | None = None
+        self, new_writer: Callable[[Sequence[str]], CsvRows | WavRows], awaited: Layout | None = None
     ) -> None:
-        """Every sheet has columns for the `awaited` sources."""
-        self._new_sheet, self._awaited = new_sheet, awaited or {}
-        self._sheet: CsvRows | WavRows | None = None
+        """`new_writer` starts a table with the given columns. Those of `awaited` are in every table."""
+        self._new_writer, self._awaited = new_writer, awaited or {}
+        self._writer: CsvRows | WavRows | None = None
         self._sources: Layout = {}
 
     def begin(self, sources: Layout) -> CsvRows | WavRows:
-        if self._sheet is None or not sources.items() <= self._sources.items():
+        if self._writer is None or not sources.items() <= self._sources.items():
             self._sources = {**sources, **self._awaited}
-            self._sheet = self._new_sheet(columns_of(self._sources))
-        return self._sheet
+            self._writer = self._new_writer(columns_of(self._sources))
+        return self._writer
 
     def write(self, time_s: np.ndarray, values: np.ndarray, sources: Layout) -> None:
         if not len(time_s):
             return
-        sheet = self.begin(sources)
+        writer = self.begin(sources)
         if list(sources) != list(self._sources):
             columns = columns_of(self._sources)
             widened = np.full((len(values), len(columns)), np.nan)
             widened[:, list(map(columns.index, columns_of(sources)))] = values
             values = widened
-        sheet.write(time_s, values)
+        writer.write(time_s, values)
 
 
 @contextmanager
@@ -102,17 +102,17 @@ def open_rows(
     is_long: bool = False,
     moved: Callable[[Path], None] = lambda _: None,
 ) -> Iterator[RowWriter]:
-    """CSV or WAV, by the suffix. A failure before the first row leaves `path` untouched.
+    """Write CSV or WAV, according to the suffix. A failure before the first row leaves `path` untouched.
 
-    Later sheets go to numbered files, which replace nothing; `moved` is told of each. A stream with
-    no rows still has its file, with the columns of `sources`.
+    When a new source needs new columns, writing moves to a numbered file that does not exist yet, and `moved`
+    is called with its path. A stream with no rows still gets a file, with the columns of `sources`.
     """
     paths: list[Path] = []
     if is_wav := path.suffix.lower() == ".wav":
         _check_wav_rate(path, rate_hz)
-    with _having_room(path), ExitStack() as stack:
+    with _reporting_full_disk(path), ExitStack() as stack:
 
-        def new_sheet(columns: Sequence[str]) -> CsvRows | WavRows:
+        def new_writer(columns: Sequence[str]) -> CsvRows | WavRows:
             stack.close()
             paths.append(unused_path(path) if paths else path)
             if len(paths) > 1:
@@ -123,13 +123,13 @@ def open_rows(
                 stack.enter_context(paths[-1].open("w", encoding="utf-8", newline="")), columns, exact_times
             )
 
-        yield (rows := SourceRows(new_sheet, awaited))
+        yield (rows := SourceRows(new_writer, awaited))
         if not paths:
             rows.begin(sources)
 
 
 @contextmanager
-def _having_room(path: Path) -> Iterator[None]:
+def _reporting_full_disk(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -148,7 +148,7 @@ def unused_path(path: Path) -> Path:
 
 @contextmanager
 def open_wav(path: Path, channels: int, rate_hz: float, is_long: bool = False) -> Iterator[WavRows]:
-    """In floats, because integer formats clip silently. RF64 is the form of WAV that may pass 4 GB."""
+    """Samples are floats, because integer formats clip silently. `is_long` picks RF64, for over 4 GB."""
     _check_wav_rate(path, rate_hz)
     try:
         file = soundfile.SoundFile(
@@ -157,7 +157,9 @@ def open_wav(path: Path, channels: int, rate_hz: float, is_long: bool = False) -
     except soundfile.LibsndfileError as error:
         raise StreambssError(f"cannot write {path} ({error.error_string}); choose another place") from error
     with file:
-        # So that the file is whole after each write, even if we are killed. soundfile has no name for it.
+        # Update the header at each write, so the file stays valid if we are killed. soundfile has no public
+        # call for this.
+
         soundfile._snd.sf_command(file._file, SFC_SET_UPDATE_HEADER_AUTO, soundfile._ffi.NULL, True)
         yield WavRows(file)
 
@@ -179,5 +181,5 @@ def _check_wav_rate(path: Path, rate_hz: float) -> None:
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """Escape a cell that a spreadsheet would otherwise run as a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

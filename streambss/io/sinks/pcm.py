@@ -10,11 +10,11 @@ from streambss.engine.modes import gives_sound, listed_modes
 from streambss.io.network.messages import Trajectory
 
 PCM_HZ = 16_000
-LONGEST_GAP_S = 600  # of silence put in at one place
+LONGEST_GAP_S = 600  # at most this much silence is inserted for one gap
 
 
 class Pcm:
-    """It begins at `first`'s instant, and stays in step with the stream: gaps become silence."""
+    """Converts one source's messages, from `first` on. Gaps become silence, so that the timing is kept."""
 
     def __init__(self, first: Trajectory) -> None:
         require_sound(first.mode)
@@ -29,7 +29,7 @@ class Pcm:
         yield self._encoded(np.nan_to_num(message.sigma[:, 0]))
 
     def rest(self) -> bytes:
-        """What the resampler still holds, at the end."""
+        """Flush the resampler, at the end of the stream."""
         return self._encoded(np.zeros(0, np.float32), last=True)
 
     def _encoded(self, samples: np.ndarray, last: bool = False) -> bytes:

@@ -10,8 +10,8 @@ from streambss.core.errors import StreambssError
 from streambss.io.network.messages import Status, Trajectory
 from streambss.io.sinks.pcm import PCM_HZ, Pcm
 
-LONG_PHRASE_S = 4.0  # after this a lull ends it, for some talkers never pause
-LULL_FRAMES = 4
+LONG_PHRASE_S = 4.0  # a longer phrase is ended at a mere dip in level, since some talkers never pause
+LULL_BLOCKS = 4  # such a dip must last this many of the endpointer's blocks
 
 
 class Phrase(NamedTuple):
@@ -21,7 +21,7 @@ class Phrase(NamedTuple):
 
 
 def phrases(messages: Iterable[Trajectory | Status]) -> Iterator[Phrase]:
-    """Each as soon as its talker pauses."""
+    """Yield each phrase as soon as its talker pauses."""
     listeners: dict[str, _Listener] = {}
     for message in messages:
         while message.restarted and listeners:
@@ -43,24 +43,25 @@ def pocketsphinx() -> ModuleType:
 
 
 class _Listener:
-    """It decodes while the talker speaks, so that little is left to do at the pause."""
+    """Recognises one source. It decodes while the talker speaks, so little is left to do at the pause."""
 
     def __init__(self, first: Trajectory) -> None:
         sphinx = pocketsphinx()
         self._name, self._began_s, self._pcm = first.name, first.time_s, Pcm(first)
         self._endpointer = sphinx.Endpointer(sample_rate=PCM_HZ)
         self._decoder = sphinx.Decoder(samprate=PCM_HZ, loglevel="FATAL", fwdflat=False)
-        self._unframed = bytearray()
-        self._phrase_s, self._levels = 0.0, list[float]()  # when the present phrase began; each frame's level
+        self._pending = bytearray()
+        # When the present phrase began, and the level of each of its blocks.
+        self._phrase_s, self._levels = 0.0, list[float]()
 
     def hear(self, message: Trajectory) -> Iterator[Phrase]:
         endpointer, size = self._endpointer, self._endpointer.frame_bytes
         for sound in self._pcm.of(message):
-            self._unframed += sound
-            while len(self._unframed) > size:  # `end_stream` wants something left
+            self._pending += sound
+            while len(self._pending) > size:  # `end_stream` needs a non-empty remainder
                 was_speaking = endpointer.in_speech
-                self._decode(endpointer.process(bytes(self._unframed[:size])))
-                del self._unframed[:size]
+                self._decode(endpointer.process(bytes(self._pending[:size])))
+                del self._pending[:size]
                 if not was_speaking:
                     self._phrase_s = endpointer.speech_start
                 if not endpointer.in_speech or self._is_time_to_cut():
@@ -68,7 +69,7 @@ class _Listener:
 
     def finish(self) -> Iterator[Phrase]:
         if self._endpointer.in_speech:
-            self._decode(self._endpointer.end_stream(bytes(self._unframed)))
+            self._decode(self._endpointer.end_stream(bytes(self._pending)))
         yield from self._recognised()
 
     def _decode(self, speech: bytes | None) -> None:
@@ -79,9 +80,9 @@ class _Listener:
             self._levels.append(float(np.frombuffer(speech, "<i2").std()))
 
     def _is_time_to_cut(self) -> bool:
-        """The longer a phrase has lasted, the shallower a lull will do."""
+        """Whether to end a long phrase here. The longer it has lasted, the smaller the dip that ends it."""
         overdue = len(self._levels) * self._endpointer.frame_length / LONG_PHRASE_S - 1
-        return overdue > 0 and max(self._levels[-LULL_FRAMES:]) <= overdue * float(np.mean(self._levels))
+        return overdue > 0 and max(self._levels[-LULL_BLOCKS:]) <= overdue * float(np.mean(self._levels))
 
     def _recognised(self) -> Iterator[Phrase]:
         if not self._levels:

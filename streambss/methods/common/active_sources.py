@@ -1,4 +1,4 @@
-"""Which outputs of a fit are sources, and which are only what it left over."""
+"""Count the active sources: which outputs of a fit are sources, and which are only leakage or noise."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,18 +7,19 @@ import numpy as np
 
 from streambss.core.arrays import ArrayReader, Arrays
 
-LOUD = 0.9  # the quantile of block powers that is an output's level
-OWN = 0.1  # of its level, which a source reaches even while the louder ones rest
-STRONG = 0.02  # of the loudest level; a weaker output must rise above its own floor
-RISE = 10
-FAINTEST = 1e-5
+LOUD = 0.9  # an output's level is this quantile of its block powers
+SOLO_SHARE = 0.1  # a source reaches this share of its level even while the louder sources are quiet
+STRONG = 0.02  # an output above this share of the loudest level is not taken for noise
+RISE = 10  # a weaker one must reach this multiple of its own noise floor
+FAINTEST = 1e-5  # and this share of the loudest level
 
 
 @dataclass(frozen=True)
 class ActiveSources:
     identities: tuple[int, ...]  # of the outputs that are published
-    heard: int = 0  # sources found
-    residue: float = 0.0  # the level of the loudest output that is no source, over that of the loudest of all
+    heard: int = 0  # how many sources were found
+    # the level of the loudest output that is not a source, relative to the loudest of all
+    residue: float = 0.0
 
     def to_arrays(self) -> Arrays:
         return {"identities": self.identities, "heard": self.heard, "residue": self.residue}
@@ -31,18 +32,19 @@ class ActiveSources:
 
 
 def heard_outputs(powers: np.ndarray) -> tuple[np.ndarray, float]:
-    """From (blocks, outputs) as they sound in the input: the sources, loudest first, and the residue.
+    """The outputs that are sources, loudest first, and the residue (see `ActiveSources`).
 
-    What is left of a source is loud only when that source is. Noise in the channels is weak and steady.
+    `powers` is (blocks, outputs), scaled to each output's loudness in the input. Leakage from a source is
+    loud only when that source is, and noise in the channels is weak and steady, so neither counts.
     """
     floors, levels = np.quantile(powers, [1 - LOUD, LOUD], axis=0) + 1e-300
-    loudest, *rest = np.argsort(-levels)
+    loudest, *quieter = np.argsort(-levels)
     heard, residue = [loudest], 0.0
-    for output in rest:
+    for output in quieter:
         others = (powers[:, heard] / levels[heard]).sum(axis=1)
         alone = np.quantile(powers[others <= np.quantile(others, 1 / 3), output], LOUD)
         least = min(STRONG * levels[loudest], max(RISE * floors[output], FAINTEST * levels[loudest]))
-        if alone > max(OWN * levels[output], least):
+        if alone > max(SOLO_SHARE * levels[output], least):
             heard.append(output)
         else:
             residue = max(residue, levels[output] / levels[loudest])

@@ -8,21 +8,21 @@ from scipy.optimize import linear_sum_assignment
 from streambss.core.numerics.linear import nearest_turn, standardised
 from streambss.core.sources import Sources, axes_of
 
-SHARES = (0.7, 0.3)  # of the loadings and of the trajectory, in the likeness of two sources
-SAME_SOURCE = 0.6  # the least likeness by which a source is known again when the others change
+SHARES = (0.7, 0.3)  # the weights of the loadings and of the trajectory in the similarity of two sources
+SAME_SOURCE = 0.6  # the least similarity for a match, when the number or dimensions of the sources changed
 
 
 class SourceDescriptors(NamedTuple):
-    """What sources are known again by."""
+    """What is compared to recognise a source in another model."""
 
-    sigma: np.ndarray  # (rows, N), at the same rows for all that are compared
+    sigma: np.ndarray  # (rows, N), evaluated on the same rows for both models
     sources: Sources
-    loadings: np.ndarray  # (N, width): how the features varied with σ, when it was fitted
+    loadings: np.ndarray  # (N, features): the covariance of standardised σ with the features, at fit time
 
 
 class Correspondence(NamedTuple):
-    source: int
-    turn: np.ndarray  # (d, d): brings its coordinates to the old directions
+    source: int  # its index in the new model
+    turn: np.ndarray  # (d, d) orthogonal Procrustes solution: aligns its coordinates with the old ones
 
 
 def loadings_of(sigma: np.ndarray, features: np.ndarray) -> np.ndarray:
@@ -32,10 +32,10 @@ def loadings_of(sigma: np.ndarray, features: np.ndarray) -> np.ndarray:
 def correspondences(
     new: SourceDescriptors, old: SourceDescriptors, units: np.ndarray
 ) -> dict[int, Correspondence]:
-    """For each old source that survives, in order, the new one that it is.
+    """For each old source that survives, in order, the new source that matches it (linear assignment).
 
-    Loadings count most. Once a source has joined or left, the old map is off its surface, and may
-    follow the newcomer better than the source that it was made for.
+    Loadings weigh more than trajectories. Once a source has joined or left, the features leave the surface
+    that the old map was fitted on, and that map may follow the newcomer better than its own source.
     """
 
     def signatures(descriptors: SourceDescriptors) -> list[np.ndarray]:
@@ -51,12 +51,12 @@ def correspondences(
         ]
 
     before, after = signatures(old), signatures(new)
-    likeness = np.array(
+    similarity = np.array(
         [[np.linalg.norm(b @ a.T, "nuc") if len(a) == len(b) else -9 for b in after] for a in before]
     )
     least = 0 if sorted(new.sources) == sorted(old.sources) else SAME_SOURCE
     return {
         int(was): Correspondence(int(now), nearest_turn(after[now] @ before[was].T))
-        for was, now in zip(*linear_sum_assignment(likeness, maximize=True), strict=True)
-        if likeness[was, now] >= least
+        for was, now in zip(*linear_sum_assignment(similarity, maximize=True), strict=True)
+        if similarity[was, now] >= least
     }

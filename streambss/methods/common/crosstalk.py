@@ -1,4 +1,4 @@
-"""Step 7 for sounds: how far the outputs' local moments are from factorising."""
+"""The paper's step 7 for sounds: measure how far the outputs' local moments are from factorising."""
 
 from dataclasses import dataclass
 from itertools import combinations, permutations
@@ -15,25 +15,28 @@ from streambss.core.verdict import Evidence
 from streambss.methods.common.active_sources import LOUD
 
 WINDOW_S = 0.064
-TOP_HZ = 8000
-RUN = 6  # windows over which a leak keeps its phase
-QUIET = 0.1  # of their level: the least that a pair is credited with, so that no pause is judged by its noise
-SMOOTHED_BINS = 13  # 200 Hz
-NEWEST = 5 * RUN
-PAUSING = 0.02  # of an output's level, in a window
-RESTING = 0.06  # likewise, throughout: it then holds only what leaks, which is bound to be like the others
+TOP_HZ = 8000  # the spectra are compared up to this frequency
+RUN = 6  # a run is this many consecutive windows, over which a leak is assumed to keep its phase
+# crosstalk is relative to at least this share of the outputs' level, so noise in a pause is ignored
+QUIET = 0.1
+SMOOTHED_BINS = 13  # 200 Hz: a spectrum's fine structure is its difference from a moving average this wide
+NEWEST = 5 * RUN  # windows used for `newest_crosstalk`: about 2 s
+PAUSING = 0.02  # an output pauses in a window whose power is below this share of its level
+# An output below this share of its level throughout holds only leakage, which is bound to resemble the other
+# outputs, so it is left out of `likeness` and `tie`.
+INACTIVE = 0.06
 
 
 @dataclass(frozen=True)
 class SoundEvidence(Evidence):
-    """Each figure is that of the worst pair of outputs, brought to equal levels."""
+    """Measures of dependence. Each is that of the worst pair of outputs, scaled to equal levels."""
 
-    seconds: float
+    seconds: float  # of sound tested
     crosstalk: float  # the share of their power that is a filtered or distorted copy of the other
     newest_crosstalk: float  # the same in the last two seconds
-    likeness: float  # the correlation of their spectra's fine structure, which a third source gives both
+    likeness: float  # the correlation of their spectra's fine structure; high if both hold a third source
     tie: float  # the rank correlation of their loudness
-    distinctness: float  # the crosstalk when they are blended again
+    distinctness: float  # the crosstalk of their sum and difference; low if the separation is not unique
 
     def to_arrays(self) -> Arrays:
         return {
@@ -66,18 +69,19 @@ def windows_of(rows: np.ndarray, rate_hz: float) -> np.ndarray:
 
 
 def levels_of(windows: np.ndarray, quantile: float = LOUD) -> np.ndarray:
+    """Each output's level: a quantile of its windows' powers."""
     return np.quantile(windows.var(axis=2), quantile, axis=1).astype(float) + 1e-30
 
 
 def measure(windows: np.ndarray, levels: np.ndarray, rate_hz: float) -> SoundEvidence:
-    """For two or more outputs, and at least `RUN` windows."""
+    """Needs two or more outputs and at least `RUN` windows. The outputs are normalised by their `levels`."""
     count, length = windows.shape[1] // RUN * RUN, windows.shape[2]
     windows = windows[:, -count:] / np.sqrt(levels).astype(np.float32)[:, None, None]
     bins = min(length // 2, round(TOP_HZ * length / rate_hz))
-    taper = np.insert(np.hanning(length // 2), length // 4, np.ones(length - length // 2))  # Tukey's
+    taper = np.insert(np.hanning(length // 2), length // 4, np.ones(length - length // 2))  # Tukey window
     spectra = rfft(windows * taper.astype(np.float32))[..., 1 : bins + 1]
 
-    sounding = levels_of(windows) > RESTING
+    is_active = levels_of(windows) > INACTIVE
 
     def crosstalk(part: slice) -> float:
         least = QUIET * len(spectra[0, part]) * length**2 / 3
@@ -88,16 +92,18 @@ def measure(windows: np.ndarray, levels: np.ndarray, rate_hz: float) -> SoundEvi
         seconds=count * length / rate_hz,
         crosstalk=crosstalk(slice(None)),
         newest_crosstalk=crosstalk(slice(-NEWEST, None)),
-        likeness=_likeness(spectra[sounding]) if sounding.sum() > 1 else 0.0,
-        tie=max((_tie(a, b) for a, b in combinations(windows.var(axis=2)[sounding], 2)), default=0.0),
+        likeness=_likeness(spectra[is_active]) if is_active.sum() > 1 else 0.0,
+        tie=max((_tie(a, b) for a, b in combinations(windows.var(axis=2)[is_active], 2)), default=0.0),
         distinctness=float(np.median([_copied(a + b, a - b, 1e-20) for a, b in combinations(spectra, 2)])),
     )
 
 
 def _copied(a: np.ndarray, b: np.ndarray, least: float) -> float:
-    """The power in the weaker that the stronger explains, |⟨a, b⟩|² / max(‖a‖², ‖b‖²), run by run.
+    """Linear crosstalk: the share of two outputs' power that is a filtered copy of the other.
 
-    A window's product with itself tells nothing, so it is left out, here and in the total.
+    In each bin and run, the stronger explains |⟨a, b⟩|² / max(‖a‖², ‖b‖²) of the weaker's power. A single
+    window is always coherent with itself, so only products of different windows count, here and in the total.
+    `least` is a floor on that total.
     """
 
     def across_windows(products: np.ndarray) -> np.ndarray:
@@ -111,11 +117,15 @@ def _copied(a: np.ndarray, b: np.ndarray, least: float) -> float:
 
 
 def _distorted(windows: np.ndarray) -> float:
-    """The share of an output that follows the square, the cube or, in its size, the size of another."""
-    sizes = np.abs(windows)
-    sizes = (sizes - sizes.mean(axis=2, keepdims=True)).reshape(len(windows), -1)
-    swelling = np.triu(sizes @ sizes.T, 1).max() / max(
-        np.einsum("it,it", sizes, sizes) / len(sizes), QUIET * sizes.shape[1] / 4
+    """Nonlinear crosstalk, as a share of the power.
+
+    It is the part of one output that the square and cube of another predict, plus the squared correlation of
+    their magnitudes.
+    """
+    magnitudes = np.abs(windows)
+    magnitudes = (magnitudes - magnitudes.mean(axis=2, keepdims=True)).reshape(len(windows), -1)
+    envelope_coupling = np.triu(magnitudes @ magnitudes.T, 1).max() / max(
+        np.einsum("it,it", magnitudes, magnitudes) / len(magnitudes), QUIET * magnitudes.shape[1] / 4
     )
     samples = windows.reshape(len(windows), -1)[:, :: max(1, windows[0].size // 30_000)].astype(float)
     scale, shares = max(np.mean(samples**2), QUIET), []
@@ -123,25 +133,32 @@ def _distorted(windows: np.ndarray) -> float:
         design = np.column_stack([other * other, other * other * other])
         design -= design.mean(axis=0)
         explained = np.mean((design @ regress(design + 1e-30, own)) ** 2)
-        shares.append(min(explained, np.mean(other**2)) / scale)  # a faint trace may foretell a loud source
-    return float(max(shares) + swelling**2)
+        # A faint leak can predict the loud source that it came from, so cap this at the leak's power.
+        shares.append(min(explained, np.mean(other**2)) / scale)
+    return float(max(shares) + envelope_coupling**2)
 
 
 def _likeness(spectra: np.ndarray) -> float:
-    """Echo scrambles the phases of a sound that two outputs share, but leaves its harmonics in place."""
-    sizes = np.abs(spectra)
-    sizes -= uniform_filter1d(sizes, SMOOTHED_BINS)
-    fine = (sizes - sizes.mean(axis=1, keepdims=True)).reshape(len(sizes), -1)
+    """The highest correlation between the fine structure of two outputs' magnitude spectra.
+
+    Echo scrambles the phases of a sound that two outputs share, but leaves its harmonics in place.
+    """
+    magnitudes = np.abs(spectra)
+    magnitudes -= uniform_filter1d(magnitudes, SMOOTHED_BINS)
+    fine = (magnitudes - magnitudes.mean(axis=1, keepdims=True)).reshape(len(magnitudes), -1)
     products = fine @ fine.T
     return float(np.triu(2 * products / (np.diag(products)[:, None] + np.diag(products) + 1e-20), 1).max())
 
 
 def _tie(first: np.ndarray, second: np.ndarray) -> float:
-    """Of two outputs' powers in each window. A pause that they share is no dependence."""
-    sounding = np.maximum(first, second) > PAUSING
-    if np.count_nonzero(sounding) < 3 * RUN:
+    """Spearman's correlation of two outputs' window powers, or 1 if there is too little sound to tell.
+
+    Windows in which both pause are left out: a shared pause does not show dependence.
+    """
+    is_active = np.maximum(first, second) > PAUSING
+    if np.count_nonzero(is_active) < 3 * RUN:
         return 1.0
-    return float(standardised(ranks(np.stack([first[sounding], second[sounding]])).T).prod(axis=1).mean())
+    return float(standardised(ranks(np.stack([first[is_active], second[is_active]])).T).prod(axis=1).mean())
 
 
 def _power(values: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Turn the samples on a buffer into rows, with no click where one model takes over from another."""
+"""Map buffered samples to rows, with a crossfade between models so that a change does not click."""
 
 from typing import NamedTuple
 
@@ -10,19 +10,22 @@ from streambss.methods.common.learner import Context, SoundModel
 
 class Fade(NamedTuple):
     model: SoundModel  # the one that fades out
-    began: int
-    length: int
+    began: int  # the number of the crossfade's first row
+    length: int  # in rows
 
 
 def ready_until(buffer: RingBuffer, first: int, context: Context) -> int:
-    """The end of the rows from `first` on whose samples have all come."""
+    """The end of the rows from `first` on that can be computed: whole hops whose look-ahead has arrived."""
     return first + max(buffer.end - context.ahead - first, 0) // context.hop * context.hop
 
 
 def play(
     buffer: RingBuffer, rows: range, model: SoundModel, context: Context, fade: Fade | None = None
 ) -> np.ndarray:
-    """NaN at a sample that is. For the rows around it, it counts as zero, as do those past either end."""
+    """σ for the given rows. A row is NaN where its own sample is.
+
+    As context for other rows, a NaN sample counts as zero, as do samples past either end of the buffer.
+    """
     samples = buffer.read(rows.start - context.behind, rows.stop + -len(rows) % context.hop + context.ahead)
     gaps = np.isnan(samples[:, 0])
     samples[gaps] = 0

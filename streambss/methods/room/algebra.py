@@ -1,10 +1,10 @@
-"""Products and solutions of small complex matrices, one for each bin. Bins run along the last axis."""
+"""Products and linear solves of small complex matrices, one for each frequency bin (the last axis)."""
 
 import numpy as np
 
 from streambss.core.kernels import kernel
 
-TILE = 96  # bins at once, split into real and imaginary parts: they stay in the cache, and vectorise
+TILE = 96  # bins processed at once, as separate real and imaginary parts, so loops vectorise and stay cached
 
 
 def adjoint(matrices: np.ndarray) -> np.ndarray:
@@ -31,7 +31,10 @@ def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 @kernel(fastmath={"contract"}, error_model="numpy")
 def solve(matrices: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """Gaussian elimination. Positive definite matrices need no pivoting, so all bins go in step."""
+    """X with `matrices` X = `sides`, by Gaussian elimination.
+
+    Positive definite matrices need no pivoting, so all bins take the same steps, and vectorise.
+    """
     size, result = len(matrices), np.empty(sides.shape, np.complex128)
     both, least = np.zeros((size, size + sides.shape[1], 2, TILE)), np.empty((size, TILE))
     for first in range(0, matrices.shape[2], TILE):
@@ -67,7 +70,7 @@ def _add_product(total: np.ndarray, sign: float, a: np.ndarray, b: np.ndarray) -
 
 @kernel()
 def _load(matrices: np.ndarray, first: int, tile: np.ndarray, column: int) -> None:
-    """The bins from `first` on, into a tile (rows, columns, real and imaginary, bins) from `column` on."""
+    """Copy the bins from `first` on into a tile (rows, columns, real and imaginary, bins), at `column`."""
     for i in range(matrices.shape[0]):
         for j in range(matrices.shape[1]):
             values = matrices[i, j, first : first + TILE]

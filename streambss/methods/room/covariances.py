@@ -4,7 +4,7 @@ import numpy as np
 
 from streambss.core.kernels import kernel
 
-BINS_AT_ONCE = 128  # their sums stay in the processor's cache
+BINS_AT_ONCE = 128  # few enough that their sums stay in the processor's cache
 
 
 @kernel(fastmath={"contract"})
@@ -44,28 +44,31 @@ def weighted_moments(spectra: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 @kernel()
-def unpacked(moments: np.ndarray, blur: float, loading: float) -> np.ndarray:
-    """One set as Hermitian matrices (M, M, bins), made safe to invert.
+def unpacked(moments: np.ndarray, smoothing: float, loading: float) -> np.ndarray:
+    """One packed set of `weighted_moments` as Hermitian matrices (M, M, bins), regularised for inversion.
 
-    Each bin takes in `blur` times its two neighbours, and its diagonal gains `loading` times its mean.
+    Each bin is averaged with its two neighbours, which have the weight `smoothing`. Diagonal loading then
+    adds `loading` times the diagonal's mean.
     """
     count, _, bins = moments.shape
-    matrices, line = np.zeros((count, count, bins), np.complex128), np.empty(bins)
+    matrices, smoothed = np.zeros((count, count, bins), np.complex128), np.empty(bins)
     trace = np.zeros(bins)
     for i in range(count):
         for j in range(count):
             own = moments[i, j]
             for f in range(bins):
-                line[f] = (own[f] + blur * (own[max(f - 1, 0)] + own[min(f + 1, bins - 1)])) / (1 + 2 * blur)
+                smoothed[f] = (own[f] + smoothing * (own[max(f - 1, 0)] + own[min(f + 1, bins - 1)])) / (
+                    1 + 2 * smoothing
+                )
             for f in range(bins):
                 if i == j:
-                    matrices[i, i, f] = line[f]
-                    trace[f] += line[f]
+                    matrices[i, i, f] = smoothed[f]
+                    trace[f] += smoothed[f]
                 elif i < j:
-                    matrices[i, j, f] = matrices[j, i, f] = line[f]
+                    matrices[i, j, f] = matrices[j, i, f] = smoothed[f]
                 else:
-                    matrices[j, i, f] += 1j * line[f]
-                    matrices[i, j, f] -= 1j * line[f]
+                    matrices[j, i, f] += 1j * smoothed[f]
+                    matrices[i, j, f] -= 1j * smoothed[f]
     least = 1e-10 * trace.mean() + 1e-30
     for i in range(count):
         for f in range(bins):

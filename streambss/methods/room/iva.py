@@ -1,6 +1,7 @@
-"""Independent vector analysis from second moments: the paper's linear case, a matrix for each bin.
+"""Auxiliary-function independent vector analysis (AuxIVA): the paper's linear case, a matrix for each bin.
 
 Bins run along the last axis. `unmixing` W is (K, M, bins) for K outputs of M microphones, y = W x.
+`covariance` C is Σ x xᴴ.
 """
 
 import numpy as np
@@ -8,10 +9,12 @@ import numpy as np
 from streambss.methods.room.algebra import adjoint, product, solve
 
 
-def projected(unmixing: np.ndarray, weighted: list[np.ndarray], covariance: np.ndarray) -> np.ndarray:
-    """One sweep of iterative projection: w_k ∝ V_k⁻¹ a_k, with V_k = Σ x xᴴ / output k's variance.
+def iterative_projection(
+    unmixing: np.ndarray, weighted: list[np.ndarray], covariance: np.ndarray
+) -> np.ndarray:
+    """One sweep: w_k ∝ V_k⁻¹ a_k, with V_k = Σ x xᴴ / output k's variance, given as `weighted[k]`.
 
-    Output k so keeps its own direction a_k, and takes in least of what sounds while it is quiet.
+    Output k thus passes its own steering vector a_k, and suppresses whatever is loud while it is quiet.
     """
     unmixing = unmixing.copy()
     for k, moments in enumerate(weighted):
@@ -21,40 +24,44 @@ def projected(unmixing: np.ndarray, weighted: list[np.ndarray], covariance: np.n
     return unmixing
 
 
-def strongest(unmixing: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """A single output, turned towards each bin's principal component."""
+def power_iteration(unmixing: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """Two steps of power iteration, which move a single output towards each bin's principal component."""
     row = product(product(unmixing, covariance), covariance)
     return row / np.linalg.norm(row, axis=1)
 
 
 def mixing(unmixing: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """A (M, K, bins) = C Wᴴ (W C Wᴴ)⁻¹. With spare microphones, what is left is uncorrelated with y."""
+    """The steering vectors A (M, K, bins) = C Wᴴ (W C Wᴴ)⁻¹.
+
+    This is W⁻¹ if K = M. With more microphones than outputs, the residual x − A y is uncorrelated with y.
+    """
     cross = product(unmixing, covariance)
     return adjoint(solve(product(cross, adjoint(unmixing)), cross))
 
 
-def as_heard(unmixing: np.ndarray, covariance: np.ndarray, microphone: int) -> np.ndarray:
-    """Rescaled so that each output sounds as it does at that microphone."""
+def projected_back(unmixing: np.ndarray, covariance: np.ndarray, microphone: int) -> np.ndarray:
+    """Projection back: rescale W in each bin so that each output sounds as it does at that microphone."""
     return unmixing * mixing(unmixing, covariance)[microphone, :, None]
 
 
-def rest_of(heard: np.ndarray, microphone: int) -> np.ndarray:
-    """(1, M, bins): what outputs, as heard at that microphone, leave of it."""
-    rest = -heard.sum(axis=0, keepdims=True)
-    rest[0, microphone] += 1
-    return rest
+def residual_of(scaled: np.ndarray, microphone: int) -> np.ndarray:
+    """(1, M, bins): the filter for that microphone minus all outputs. `scaled` is W after projection back."""
+    residual = -scaled.sum(axis=0, keepdims=True)
+    residual[0, microphone] += 1
+    return residual
 
 
 def with_echoes(
-    heard: np.ndarray, shares: list[np.ndarray], covariance: np.ndarray, microphone: int
+    scaled: np.ndarray, shares: list[np.ndarray], covariance: np.ndarray, microphone: int
 ) -> np.ndarray:
-    """Hands what the outputs leave of that microphone, mostly late echo, to those whose it is.
+    """Share out the residual at that microphone, which is mostly late echo, among the outputs.
 
-    Each output gains the linear estimate of that rest times its share m_k, from `shares` Σ m_k x xᴴ.
+    `scaled` is W after projection back. Each output gains the least-squares linear estimate of m_k times the
+    residual, where m_k is its share of the power and `shares[k]` is Σ m_k x xᴴ.
     """
-    rest = rest_of(heard, microphone)
-    wanted = np.concatenate([product(rest, share) for share in shares])
-    return heard + adjoint(solve(covariance, adjoint(wanted)))
+    residual = residual_of(scaled, microphone)
+    wanted = np.concatenate([product(residual, share) for share in shares])
+    return scaled + adjoint(solve(covariance, adjoint(wanted)))
 
 
 def powers(unmixing: np.ndarray, covariance: np.ndarray) -> np.ndarray:

@@ -24,30 +24,32 @@ from streambss.methods.room.moments import RoomMoments
 from streambss.methods.room.stft import Stft
 
 MOST_MICROPHONES = 8
-FEW_MICROPHONES = 4  # with no more, even the first fits can afford to be thorough
+FEW_MICROPHONES = 4  # with up to this many, even the first fits can afford to be thorough
 MEMORY_S = 60.0  # by default
-REWEIGHED_S = 6.0  # windows wait this long, and are weighed by ever better fits, before they join the moments
-SINCE_MOVE_S = 3.0
-SLACK_S = 20.0  # of a talker's speech that the moments take in, however little the others have said
-FEWEST_WINDOWS = 6
-FIRST_PARTS = 2
-LEAST_REST = 0.01  # of the newest power: in less there is no talker to look for
-BACKGROUND = 30  # before a first verdict, sound this much louder makes what went before mere background
-PAUSE = 0.02  # of the usual power
-LOUDEST = 4  # times the usual power
-COUNTED_WINDOWS = 24  # needed to count other than two talkers, or to align bands that are known
-CLIPPED = 0.003  # of a channel's samples, stuck at its extreme
+REWEIGHTED_S = 6.0  # each fit reweights the windows this recent; older ones join the running moments
+SINCE_MOVE_S = 3.0  # after a talker moves, the moments restart from this much of the newest sound
+SLACK_S = 20.0  # the moments accept this much of a talker's speech, however little the others have said
+FEWEST_WINDOWS = 6  # needed for a fit
+FIRST_PARTS = 2  # of a whole recording, used for the initial unmixing
+LEAST_RESIDUAL = 0.01  # look for another talker only if this share of the newest power is unexplained
+# Until the first `separable`, sound with this many times the mean power restarts the moments: what came
+# before was only background noise.
+BACKGROUND = 30
+PAUSE = 0.02  # a window below this share of the mean power, and near the quietest one, is skipped as a pause
+LOUDEST = 4  # a window is scaled down to at most this multiple of the mean power
+COUNTED_WINDOWS = 24  # needed to find a number of talkers other than two, or to realign a warm fit
+CLIPPED = 0.003  # a channel is clipping if over this share of its samples stay at its extreme value
 CLIPPING_TOLERANCE = 1e-3  # dither or a filter after the clipping leaves its level slightly uneven
-MOST_CROSSTALK = 0.015
+MOST_CROSSTALK = 0.015  # for the verdict `separable`
 
 
 @dataclass(frozen=True)
 class RoomMemory:
     moments: RoomMoments
-    waiting: int = 0  # the newest samples, which have not joined the moments
-    refused_rest: float = 0.0  # see `IvaFit.rest`: the last in which no further talker was found
-    usual_crosstalk: float = 1.0
-    suspects_move: bool = False  # by the last test
+    waiting: int = 0  # how many of the newest samples have not joined the moments
+    refused_rest: float = 0.0  # `IvaFit.residual_share` when a search for another talker last failed; decays
+    usual_crosstalk: float = 1.0  # the baseline against which a jump in crosstalk is detected
+    suspects_move: bool = False  # whether the last test found such a jump
 
     def to_arrays(self) -> Arrays:
         return {
@@ -90,7 +92,8 @@ class RoomLearner:
         fresh: int,
         assessment: SoundAssessment,
     ) -> tuple[RoomMemory, RoomModel]:
-        if assessment.levels is not None and _is_clipping(recent[-fresh:]):  # which looks like a move
+        # Clipping raises the crosstalk just as a moving talker does, so clipped sound is skipped.
+        if assessment.levels is not None and _is_clipping(recent[-fresh:]):
             return replace(memory, waiting=0, suspects_move=False), model
         memory, has_moved = _track_crosstalk(memory, assessment)
         span = min(memory.waiting + fresh, self._samples(SINCE_MOVE_S) if has_moved else len(recent))
@@ -110,18 +113,19 @@ class RoomLearner:
             spectra *= np.sqrt(LOUDEST / np.maximum(relative_powers, LOUDEST)).astype(np.float32)[
                 :, None, None
             ]
-        settled = max(span - self._samples(REWEIGHED_S), 0) // self._stft.hop * self._stft.hop
+        due = max(span - self._samples(REWEIGHTED_S), 0) // self._stft.hop * self._stft.hop
         doubted = assessment.verdict != Verdict.SEPARABLE
-        fit, refused_rest = self._fitted(memory, spectra, doubted)
-        moments, model = self._concluded(
-            fit, int(np.searchsorted(starts, settled)), model, self._memory_windows
+        fit, refused_residual = self._fitted(memory, spectra, doubted)
+        moments, model = self._moments_and_model(
+            fit, int(np.searchsorted(starts, due)), model, self._memory_windows
         )
-        return replace(memory, moments=moments, waiting=span - settled, refused_rest=refused_rest), model
+        return replace(memory, moments=moments, waiting=span - due, refused_rest=refused_residual), model
 
     def learn_whole(
         self, memory: RoomMemory, model: RoomModel, parts: Callable[[], Iterator[np.ndarray]]
     ) -> tuple[RoomMemory, RoomModel]:
-        if not memory.moments.windows:  # a first unmixing, so that no window is weighed by a poor one
+        # Fit an initial unmixing first, so that no window joins the moments with poor weights.
+        if not memory.moments.windows:
             first, model = self._learn_parts(memory, model, islice(parts(), FIRST_PARTS))
             memory = RoomMemory(RoomMoments.empty(first.moments.unmixing))
         return self._learn_parts(memory, model, parts())
@@ -144,54 +148,60 @@ class RoomLearner:
         for part in parts:
             spectra, _ = self._stft.spectra(part)
             if len(spectra) >= FEWEST_WINDOWS:
-                fit, refused_rest = self._fitted(memory, spectra, doubted=False)
-                moments, model = self._concluded(fit, len(spectra), model, math.inf)
-                memory = RoomMemory(moments, refused_rest=refused_rest)
+                fit, refused_residual = self._fitted(memory, spectra, doubted=False)
+                moments, model = self._moments_and_model(fit, len(spectra), model, math.inf)
+                memory = RoomMemory(moments, refused_rest=refused_residual)
         return memory, model
 
     def _fitted(self, memory: RoomMemory, spectra: np.ndarray, doubted: bool) -> tuple[IvaFit, float]:
-        """With an output for each talker; and the rest in which no further talker was found."""
-        fit, refused_rest = IvaFit(memory.moments, spectra), 0.9 * memory.refused_rest
+        """A fit with one output for each talker, and the new value of `RoomMemory.refused_rest`.
+
+        Outputs that are not talkers are dropped. More are then tried, one by one, while the residual is
+        large.
+        """
+        fit, refused_residual = IvaFit(memory.moments, spectra), 0.9 * memory.refused_rest
         if not memory.moments.windows:
-            fit.settle(is_thorough=len(spectra) >= COUNTED_WINDOWS or self._channels <= FEW_MICROPHONES)
+            fit.cold_start(is_thorough=len(spectra) >= COUNTED_WINDOWS or self._channels <= FEW_MICROPHONES)
         else:
             sweeps = fit.outputs - 1 + doubted + (self._channels > 2)
             fit.sweep(sweeps)
             if len(spectra) >= COUNTED_WINDOWS:
-                fit.align(is_settled=True)
+                fit.align(is_warm=True)
             fit.sweep(sweeps)
         if len(talkers := fit.talkers(bool(self._requested) or not doubted)) < fit.outputs:
             fit.moments = fit.moments.only(talkers.tolist())
             fit.sweep(3)
         most = self._requested or (self._channels if fit.windows >= COUNTED_WINDOWS else 2)
         while fit.outputs < most:
-            if (rest := fit.rest()) < max(LEAST_REST, 1.3 * refused_rest * (memory.moments.windows > 0)):
+            if (residual := fit.residual_share()) < max(
+                LEAST_RESIDUAL, 1.3 * refused_residual * (memory.moments.windows > 0)
+            ):
                 break
-            wider = fit.widened()
+            wider = fit.with_extra_output()
             if len(wider.talkers(bool(self._requested))) < wider.outputs:
-                return fit, rest
-            fit, refused_rest = wider, 0.0
-        return fit, refused_rest
+                return fit, residual
+            fit, refused_residual = wider, 0.0
+        return fit, refused_residual
 
-    def _concluded(
-        self, fit: IvaFit, settled: int, old: RoomModel, memory_windows: float
+    def _moments_and_model(
+        self, fit: IvaFit, due: int, old: RoomModel, memory_windows: float
     ) -> tuple[RoomMoments, RoomModel]:
-        """The moments with the first `settled` windows in them, and a model from all the windows."""
-        joining, others = fit.split(settled, SLACK_S * self._windows_a_second)
+        """The running moments with the first `due` windows added, and a model from all the windows."""
+        joining, others = fit.split(due, SLACK_S * self._windows_a_second)
         moments = fit.moments.plus(joining, math.exp(-joining.windows / memory_windows))
         talkers, microphone = fit.outputs, fit.microphone
-        if talkers == 1:  # all of the microphone, so that a newcomer's first words are not lost
+        if talkers == 1:  # pass the whole microphone through, so that a newcomer's first words are not lost
             voices = self._passing([microphone])
         else:
-            shares = [unpacked(share, fit.blur, 0.0) for share in moments.shares + others.shares]
-            voices = with_echoes(fit.heard(), shares, fit.covariance, microphone)
+            shares = [unpacked(share, fit.smoothing, 0.0) for share in moments.shares + others.shares]
+            voices = with_echoes(fit.scaled_unmixing(), shares, fit.covariance, microphone)
         filters = self._stft.filters(voices)
         named = _named(filters, old, fit.covariance)
         if self._requested or (talkers == 1 and fit.windows < COUNTED_WINDOWS):
             named = {
                 identity: named.get(identity, 0 * filters[0]) for identity in range(self._requested or 2)
             }
-        active = ActiveSources(tuple(named), talkers, fit.rest() if talkers == 1 else 0.0)
+        active = ActiveSources(tuple(named), talkers, fit.residual_share() if talkers == 1 else 0.0)
         return moments, RoomModel(active, np.array(list(named.values())), self.context.hop)
 
     def _passing(self, microphones: Iterable[int]) -> np.ndarray:
@@ -204,11 +214,15 @@ class RoomLearner:
 
 
 def _named(filters: np.ndarray, old: RoomModel, covariance: np.ndarray) -> dict[int, np.ndarray]:
-    """By identity, in order. A talker keeps that of the old output which held most of their sound."""
+    """The filters keyed by identity, in order.
+
+    Each talker takes the identity of the old output that held most of their sound, or else the first free
+    one.
+    """
     known = [k for k, taps in enumerate(old.filters) if taps.any()] if old.active.heard else []
     now, before = (taps[..., : covariance.shape[2]].astype(complex) for taps in (filters, old.filters[known]))
-    likeness = product(product(now, covariance), adjoint(before)).real.sum(axis=2)
-    pairs = zip(*linear_sum_assignment(likeness, maximize=True), strict=True)
+    similarity = product(product(now, covariance), adjoint(before)).real.sum(axis=2)
+    pairs = zip(*linear_sum_assignment(similarity, maximize=True), strict=True)
     kept = {int(talker): old.active.identities[known[was]] for talker, was in pairs}
     free = (identity for identity in count() if identity not in kept.values())
     identities = [kept[talker] if talker in kept else next(free) for talker in range(len(filters))]
@@ -216,7 +230,7 @@ def _named(filters: np.ndarray, old: RoomModel, covariance: np.ndarray) -> dict[
 
 
 def _relative_powers(spectra: np.ndarray, moments: RoomMoments) -> np.ndarray:
-    """Each window's power over the mean of those in the moments."""
+    """Each window's power, relative to the mean power of the windows in the moments."""
     parts = spectra.view(np.float32)
     usual = np.einsum("kmmf->f", moments.shares).sum(dtype=float) / max(moments.windows, 1)
     return np.einsum("tmf,tmf->t", parts, parts) / usual if usual else np.ones(len(spectra))
@@ -228,13 +242,18 @@ def _is_clipping(samples: np.ndarray) -> bool:
 
 
 def _track_crosstalk(memory: RoomMemory, assessment: SoundAssessment) -> tuple[RoomMemory, bool]:
-    """Whether a talker has moved: the crosstalk leapt and, unlike a cough's, is high a test later."""
+    """Update the crosstalk's baseline, and say whether a talker has moved.
+
+    After a move the crosstalk jumps and is still high at the next test. After a cough it is not.
+    """
     if not assessment.evidence:
         return memory, False
     crosstalk = assessment.evidence.newest_crosstalk
     if crosstalk < max(MOST_CROSSTALK, 3 * memory.usual_crosstalk):
         usual = 0.6 * min(memory.usual_crosstalk, 3 * crosstalk + 0.01) + 0.4 * crosstalk
-        if assessment.levels is None:  # it may yet rise with each turn of a talker who is poorly known
+        # Until the first `separable`, track the peaks: crosstalk may rise whenever a poorly fitted talker
+        # speaks.
+        if assessment.levels is None:
             usual = max(0.9 * memory.usual_crosstalk, crosstalk)
         return replace(memory, usual_crosstalk=usual, suspects_move=False), False
     if not memory.suspects_move:

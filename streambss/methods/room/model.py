@@ -1,4 +1,4 @@
-"""A filter from each microphone to each talker."""
+"""The room model: an FIR filter from each microphone to each talker's output."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,11 +15,11 @@ from streambss.methods.common.active_sources import ActiveSources
 @dataclass(frozen=True)
 class RoomModel:
     active: ActiveSources
-    filters: np.ndarray  # (talkers, M, length / 2 + 1) complex64
+    filters: np.ndarray  # (talkers, M, length / 2 + 1) complex64 frequency responses
     hop: int
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        """By overlap-save, a hop at a time, so that a row is the same to the bit in any block."""
+        """Overlap-save convolution, a hop at a time, so that a row is the same to the bit in any block."""
         length, channels = 2 * (self.filters.shape[2] - 1), np.ascontiguousarray(samples.T)
         shape = ((len(samples) - length) // self.hop + 1, len(channels), length)
         windows = as_strided(channels, shape, (self.hop * channels.itemsize, *channels.strides))
@@ -39,7 +39,7 @@ class RoomModel:
 
 @kernel()
 def filtered(filters: np.ndarray, spectra: np.ndarray) -> np.ndarray:
-    """(windows, talkers, bins)"""
+    """The output spectra (windows, talkers, bins), from input spectra (windows, M, bins)."""
     windows, count, bins = spectra.shape
     outputs = np.zeros((windows, len(filters), bins), np.complex64)
     for t in range(windows):

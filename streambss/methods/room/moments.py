@@ -7,21 +7,21 @@ import numpy as np
 
 from streambss.core.arrays import ArrayReader, Arrays
 from streambss.methods.room.covariances import unpacked
-from streambss.methods.room.iva import as_heard, powers, rest_of
+from streambss.methods.room.iva import powers, projected_back, residual_of
 from streambss.methods.room.talkers import AHEAD_OF, POWER, activity_of
 
-LOADING = 1e-5
+LOADING = 1e-5  # diagonal loading, as a share of the diagonal's mean
 
 
 @dataclass(frozen=True)
 class RoomMoments:
-    """There is an output for each talker."""
+    """Decaying sums over STFT windows, for M microphones and K outputs: one for each talker."""
 
     unmixing: np.ndarray  # (K, M, bins)
     weighted: np.ndarray  # (K, M, M, bins), packed: Σ x xᴴ / each output's variance
     shares: np.ndarray  # the same, weighted by each talker's share of the power. Their sum is Σ x xᴴ
     activity: np.ndarray  # (K, 4 + K); see `talkers.activity`
-    windows: float = 0.0
+    windows: float = 0.0  # the effective number of windows in the sums
 
     @classmethod
     def empty(cls, unmixing: np.ndarray) -> "RoomMoments":
@@ -51,7 +51,7 @@ class RoomMoments:
         )
 
     def plus(self, new: "RoomMoments", retention: float = 1.0) -> "RoomMoments":
-        """With the unmixing of `new`."""
+        """These sums times `retention`, plus those of `new`, whose unmixing is taken."""
         kept = np.float32(retention)
         return RoomMoments(
             new.unmixing,
@@ -62,7 +62,7 @@ class RoomMoments:
         )
 
     def reordered(self, order: np.ndarray) -> "RoomMoments":
-        """`order` (K, bins) gives the output for each place, bin by bin."""
+        """Permute the outputs in each bin: new output k in bin f is the old output `order[k, f]`."""
         return replace(
             self,
             unmixing=np.take_along_axis(self.unmixing, order[:, None], axis=0),
@@ -71,6 +71,7 @@ class RoomMoments:
         )
 
     def only(self, outputs: list[int]) -> "RoomMoments":
+        """Keep only those outputs. The others' `shares` go to the first, so that their sum is unchanged."""
         shares = self.shares[outputs]
         shares[0] += np.delete(self.shares, outputs, axis=0).sum(axis=0)
         return RoomMoments(
@@ -81,16 +82,16 @@ class RoomMoments:
             self.windows,
         )
 
-    def with_spare(self, covariance: np.ndarray, microphone: int) -> "RoomMoments":
-        """It starts on what the others leave of that microphone, as if it had been steady so far."""
-        spare = rest_of(as_heard(self.unmixing, covariance, microphone), microphone)
-        spare /= np.linalg.norm(spare, axis=1) + 1e-300
+    def with_extra_output(self, covariance: np.ndarray, microphone: int) -> "RoomMoments":
+        """Add an output, initialised as the residual at that microphone, with a constant past variance."""
+        extra = residual_of(projected_back(self.unmixing, covariance, microphone), microphone)
+        extra /= np.linalg.norm(extra, axis=1) + 1e-300
         total = self.shares.sum(axis=0, keepdims=True)
-        steady = total * (self.windows / powers(spare, unpacked(total[0], 0.0, LOADING)))
+        steady = total * (self.windows / powers(extra, unpacked(total[0], 0.0, LOADING)))
         sums = np.pad(self.activity, (0, 1))
         sums[:, -1] = sums[:, POWER]
         return RoomMoments(
-            np.concatenate([self.unmixing, spare]),
+            np.concatenate([self.unmixing, extra]),
             np.concatenate([self.weighted, steady], dtype=np.float32),
             np.concatenate([self.shares, 0 * total]),
             sums,

@@ -1,4 +1,7 @@
-"""The long windows in which echo is nearly a product, and the filters that follow from them."""
+"""The short-time Fourier transform (STFT), and the conversion of an unmixing to FIR filters.
+
+Its windows are long enough that convolution with a room's echo is nearly a product in each bin.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,10 +13,10 @@ from scipy.fft import irfft, next_fast_len, rfft
 from streambss.methods.common.learner import Context
 
 WINDOW_S = 0.512
-OVERLAP = 3
-TOP_HZ = 12_000
-AHEAD_S = 0.156
-HOP_S = 0.04  # with `AHEAD_S`, the longest that a row waits
+OVERLAP = 3  # windows that cover each sample
+TOP_HZ = 12_000  # higher frequencies are dropped
+AHEAD_S = 0.156  # the filters' look-ahead
+HOP_S = 0.04  # the filters are applied this often, so a row waits at most `AHEAD_S` + `HOP_S`
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,12 @@ class Stft:
 
     @property
     def context(self) -> Context:
-        """A filter is as long as the window, but for the part that would look too far ahead."""
+        """Overlap-save uses FFTs of the window's length, shared between the past, look-ahead and one hop."""
         ahead, hop = int(AHEAD_S * self.rate_hz), int(HOP_S * self.rate_hz)
         return Context(self.length - ahead - hop, ahead, hop)
 
     def spectra(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(windows, M, bins) of those with no gap and some sound, and the first sample of each."""
+        """Spectra (windows, M, bins) and first samples of the windows with no gap and some sound."""
         if len(samples) < self.length:
             return np.empty((0, samples.shape[1], self.bins), np.complex64), np.empty(0, int)
         channels = np.ascontiguousarray(samples.T)
@@ -51,7 +54,7 @@ class Stft:
         return np.ascontiguousarray(rfft(windows)[..., : self.bins]), usable * self.hop
 
     def filters(self, unmixing: np.ndarray) -> np.ndarray:
-        """Spectra (K, M, length / 2 + 1) of the same as filters that keep within `context`."""
+        """The unmixing as frequency responses (K, M, length / 2 + 1), tapered in time to fit `context`."""
         behind, ahead, _ = self.context
         taps = np.roll(irfft(unmixing, self.length), ahead, axis=2)
         taps *= np.interp(

@@ -1,26 +1,35 @@
-"""Which outputs of a room's unmixing are talkers.
+"""Count the talkers: decide which outputs of a room's unmixing are voices, and which are echo or noise.
 
-Speech is sparse, so a talker leads wherever most of their power is, which the echo of another's voice
-does not. Two talkers also take the lead in turn within a bin, which two parts of one voice do not.
+Speech is sparse in time and frequency, so most of a talker's power lies in bins that they dominate. That is
+not true of another voice's echo. Two talkers also dominate the same bin at different times, which two parts
+of one voice do not.
 """
 
 import numpy as np
 
 from streambss.core.kernels import kernel
 
-FAINTEST = 0.01  # of the loudest talker's power
-LEADING = 0.55  # the least share of a talker's power that lies where it has most of the sound
-APART = (0.51, 0.42)  # likewise, where it is `AHEAD` times as far above its usual power as another talker is
-AHEAD = 4
-STEADY = 0.9  # a weak output that sounds in more of the windows than this is noise
-WEAK = 0.2
-BRIEF = 7  # windows: a bang or a cough lasts no longer
-POWER, LED, ROOT, TURNS, AHEAD_OF = range(5)  # the activity' columns; from the last on, one for each output
+FAINTEST = 0.01  # a talker has at least this share of the loudest one's dominant power
+LEAST_DOMINANT = 0.55  # at least this share of a talker's power lies in bins that they dominate
+# At least this share of it lies in bins where they are ahead of each louder talker: (new, expected).
+LEAST_AHEAD = (0.51, 0.42)
+AHEAD = 4  # an output is ahead of another where their power ratio is this many times its long-term value
+STEADY = 0.9  # a weak output that is active in over this share of the windows is noise
+WEAK = 0.2  # weak means below this share of the loudest output's dominant power
+BRIEF = 7  # a talker is active in more windows than this; a bang or a cough is not
+POWER, DOMINANT, ROOT, TURNS, AHEAD_OF = range(5)  # the columns of `activity`
 
 
 @kernel(fastmath=True)
 def activity(powers: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """(K, windows, 4 + K), from powers (K, windows, bins) and their long-term means (K, bins)."""
+    """Statistics (K, windows, 4 + K), from powers (K, windows, bins) and their long-term shares (K, bins).
+
+    POWER         the output's power
+    DOMINANT      the part of it in bins where it has over half of all the outputs' power
+    ROOT          the square root of that
+    TURNS         1 if it is the loudest output in the window
+    AHEAD_OF + j  the part of its power in bins where it is ahead of output j
+    """
     count, windows, bins = powers.shape
     result, whole = np.zeros((count, windows, AHEAD_OF + count)), np.empty(bins, np.float32)
     for t in range(windows):
@@ -28,11 +37,15 @@ def activity(powers: np.ndarray, usual: np.ndarray) -> np.ndarray:
         for k in range(count):
             whole += powers[k, t]
         for k in range(count):
-            own, total, led = powers[k, t], np.float32(0), np.float32(0)
+            own, total, dominant = powers[k, t], np.float32(0), np.float32(0)
             for f in range(bins):
                 total += own[f]
-                led += own[f] if own[f] + own[f] > whole[f] else np.float32(0)
-            result[k, t, POWER], result[k, t, LED], result[k, t, ROOT] = total, led, np.sqrt(led)
+                dominant += own[f] if own[f] + own[f] > whole[f] else np.float32(0)
+            result[k, t, POWER], result[k, t, DOMINANT], result[k, t, ROOT] = (
+                total,
+                dominant,
+                np.sqrt(dominant),
+            )
             for j in range(count):
                 ahead = np.float32(0)
                 for f in range(bins):
@@ -44,27 +57,34 @@ def activity(powers: np.ndarray, usual: np.ndarray) -> np.ndarray:
 
 
 def heard_talkers(sums: np.ndarray, windows: float, is_expected: bool) -> np.ndarray:
-    """From summed activity: the outputs that are talkers, loudest first. Less will do for expected ones."""
-    power, led = sums[:, POWER] + 1e-300, sums[:, LED] + 1e-300
-    lasting = sums[:, ROOT] ** 2 / led  # the windows in which an output sounds, in effect
-    is_noise = (lasting > STEADY * windows) & (led < WEAK * led.max())
-    is_sound = (led > np.maximum(LEADING * power, FAINTEST * led.max())) & (lasting > min(BRIEF, windows / 2))
+    """The outputs that are talkers, loudest first, from `activity` summed over the windows.
+
+    The test is more lenient if the talkers are expected: requested, or already found to be separable.
+    """
+    power, dominant = sums[:, POWER] + 1e-300, sums[:, DOMINANT] + 1e-300
+    duration = sums[:, ROOT] ** 2 / dominant  # the effective number of active windows, (Σ √p)² / Σ p
+    is_noise = (duration > STEADY * windows) & (dominant < WEAK * dominant.max())
+    is_sound = (dominant > np.maximum(LEAST_DOMINANT * power, FAINTEST * dominant.max())) & (
+        duration > min(BRIEF, windows / 2)
+    )
     talkers, *others = np.argsort(-power)[:, None].tolist()
     for (output,) in others:
-        is_apart = sums[output, AHEAD_OF:][talkers].min() > APART[is_expected] * power[output]
-        if is_sound[output] and is_apart and not is_noise[output]:
+        is_distinct = sums[output, AHEAD_OF:][talkers].min() > LEAST_AHEAD[is_expected] * power[output]
+        if is_sound[output] and is_distinct and not is_noise[output]:
             talkers.append(output)
     return np.array(talkers)
 
 
 def worth_keeping(sums: np.ndarray, new: np.ndarray, slack: float) -> np.ndarray:
-    """Which of the `new` windows may join a memory that has `sums`.
+    """Which windows, with the activity `new`, may join moments whose summed activity is `sums`.
 
-    A monologue would push out what was learnt of the others.
+    A talker may be the loudest in three times as many windows as the least heard one, plus `slack`. Without
+    that limit, a monologue would push out what was learnt of the others.
     """
     turns = sums[:, TURNS]
     return (turns < 3 * turns.min() + slack)[new[..., TURNS].argmax(axis=0)]
 
 
 def activity_of(sums: np.ndarray, outputs: list[int]) -> np.ndarray:
+    """The summed activity, restricted to those outputs."""
     return sums[np.ix_(outputs, [*range(AHEAD_OF), *(AHEAD_OF + k for k in outputs)])]

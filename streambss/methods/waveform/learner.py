@@ -1,4 +1,4 @@
-"""Keep the store up to date, and refit the map to it."""
+"""Keep the store of sample blocks up to date, and refit the map to it."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -19,13 +19,16 @@ from streambss.methods.waveform.patches import Patches
 from streambss.methods.waveform.store import MOST_BLOCKS, BlockStore, blocks_of
 
 MEMORY_S = 600.0  # by default
-FEWEST_BLOCKS = 16
-FEW = 0.1  # of the store: so few new blocks are not worth a refit, unless one is louder than all
-WORTH_BENDING = 0.06  # nats a sample: with less to gain, a bent map adds more error than it takes out
-WORTH_RISKING = 0.25  # likewise, once a matrix has passed the test: warping one source also gains a little
-LIVE_ROUNDS, COLD_ROUNDS = 2, 5
-NEWEST_S = 3.2
-MOST_CROSSTALK = 0.005
+FEWEST_BLOCKS = 16  # needed for a fit
+# While `separable`, refit only if this share of the store is new, or a sample is louder than any fitted.
+LEAST_NEW = 0.1
+# A nonlinear map must beat the linear one by this many nats a sample, or it adds more error than it removes.
+LEAST_GAIN = 0.06
+# The same once a linear map is `separable`. It is higher because warping a single source also gains a little.
+STRICT_GAIN = 0.25
+WARM_ROUNDS, COLD_ROUNDS = 2, 5  # of `Likelihood.fit`: from the previous map, and from scratch
+NEWEST_S = 3.2  # of sound that is fitted by itself, to check whether the mixing has changed
+MOST_CROSSTALK = 0.005  # for the verdict `separable`
 
 
 class WaveformLearner:
@@ -59,29 +62,32 @@ class WaveformLearner:
     ) -> tuple[BlockStore, WaveformModel]:
         blocks, doubted = blocks_of(recent[-fresh:], self._rate_hz), assessment.verdict != Verdict.SEPARABLE
         store = memory.joined(blocks, math.exp(-fresh / self._memory_samples), model.outputs)
-        newcomers = 0 if store is memory else np.count_nonzero(store.recency == 1)
-        if not newcomers or (newcomers < FEW * len(store.recency) and not doubted and model.covers(blocks)):
+        new_blocks = 0 if store is memory else np.count_nonzero(store.recency == 1)
+        if not new_blocks or (
+            new_blocks < LEAST_NEW * len(store.recency) and not doubted and model.covers(blocks)
+        ):
             return memory, model
-        worth = WORTH_BENDING if doubted or model.outputs.basis.size > self._channels else WORTH_RISKING
-        refitted = self._refit(store, model, LIVE_ROUNDS, warm=model.active.heard > 0, worth=worth)
+        least_gain = LEAST_GAIN if doubted or model.outputs.basis.size > self._channels else STRICT_GAIN
+        refitted = self._refit(store, model, WARM_ROUNDS, warm=model.active.heard > 0, least_gain=least_gain)
         newest = recent[-round(NEWEST_S * self._rate_hz) :]
         if (
             doubted
             and len(memory.blocks) == MOST_BLOCKS[self._channels]
             and not self._separates(refitted, newest)
         ):
-            # The mixing may have changed. If the newest sound can be separated by itself, the rest is stale.
-            alone = self.start()[0].joined(blocks_of(newest, self._rate_hz), 1, model.outputs)
-            afresh = self._refit(alone, model, COLD_ROUNDS, warm=False)
+            # The mixing may have changed. If the newest sound separates by itself, drop the older blocks.
+            newest_store = self.start()[0].joined(blocks_of(newest, self._rate_hz), 1, model.outputs)
+            afresh = self._refit(newest_store, model, COLD_ROUNDS, warm=False)
             if afresh.active.heard >= model.active.heard and self._separates(afresh, newest):
-                return alone, afresh
+                return newest_store, afresh
         return store, refitted
 
     def learn_whole(
         self, memory: BlockStore, model: WaveformModel, parts: Callable[[], Iterator[np.ndarray]]
     ) -> tuple[BlockStore, WaveformModel]:
         store = memory
-        for _ in range(1 if model.active.heard else 2):  # a first map, to choose the blocks and the layout by
+        # With no map yet, an extra pass fits one, to guide the choice of blocks and start the final fit.
+        for _ in range(1 if model.active.heard else 2):
             store = memory
             for part in parts():
                 store = store.joined(blocks_of(part, self._rate_hz), 1, model.outputs)
@@ -95,12 +101,15 @@ class WaveformLearner:
         return WaveformModel.from_arrays(saved, self._channels)
 
     def _refit(
-        self, store: BlockStore, model: WaveformModel, rounds: int, warm: bool, worth: float = WORTH_BENDING
+        self, store: BlockStore, model: WaveformModel, rounds: int, warm: bool, least_gain: float = LEAST_GAIN
     ) -> WaveformModel:
         if len(store.blocks) < FEWEST_BLOCKS:
             return model
         return model_of(
-            _best_map(store, model.outputs if warm else None, rounds, worth), store, model, self._requested
+            _best_map(store, model.outputs if warm else None, rounds, least_gain),
+            store,
+            model,
+            self._requested,
         )
 
     def _separates(self, model: WaveformModel, samples: np.ndarray) -> bool:
@@ -108,16 +117,21 @@ class WaveformLearner:
         return assess(samples, rows, model.active, self.criteria).verdict == Verdict.SEPARABLE
 
 
-def _best_map(store: BlockStore, start: SampleMap | None, rounds: int, worth: float) -> SampleMap:
-    """Linear, unless a bent one is more likely by `worth`."""
-    frame = store.frame()
-    patches = Patches.of(frame.white(store.blocks))
-    straight = Likelihood(patches.in_one_cell(), frame, np.zeros((frame.size, frame.size)))
-    linear = straight.fit(straight.rotation(), COLD_ROUNDS)
-    bent = Likelihood(
-        patches, *fit_multiquadrics(frame, patches.points, patches.blocks.reshape(-1, frame.size))
+def _best_map(store: BlockStore, start: SampleMap | None, rounds: int, least_gain: float) -> SampleMap:
+    """The linear map, unless a nonlinear one has a cost lower by `least_gain` nats a sample."""
+    whitening = store.whitening()
+    patches = Patches.of(whitening.white(store.blocks))
+    linear_only = Likelihood(patches.in_one_cell(), whitening, np.zeros((whitening.size, whitening.size)))
+    linear = linear_only.fit(linear_only.rotation(), COLD_ROUNDS)
+    nonlinear = Likelihood(
+        patches, *fit_multiquadrics(whitening, patches.points, patches.blocks.reshape(-1, whitening.size))
     )
-    fit = bent.fit(bent.nearest(start), rounds) if start and start.basis.size > frame.size else None
-    if fit is None or fit.cost > linear.cost:  # the last map may fold where it had seen nothing
-        fit = bent.fit(bent.nearest(linear.map), max(rounds, COLD_ROUNDS))
-    return fit.map if fit.cost < linear.cost - worth else linear.map
+    fit = (
+        nonlinear.fit(nonlinear.nearest(start), rounds)
+        if start and start.basis.size > whitening.size
+        else None
+    )
+    # The previous map may fold over where it had no samples; then start again from the linear one.
+    if fit is None or fit.cost > linear.cost:
+        fit = nonlinear.fit(nonlinear.nearest(linear.map), max(rounds, COLD_ROUNDS))
+    return fit.map if fit.cost < linear.cost - least_gain else linear.map

@@ -1,13 +1,14 @@
 """Fit a map of single samples by maximum likelihood.
 
 In each patch of a block's spectrum, each source is Gaussian with a variance of its own. With those
-variances at their best, the cost in nats a sample is
+variances at their maximum-likelihood values, the cost in nats a sample is
 
     Σ_patches weight Σ_i ½ log mean(σ̂_i²)  −  Σ_cells mass log det ∂σ/∂z  +  Σ_i ½ κ log bending_i.
 
 The variances are local second moments of velocity, band by band. A leak or a distortion fills a source's
-quiet patches, and so raises the cost. The determinant keeps the map invertible. The last term is a prior
-that takes its scale from the data: stiff for a mild mixing, and supple for a wild one.
+quiet patches, and so raises the cost. The determinant keeps the map invertible. The last term is a smoothness
+prior on the bending energy. Its logarithm adapts it to the data: it smooths strongly if the mixing is nearly
+linear, and weakly if it is far from linear.
 """
 
 from typing import NamedTuple
@@ -22,13 +23,15 @@ from streambss.core.numerics.sampling import spread_indices
 from streambss.methods.waveform.multiquadrics import MultiquadricBasis, SampleMap
 from streambss.methods.waveform.patches import PATCH, Patches, spectra
 
-FLOOR = 1e-7  # under every variance, for a source in digital silence
-KAPPA = 3e-3
-STRAIGHT = 1e-3  # a bending energy that is as good as none
-FOLD = 0.02  # of the usual determinant: below this the logarithm is a line, so that a fold can heal
-STEPS = 15  # between two estimates of the curvature
-SETTLED = 0.01  # nats a sample gained by those steps
-THIN = 3  # the curvature only steers, so one coefficient in this many will do
+FLOOR = 1e-7  # added to every variance, so that a source in digital silence has a finite cost
+KAPPA = 3e-3  # κ, the weight of the smoothness prior
+NEGLIGIBLE_BENDING = 1e-3  # added to every bending energy, so that a linear map has a finite cost
+# Below this share of the median determinant, log det is continued along its tangent. A map that folds over
+# (det ≤ 0) then has a finite cost, and a gradient that unfolds it.
+FOLD = 0.02
+STEPS = 15  # L-BFGS iterations in a round; each round estimates the Hessian anew
+TOLERANCE = 0.01  # stop once a round gains less than this, in nats a sample
+STRIDE = 3  # the Hessian is only a preconditioner, so one spectral coefficient in this many will do
 BLOCKS_AT_ONCE = 4  # few enough to stay in the processor's cache
 
 
@@ -38,9 +41,11 @@ class Fit(NamedTuple):
 
 
 class Likelihood:
-    """Multiquadrics are nearly dependent, so it works on combinations of them with orthonormal gradients.
+    """The cost for given patches and a given basis, and its minimisation.
 
-    Those suit single precision. `weights` here are (n, size), over these combinations, with unit rows.
+    Multiquadrics are nearly linearly dependent, so this works on combinations of them whose gradients are
+    orthonormal, which are conditioned well enough for single precision. `weights` here are (n, size)
+    coefficients of those combinations, with rows of unit length.
     """
 
     def __init__(self, patches: Patches, basis: MultiquadricBasis, bending: np.ndarray) -> None:
@@ -56,7 +61,7 @@ class Likelihood:
         self._spectra = self._used_spectra(patches)
 
     def rotation(self) -> np.ndarray:
-        """Linear weights to start from: those that best diagonalise the patches' covariances together."""
+        """Linear starting weights, by approximate joint diagonalisation of the patches' covariances."""
         n = self._points.shape[1]
         patches = (self._root[:n, :n] @ self._spectra[:n]).reshape(n, -1, PATCH).swapaxes(0, 1)
         covariances = patches @ patches.mT
@@ -64,7 +69,7 @@ class Likelihood:
         return joint_rotation(covariances) @ self._root[:n]
 
     def nearest(self, other: SampleMap) -> np.ndarray:
-        """The weights whose gradients come closest to those of another map."""
+        """The weights whose gradients best match those of another map, by least squares."""
         some, n = spread_indices(len(self._points), 2000), self._points.shape[1]
         to_samples = np.linalg.inv(self._basis.to_white)
         wanted = to_samples @ other.jacobians(self._points[some] @ to_samples + self._basis.offset)
@@ -78,15 +83,15 @@ class Likelihood:
         weights, cost = _unit(start), np.inf
         for _ in range(rounds):
             determinants = np.linalg.det(self._jacobians(weights))
-            usual = np.quantile(determinants, 0.5, weights=self._masses, method="inverted_cdf")
-            weights[0] *= np.copysign(1, usual)
-            weights, before, cost = self._descend(weights, FOLD * max(abs(usual), 1e-12))
-            if before - cost < SETTLED:
+            median = np.quantile(determinants, 0.5, weights=self._masses, method="inverted_cdf")
+            weights[0] *= np.copysign(1, median)  # so that the determinant is mostly positive
+            weights, before, cost = self._descend(weights, FOLD * max(abs(median), 1e-12))
+            if before - cost < TOLERANCE:
                 break
         return Fit(SampleMap(self._basis, weights @ self._combine, np.zeros(len(weights))), cost)
 
     def _used_spectra(self, patches: Patches) -> np.ndarray:
-        """(size, coefficients) of each combination, in the patches that have weight."""
+        """(size, coefficients): each combination's spectrum, in the patches of nonzero weight."""
         (count, length, n), size = patches.blocks.shape, self._basis.size
         used, done = np.empty((size, len(self._patch_weights), PATCH), np.float32), 0
         for first in range(0, count, BLOCKS_AT_ONCE):
@@ -99,8 +104,8 @@ class Likelihood:
         return used.reshape(size, -1)
 
     def _descend(self, start: np.ndarray, fold: float) -> tuple[np.ndarray, float, float]:
-        """L-BFGS, in coordinates that whiten the curvature. Also returns the costs before and after."""
-        directions, costs = self._directions(start, fold), []
+        """One round of preconditioned L-BFGS: the new weights, and the costs before and after."""
+        directions, costs = self._preconditioner(start, fold), []
 
         def moved(step: np.ndarray) -> np.ndarray:
             return start + np.einsum("ik,ikl->il", step.reshape(start.shape), directions)
@@ -118,52 +123,55 @@ class Likelihood:
         return _unit(moved(found.x)), costs[0], float(found.fun)
 
     def _cost(self, weights: np.ndarray, fold: float) -> tuple[float, np.ndarray]:
-        """With its gradient."""
+        """The cost and its gradient with respect to the weights."""
         sigma, variances = self._patches(weights)
         logs, by_jacobian = log_determinants(self._jacobians(weights), fold)
-        bends, energies = self._bends(weights)
+        bending_slopes, energies = self._bending_terms(weights)
         cost = (np.log(variances) @ self._patch_weights).sum() / 2 - self._masses @ logs
-        pulls = sigma * (self._patch_weights / PATCH / variances).astype(np.float32)[..., None]
-        pushes = np.ascontiguousarray(
+        data_terms = sigma * (self._patch_weights / PATCH / variances).astype(np.float32)[..., None]
+        volume_terms = np.ascontiguousarray(
             (by_jacobian * self._masses[:, None, None]).transpose(2, 0, 1), np.float32
         )
         slope = [
-            self._spectra @ pull.ravel() - push.ravel() @ self._gradients
-            for pull, push in zip(pulls, pushes, strict=True)
+            self._spectra @ data_term.ravel() - volume_term.ravel() @ self._gradients
+            for data_term, volume_term in zip(data_terms, volume_terms, strict=True)
         ]
-        return cost + KAPPA / 2 * np.log(energies / STRAIGHT).sum(), slope + KAPPA * bends / energies[:, None]
+        return cost + KAPPA / 2 * np.log(
+            energies / NEGLIGIBLE_BENDING
+        ).sum(), slope + KAPPA * bending_slopes / energies[:, None]
 
-    def _directions(self, weights: np.ndarray, fold: float) -> np.ndarray:
-        """(n, size, size): D with D H Dᵀ = 1, for each source's curvature H at fixed variances."""
-        variances, energies = self._patches(weights)[1], self._bends(weights)[1]
+    def _preconditioner(self, weights: np.ndarray, fold: float) -> np.ndarray:
+        """(n, size, size): D with D H Dᵀ = 1, for each source's approximate Hessian H at fixed variances."""
+        variances, energies = self._patches(weights)[1], self._bending_terms(weights)[1]
         by_jacobian = (
             log_determinants(self._jacobians(weights), fold)[1] * np.sqrt(self._masses)[:, None, None]
         )
         gradients, directions = self._gradients.reshape(*self._points.shape, -1), []
         for i, variance in enumerate(variances):
             scales = np.repeat(np.sqrt(self._patch_weights / PATCH / variance).astype(np.float32), PATCH)
-            rows = self._spectra[:, ::THIN] * scales[::THIN]
+            rows = self._spectra[:, ::STRIDE] * scales[::STRIDE]
             volume = np.einsum("pa,pak->pk", by_jacobian[..., i].astype(np.float32), gradients)
-            prior = KAPPA / (energies[i] + 10 * STRAIGHT) * self._bending
-            sizes, axes = np.linalg.eigh(THIN * (rows @ rows.T) + volume.T @ volume + prior)
-            directions.append(axes.T / np.sqrt(np.maximum(sizes, 1e-8 * sizes[-1]))[:, None])
+            prior = KAPPA / (energies[i] + 10 * NEGLIGIBLE_BENDING) * self._bending
+            eigenvalues, axes = np.linalg.eigh(STRIDE * (rows @ rows.T) + volume.T @ volume + prior)
+            directions.append(axes.T / np.sqrt(np.maximum(eigenvalues, 1e-8 * eigenvalues[-1]))[:, None])
         return np.array(directions)
 
     def _patches(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each source's coefficients (n, patches, PATCH), and their variances (n, patches)."""
-        # BLAS takes a few vectors more quickly than one thin matrix.
+        # BLAS is quicker at a few vector products than at one product with a thin matrix.
         sigma = np.array([row @ self._spectra for row in weights.astype(np.float32)])
         sigma = sigma.reshape(len(weights), -1, PATCH)
         return sigma, np.einsum("ipk,ipk->ip", sigma, sigma).astype(float) / PATCH + FLOOR
 
     def _jacobians(self, weights: np.ndarray) -> np.ndarray:
-        """(cells, n, outputs)"""
+        """∂σ/∂z in each cell: (cells, n, outputs)."""
         columns = [self._gradients @ row for row in weights.astype(np.float32)]
         return np.stack(columns, axis=1, dtype=float).reshape(-1, len(weights), len(weights))
 
-    def _bends(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        bends = weights @ self._bending
-        return bends, (bends * weights).sum(axis=1) + STRAIGHT
+    def _bending_terms(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """B w and the bending energy wᵀ B w, for each source's weights w."""
+        bending_slopes = weights @ self._bending
+        return bending_slopes, (bending_slopes * weights).sum(axis=1) + NEGLIGIBLE_BENDING
 
 
 def _unit(weights: np.ndarray) -> np.ndarray:
@@ -172,12 +180,12 @@ def _unit(weights: np.ndarray) -> np.ndarray:
 
 @kernel(error_model="numpy")
 def log_determinants(jacobians: np.ndarray, fold: float) -> tuple[np.ndarray, np.ndarray]:
-    """log det J, along its tangent below `fold`, and its derivative by J."""
+    """log det J, continued along its tangent where det J < `fold`, and its derivative with respect to J."""
     count, n, _ = jacobians.shape
     logs, slopes = np.empty(count), np.empty_like(jacobians)
     adjugate, product = np.empty((n, n)), np.empty((n, n))
     for cell in range(count):
-        # Faddeev and LeVerrier's recurrence needs no division, so a singular J is no special case.
+        # The Faddeev-LeVerrier recurrence gives det J and the adjugate, and works for a singular J too.
         adjugate[:] = 0
         product[:] = 0
         coefficient = 1.0
@@ -193,9 +201,9 @@ def log_determinants(jacobians: np.ndarray, fold: float) -> tuple[np.ndarray, np
                         total += jacobians[cell, a, c] * adjugate[c, b]
                     product[a, b] = total
                 coefficient += product[a, a] / order
-        held = max(coefficient, fold)
-        logs[cell] = np.log(held) + (coefficient - held) / fold
+        floored = max(coefficient, fold)
+        logs[cell] = np.log(floored) + (coefficient - floored) / fold
         for a in range(n):
             for b in range(n):
-                slopes[cell, a, b] = adjugate[b, a] / held
+                slopes[cell, a, b] = adjugate[b, a] / floored
     return logs, slopes

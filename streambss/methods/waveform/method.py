@@ -16,7 +16,7 @@ class WaveformMethod(SoundMethod[BlockStore, WaveformModel]):
     learner_type = WaveformLearner
 
     def linear_sources(self) -> LinearSources:
-        """They exist if the fit kept a plain matrix. `leak` is the share of σ that no matrix explains."""
+        """The unmixing matrix, if the map is linear. `leak` is the share of σ that no matrix explains."""
         samples, outputs = self.memory.blocks.reshape(-1, self.channels), self.model.outputs
         sigma, centred = outputs(samples), samples - samples.mean(axis=0, dtype=float)
         leak = float((sigma - centred @ regress(centred, sigma)).var(axis=0).sum() / sigma.var(axis=0).sum())

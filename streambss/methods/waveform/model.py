@@ -1,4 +1,4 @@
-"""From a fit to what is published: the same sources in the same order, at a steady level."""
+"""Turn a fitted map into the published model: the same sources in the same order, at a steady level."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,23 +12,24 @@ from streambss.methods.common.correspondence import SourceDescriptors, correspon
 from streambss.methods.waveform.multiquadrics import MultiquadricBasis, SampleMap
 from streambss.methods.waveform.store import MOST_BLOCKS, BlockStore
 
-LEVEL = 0.2  # of full scale: the peak of a fairly loud block
-LEEWAY = (0.4, 2.0)  # a source's gain stays as it is while its level is within these multiples of that
-OFFSET = 0.002  # of the level: an offset this small is kept too
-SAME_SOUND = 0.9  # the correlation with the last model's output above which its gain is worth keeping
-HEADROOM = 1.25  # over a source's loudest stored sample
+LEVEL = 0.2  # the target peak of a fairly loud block, as a share of full scale
+GAIN_RANGE = (0.4, 2.0)  # a source keeps its gain while its level is within these multiples of the target
+MOST_OFFSET = 0.002  # it also keeps its DC offset, up to this share of the target level
+SAME_SOUND = 0.9  # both are kept only if it correlates above this with the previous model's output
+HEADROOM = 1.25  # the limiter acts at this multiple of a source's loudest stored sample
 
 
 @dataclass(frozen=True)
 class WaveformModel:
     active: ActiveSources
-    outputs: SampleMap  # one for each channel; an output's number is its source's identity
+    outputs: SampleMap  # as many outputs as channels; an output's index is its source's identity
     is_source: np.ndarray  # (outputs,)
-    peaks: np.ndarray  # (outputs,): the most that an output reaches while the input is within `radius`
-    radius: float  # in whitened input
+    peaks: np.ndarray  # (outputs,): the limiter's bound on each output while the input is within `radius`
+    radius: float  # the largest norm of a whitened sample in the fit
 
     @classmethod
     def passing(cls, channels: int, count: int) -> "WaveformModel":
+        """A model that passes the first `count` channels through."""
         outputs = SampleMap(
             MultiquadricBasis.linear(np.zeros(channels), np.eye(channels)),
             np.eye(channels),
@@ -60,14 +61,16 @@ class WaveformModel:
         )
 
     def covers(self, blocks: np.ndarray) -> bool:
+        """Whether no sample is louder than those that the map was fitted to."""
         return _radius(self.outputs, blocks) <= self.radius
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        """Off the stored samples the map is a guess, so σ may grow only as the input does."""
+        """Beyond the stored samples the map extrapolates, so σ may grow only as fast as the input."""
         sigma = self.outputs(samples, self.peaks, self.radius)
         if len(self.active.identities) == sigma.shape[1]:
             return sigma
-        if len(self.active.identities) == 1:  # with the rest, so that a newcomer's first words are not lost
+        # A single source is summed with the other outputs, so that a newcomer's first words are not lost.
+        if len(self.active.identities) == 1:
             return sigma.sum(axis=1, keepdims=True).clip(-1, 1)
         return sigma.take(self.active.identities, axis=1)
 
@@ -75,16 +78,17 @@ class WaveformModel:
 def model_of(
     fitted: SampleMap, store: BlockStore, old: WaveformModel, requested: int | None
 ) -> WaveformModel:
+    """Resolve the order, sign, gain and offset that a fit leaves open, so that σ continues from `old`."""
     samples = store.blocks.reshape(-1, store.blocks.shape[2])
     sigma = fitted(samples).T.copy().reshape(samples.shape[1], *store.blocks.shape[:2])
-    at_rest = np.median(sigma.mean(axis=2), axis=1)
-    sigma -= at_rest[:, None, None]
+    baselines = np.median(sigma.mean(axis=2), axis=1)
+    sigma -= baselines[:, None, None]
     loudness = _loudness(fitted, subsampled(samples, 500))
     heard, residue = heard_outputs(sigma.var(axis=2).T * loudness**2)
 
     block_peaks = np.abs(sigma).max(axis=2)
     input_level = np.quantile(np.abs(store.blocks - fitted.basis.offset).max(axis=(1, 2)), 0.75)
-    # A faint input stays faint: it may be only the background, with speech to come.
+    # A faint input is not amplified: it may be only background noise, with speech still to come.
     wanted = min(LEVEL, input_level) / (np.quantile(block_peaks, 0.75, axis=1) + 1e-30)
     gains = np.where(
         np.isin(np.arange(len(sigma)), heard), wanted, wanted[heard[0]] * loudness / loudness[heard[0]]
@@ -94,26 +98,31 @@ def model_of(
     before = old.outputs(some)
     old_means, means = before.mean(axis=0), now.mean(axis=0)
     before, now = before - old_means, now - means
-    order = _places(now, before, fitted.basis.white(some), heard, np.flatnonzero(old.is_source), requested)
+    order = _output_order(
+        now, before, fitted.basis.white(some), heard, np.flatnonzero(old.is_source), requested
+    )
     matrix, shifts = np.zeros((len(sigma), len(sigma))), np.zeros(len(sigma))
-    for place, output in enumerate(order):
-        product, gain = now[:, output] @ before[:, place], gains[output]
-        norms = np.linalg.norm(now[:, output]), np.linalg.norm(before[:, place])
-        if output in heard and old.is_source[place] and abs(product) > SAME_SOUND * norms[0] * norms[1]:
-            gain = np.clip(abs(product) / norms[0] ** 2, *np.multiply(LEEWAY, gain))
-            shifts[place] = old_means[place] - np.copysign(gain, product) * means[output]
-        matrix[place, output] = np.copysign(gain, product)
+    for identity, output in enumerate(order):
+        product, gain = now[:, output] @ before[:, identity], gains[output]
+        norms = np.linalg.norm(now[:, output]), np.linalg.norm(before[:, identity])
+        if output in heard and old.is_source[identity] and abs(product) > SAME_SOUND * norms[0] * norms[1]:
+            gain = np.clip(abs(product) / norms[0] ** 2, *np.multiply(GAIN_RANGE, gain))
+            shifts[identity] = old_means[identity] - np.copysign(gain, product) * means[output]
+        matrix[identity, output] = np.copysign(gain, product)
 
     is_source = np.isin(order, heard)
     identities = tuple(np.flatnonzero(is_source).tolist())
-    if requested or len(store.blocks) < MOST_BLOCKS[len(sigma)]:  # too soon to say that there are fewer
+    # Until the store is full, it is too soon to say that there are fewer sources than channels.
+    if requested or len(store.blocks) < MOST_BLOCKS[len(sigma)]:
         identities = tuple(range(requested or len(sigma)))
     peaks = HEADROOM * np.abs(matrix) @ block_peaks.max(axis=1)
-    slack = OFFSET * min(LEVEL, input_level)
+    most_offset = MOST_OFFSET * min(LEVEL, input_level)
     is_linear = fitted.basis.size == len(sigma)
     return WaveformModel(
         ActiveSources(identities, len(heard), residue),
-        SampleMap(fitted.basis, matrix @ fitted.weights, shifts.clip(-slack, slack) - matrix @ at_rest),
+        SampleMap(
+            fitted.basis, matrix @ fitted.weights, shifts.clip(-most_offset, most_offset) - matrix @ baselines
+        ),
         is_source,
         np.ones(len(sigma)) if is_linear else np.where(is_source, peaks, peaks.max()),
         _radius(fitted, samples),
@@ -126,11 +135,11 @@ def _radius(outputs: SampleMap, samples: np.ndarray) -> float:
 
 
 def _loudness(fitted: SampleMap, samples: np.ndarray) -> np.ndarray:
-    """How far the input usually moves for a unit of each output."""
+    """The median size of the change in the input that a unit change in each output stands for."""
     return np.median(np.linalg.norm(np.linalg.pinv(fitted.jacobians(samples)), axis=2), axis=0) + 1e-30
 
 
-def _places(
+def _output_order(
     now: np.ndarray,
     before: np.ndarray,
     white: np.ndarray,
@@ -138,7 +147,7 @@ def _places(
     known: np.ndarray,
     requested: int | None,
 ) -> list[int]:
-    """The output for each identity. `known` sources keep theirs, and new ones take the first free."""
+    """The fit's output for each identity. `known` sources keep theirs; new ones take the first free one."""
 
     def descriptors(sigma: np.ndarray) -> SourceDescriptors:
         return SourceDescriptors(sigma, (1,) * sigma.shape[1], loadings_of(sigma, white))
@@ -150,5 +159,7 @@ def _places(
         else {}
     )
     kept = {known[was]: heard[correspondence.source] for was, correspondence in found.items()}
-    rest = (output for output in dict.fromkeys([*heard, *range(len(now.T))]) if output not in kept.values())
-    return [kept[place] if place in kept else next(rest) for place in range(len(now.T))]
+    unassigned = (
+        output for output in dict.fromkeys([*heard, *range(len(now.T))]) if output not in kept.values()
+    )
+    return [kept[identity] if identity in kept else next(unassigned) for identity in range(len(now.T))]

@@ -1,6 +1,7 @@
-"""A smooth map of single samples: linear terms plus multiquadrics φ_k = √(z̃ᵀ Q_k z̃), with z̃ = (z, 1).
+"""A smooth map of single samples: linear terms plus multiquadric radial basis functions.
 
-Each φ_k is a cone with a rounded tip, so the map goes on linearly past the loudest sample seen.
+With z the whitened sample and z̃ = (z, 1), these are φ_k = √(z̃ᵀ Q_k z̃). Each grows linearly far from its
+centre, so the map extrapolates linearly past the loudest sample seen.
 """
 
 from dataclasses import dataclass
@@ -11,12 +12,12 @@ import numpy as np
 from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.kernels import kernel
 
-UNLIMITED = np.empty(0)
+UNLIMITED = np.empty(0)  # as `peaks`, turns the limiter off
 
 
 @dataclass(frozen=True)
 class MultiquadricBasis:
-    offset: np.ndarray  # (n,) the input at rest
+    offset: np.ndarray  # (n,): the input's DC offset
     to_white: np.ndarray  # (n, n): z = (x − offset) @ to_white
     forms: np.ndarray  # (n + 1, n + 1, multiquadrics): the Q_k
 
@@ -32,19 +33,19 @@ class MultiquadricBasis:
         return (samples - self.offset) @ self.to_white
 
     def values(self, points: np.ndarray) -> np.ndarray:
-        """(points, size) at values of z."""
+        """(points, size): the basis functions at whitened points z, with the linear terms first."""
         return _values(points, self.forms)
 
     def gradients(self, points: np.ndarray) -> np.ndarray:
         """(points, n, size): ∂φ/∂z = (Q z̃) / φ."""
         return _gradients(points, self.forms)
 
-    def bends(self, points: np.ndarray) -> np.ndarray:
+    def hessians(self, points: np.ndarray) -> np.ndarray:
         """(points, n, n, size): the second derivatives, (Q − ∇φ ∇φᵀ) / φ."""
         n = len(self.offset)
         slopes, heights = self.gradients(points)[..., n:], self.values(points)[:, None, None, n:]
-        bends = (self.forms[:n, :n] - slopes[:, None] * slopes[:, :, None]) / heights
-        return np.pad(bends, [(0, 0)] * 3 + [(n, 0)])
+        hessians = (self.forms[:n, :n] - slopes[:, None] * slopes[:, :, None]) / heights
+        return np.pad(hessians, [(0, 0)] * 3 + [(n, 0)])
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class SampleMap:
     def __call__(self, samples: np.ndarray, peaks: np.ndarray = UNLIMITED, radius: float = 1.0) -> np.ndarray:
         """(samples, outputs) for float32 samples. Each row is the same to the bit in any block.
 
-        Any `peaks` bound the outputs, within full scale. They grow as ‖z‖ nears `radius`, and passes it.
+        If `peaks` are given, each output is limited to ± peak · max(1, 1.2 ‖z‖ / radius), and to full scale.
         """
         basis = self.basis
         return _mapped(
@@ -83,26 +84,26 @@ class SampleMap:
 
 
 @kernel(fastmath={"contract"}, error_model="numpy", inline="always")
-def _expand(z: np.ndarray, forms: np.ndarray, out: np.ndarray) -> None:
+def _evaluate_basis(z: np.ndarray, forms: np.ndarray, out: np.ndarray) -> None:
     n, count = len(z), forms.shape[2]
-    cones = out[n:]
+    phi = out[n:]
     for k in range(count):
-        cones[k] = forms[n, n, k]
+        phi[k] = forms[n, n, k]
     for a in range(n):
         out[a] = z[a]
         for b in range(a, n + 1):
             factor = z[a] * (z[a] if b == a else 2.0 if b == n else 2 * z[b])
             for k in range(count):
-                cones[k] += factor * forms[a, b, k]
+                phi[k] += factor * forms[a, b, k]
     for k in range(count):
-        cones[k] = np.sqrt(abs(cones[k]))
+        phi[k] = np.sqrt(abs(phi[k]))
 
 
 @kernel(fastmath={"contract"}, error_model="numpy")
 def _values(points: np.ndarray, forms: np.ndarray) -> np.ndarray:
     values = np.empty((len(points), points.shape[1] + forms.shape[2]))
     for row in range(len(points)):
-        _expand(points[row], forms, values[row])
+        _evaluate_basis(points[row], forms, values[row])
     return values
 
 
@@ -111,7 +112,7 @@ def _gradients(points: np.ndarray, forms: np.ndarray) -> np.ndarray:
     n, count = points.shape[1], forms.shape[2]
     gradients, values = np.zeros((len(points), n, n + count)), np.empty(n + count)
     for row in range(len(points)):
-        _expand(points[row], forms, values)
+        _evaluate_basis(points[row], forms, values)
         for a in range(n):
             gradients[row, a, a] = 1
             slopes = gradients[row, a, n:]
@@ -142,7 +143,7 @@ def _mapped(
             z[a] = 0
             for channel in range(n):
                 z[a] += (samples[row, channel] - offset[channel]) * to_white[channel, a]
-        _expand(z, forms, values)
+        _evaluate_basis(z, forms, values)
         squared = 0.0
         for a in range(n):
             squared += z[a] ** 2

@@ -1,4 +1,4 @@
-"""Blocks of samples as the likelihood sees them: patches of their spectra, and cells of their values."""
+"""The likelihood's data: patches of the blocks' spectra, and a histogram of their samples on a grid."""
 
 from dataclasses import dataclass, replace
 
@@ -7,10 +7,10 @@ from scipy.fft import dct
 
 from streambss.methods.waveform.grid import cell_keys, compressed
 
-PATCH = 8  # neighbouring cosine coefficients: 125 Hz
-QUIET = 1e-4  # of a usual block's power: weaker patches count less
-NOISE_MARGIN = 10  # likewise, those within this factor of the noise
-CELL = {2: 0.07, 3: 0.22, 4: 0.45}  # by the number of channels
+PATCH = 8  # neighbouring DCT coefficients in a patch: 125 Hz
+QUIET = 1e-4  # patches below this share of a typical block's power get less weight
+NOISE_MARGIN = 10  # so do patches within this factor of the noise floor
+CELL = {2: 0.07, 3: 0.22, 4: 0.45}  # the side of a grid cell in `compressed` coordinates, by channel count
 
 
 @dataclass(frozen=True)
@@ -18,14 +18,14 @@ class Patches:
     blocks: np.ndarray  # (blocks, length, n) of whitened input
     weights: np.ndarray  # (blocks, patches), with a sum of 1
     points: np.ndarray  # (cells, n): the mean sample in each cell of a fine grid
-    masses: np.ndarray  # (cells,): their blocks' weights, shared out among the samples
+    masses: np.ndarray  # (cells,): the weight of the samples in each; a block's samples share its weight
 
     @classmethod
     def of(cls, blocks: np.ndarray) -> "Patches":
         count, length, n = blocks.shape
         coefficients = spectra(blocks.mT).reshape(count, n, -1, PATCH)
         power = np.einsum("bapk,bapk->bp", coefficients, coefficients) / (n * PATCH)
-        # Noise is not mixed as the sources are, so its patches would pull the map off them.
+        # Noise is not mixed as the sources are, so patches of noise would bias the map.
         weights = power / (power + QUIET + NOISE_MARGIN * np.quantile(power, 0.1))
         weights[weights < 0.1 * weights.max()] = 0
         weights /= weights.sum()
@@ -37,12 +37,12 @@ class Patches:
         return cls(blocks, weights, points, masses)
 
     def in_one_cell(self) -> "Patches":
-        """Enough for a linear map, whose determinant is the same everywhere."""
+        """With a single cell, which is enough for a linear map: its determinant is the same everywhere."""
         return replace(self, points=self.points[:1], masses=np.ones(1))
 
 
 def spectra(blocks: np.ndarray) -> np.ndarray:
-    """Along the last axis, without the mean, which says nothing of velocity."""
+    """The DCT along the last axis. The mean's coefficient is zeroed, as it says nothing about velocity."""
     coefficients = dct(blocks, norm="ortho")
     coefficients[..., 0] = 0
     return coefficients
