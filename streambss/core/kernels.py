@@ -13,15 +13,15 @@ def kernel(**options: Any) -> Callable[[Callable], Any]:
     def compiled(function: Callable) -> Any:
         try:
             return numba.njit(cache=True, **options)(function)
-        except RuntimeError:  # neither can
+        except RuntimeError:  # no cache folder is writable
             return numba.njit(**options)(function)
 
     return compiled
 
 
-def before_compiling(tell: Callable[[], None]) -> None:
-    """Call `tell` once, when a kernel first turns out not to be cached."""
-    waiting = [tell]
+def before_compiling(notify: Callable[[], None]) -> None:
+    """Call `notify` once, when a kernel first turns out not to be cached."""
+    waiting = [notify]
 
     class Listener(event.Listener):
         def on_start(self, _: Any) -> None:

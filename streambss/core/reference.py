@@ -1,4 +1,4 @@
-"""A clean take of one source, with its trajectory in a consumer's coordinates."""
+"""A reference recording (the manual's "take"): one source alone, with its states in a user's coordinates."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,8 +14,8 @@ from streambss.core.sources import MOST_DIMENSIONS
 
 FEWEST_ROWS, MOST_ROWS = 1000, 2**16
 LONGEST_NAME = 64
-FLAT = 1e-4  # the least variance of a blend of the standardised coordinates
-TURNED = 0.65  # standard deviations: over a step this long the motion has begun to turn
+LEAST_VARIANCE = 1e-4  # of any combination of the standardised coordinates; below it they are degenerate
+LONG_STEP = 0.65  # standard deviations; the time scale is how long the state takes to move this far
 LAGS = np.unique(np.geomspace(1, 256, 40).round().astype(int))
 
 
@@ -36,16 +36,16 @@ class Reference:
                 f"a source has 1 to {MOST_DIMENSIONS} coordinates, each with a name, "
                 f"not states of shape {self.states.shape} with {size} name(s)"
             )
-        is_whole = self.features.ndim == 2 and len(self.features) == rows <= MOST_ROWS
+        shapes_agree = self.features.ndim == 2 and len(self.features) == rows <= MOST_ROWS
         is_real = self.states.dtype == self.features.dtype == float and 0 < self.row_rate_hz < np.inf
-        if not (is_whole and is_real and np.isfinite(self.features[self.known]).all()):
+        if not (shapes_agree and is_real and np.isfinite(self.features[self.known]).all()):
             raise ValueError("the take's parts do not fit together")
         if len(self.known) < FEWEST_ROWS:
             raise StreambssError(
                 f"the take and its coordinates share {len(self.known)} rows, and need {FEWEST_ROWS} "
                 f"({FEWEST_ROWS / self.row_rate_hz:.3g} s); give a longer take"
             )
-        if np.linalg.eigvalsh(self._correlations)[0] < FLAT:
+        if np.linalg.eigvalsh(self._correlations)[0] < LEAST_VARIANCE:
             raise StreambssError("a coordinate stands still, or follows from the others; leave it out")
 
     def to_arrays(self) -> Arrays:
@@ -72,7 +72,7 @@ class Reference:
 
     @cached_property
     def known(self) -> np.ndarray:
-        """The numbers of the rows that are not gaps."""
+        """The indices of the rows that are not gaps."""
         return np.flatnonzero(np.isfinite(self.states).all(axis=1))
 
     @cached_property
@@ -90,7 +90,7 @@ class Reference:
 
     @cached_property
     def to_white(self) -> np.ndarray:
-        """Matching works on z = (states − mean) @ to_white, so that no unit matters."""
+        """The whitening matrix. Matching uses z = (states − mean) @ to_white, so units do not matter."""
         return (whitener(self._correlations) / self.spreads).T
 
     @cached_property
@@ -98,16 +98,16 @@ class Reference:
         return (self.states - self.mean) @ self.to_white
 
     @cached_property
-    def turning_s(self) -> float:
-        """The time scale of the motion."""
+    def time_scale_s(self) -> float:
+        """The shortest lag over which the RMS change of z exceeds `LONG_STEP`."""
         lags = LAGS[len(self.known) / 2 > LAGS]
-        is_long = (np.nanmean((self.white[lag:] - self.white[:-lag]) ** 2) > TURNED**2 for lag in lags)
+        is_long = (np.nanmean((self.white[lag:] - self.white[:-lag]) ** 2) > LONG_STEP**2 for lag in lags)
         return (
             next((lag for lag, long in zip(lags, is_long, strict=True) if long), lags[-1]) / self.row_rate_hz
         )
 
     def stencils(self, lag_s: float) -> np.ndarray:
-        """(3, stencils, d): z before, at and after each row, wherever that spans no gap."""
+        """z at `lag_s` before, at and after each row, wherever that spans no gap: (3, stencils, d)."""
         rows, lag = np.arange(len(self.white)), lag_s * self.row_rate_hz
         around = rows + lag * np.array([[-1], [0], [1]])
         found = interpolated(around, rows, self.white)

@@ -9,19 +9,19 @@ import numpy as np
 from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.reference import Reference
 
-FAINT = 2.0  # signal over noise variance, per cell, below which the map has no shape to judge
-THICK = 0.15  # the share of the signal that may lie off a manifold
+LEAST_SIGNAL_TO_NOISE = 2.0  # for each of a source's dimensions; a weaker invariant map is `flat`
+MOST_OFF_MANIFOLD = 0.15  # a map with this share of its signal off the manifold is `thick`
 
 
 @dataclass(frozen=True)
 class InvariantMap:
-    """A source's 3d invariants in every cell, for d dimensions, and step 5's finding."""
+    """The 3 × d invariants of a d-dimensional source in every cell, and the result of the paper's step 5."""
 
     values: np.ndarray  # (cells, 3d): I_kkk, I_kkkk, I_kkkkk (eqs. 13-14) for each of its indices k
-    axes: tuple[int, ...]  # of the chart, which the cells divide: the source's own and one more
-    positions: np.ndarray  # (cells, axes)
-    along: np.ndarray  # (cells, d) place on the best d-dimensional manifold through the values
-    signal_to_noise: float  # variance over the state space against variance from sampling
+    axes: tuple[int, ...]  # the chart axes that the cells divide: the source's own and one more
+    positions: np.ndarray  # (cells, axes) each cell's mean position in the chart
+    along: np.ndarray  # (cells, d) coordinates on the best d-dimensional manifold through the values
+    signal_to_noise: float  # the invariants' variance across cells, over their sampling variance
     off_manifold: float  # the share of that signal which the manifold misses
 
     def to_arrays(self) -> Arrays:
@@ -50,19 +50,21 @@ class InvariantMap:
     @property
     def shape(self) -> str:
         """`curve` or `manifold`, as separability requires; `thick`; or `flat`: no evidence either way."""
-        if self.signal_to_noise < FAINT * self.along.shape[1]:
+        if self.signal_to_noise < LEAST_SIGNAL_TO_NOISE * self.along.shape[1]:
             return "flat"
-        if self.off_manifold >= THICK:
+        if self.off_manifold >= MOST_OFF_MANIFOLD:
             return "thick"
         return "curve" if self.along.shape[1] == 1 else "manifold"
 
 
 @dataclass(frozen=True)
 class LinearSources:
+    """Whether a constant matrix separates the sources (eqs. 15-18 and 23-28), and that matrix if so."""
+
     exist: bool
     unmixing: np.ndarray | None  # (N, measurements): ŝ = (x − offset) @ unmixing.T, in σ's columns
     offset: np.ndarray | None  # (measurements,)
-    leak: float  # the share of σ's variance that the best ŝ of its own source misses, and others explain
+    leak: float  # the share of a source's σ that only the other sources' ŝ explains, for the worst source
     dependence: float  # between the sources of that ŝ
 
 

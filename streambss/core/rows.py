@@ -1,4 +1,4 @@
-"""Time stamps for rows."""
+"""Rows of measurements, and their time stamps."""
 
 from typing import NamedTuple
 

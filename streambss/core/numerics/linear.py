@@ -32,7 +32,7 @@ def regress(design: np.ndarray, targets: np.ndarray, ridge: float = 1e-9) -> np.
 
 
 def nearest_turn(matrix: np.ndarray) -> np.ndarray:
-    """The closest matrix with orthonormal columns."""
+    """The closest matrix with orthonormal columns: the orthogonal Procrustes solution."""
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
     return left @ right
 
@@ -40,22 +40,22 @@ def nearest_turn(matrix: np.ndarray) -> np.ndarray:
 def joint_rotation(matrices: np.ndarray, sweeps: int = 4) -> np.ndarray:
     """The rotation R (..., N, N) that makes all R A Rᵀ of `matrices` (..., K, N, N) most diagonal.
 
-    Jacobi sweeps, with Cardoso and Souloumiac's closed form for each plane's angle.
+    Joint diagonalisation as in JADE: Jacobi sweeps, with Cardoso and Souloumiac's closed form for each angle.
     """
     size = matrices.shape[-1]
     rotation = np.eye(size)
     for i, j in list(combinations(range(size), 2)) * (sweeps if size > 2 else 1):
         spread, skew = matrices[..., i, i] - matrices[..., j, j], 2 * matrices[..., i, j]
         angle = np.arctan2(2 * (spread * skew).sum(-1), (spread**2 - skew**2).sum(-1)) / 4
-        turn = plane_rotation(size, i, j, angle)
-        matrices = turn[..., None, :, :] @ matrices @ turn.mT[..., None, :, :]
-        rotation = turn @ rotation
+        givens = plane_rotation(size, i, j, angle)
+        matrices = givens[..., None, :, :] @ matrices @ givens.mT[..., None, :, :]
+        rotation = givens @ rotation
     return rotation
 
 
 def plane_rotation(size: int, i: int, j: int, angle: np.ndarray) -> np.ndarray:
-    """(*angle.shape, size, size)"""
-    turn = np.tile(np.eye(size), (*angle.shape, 1, 1))
-    turn[..., i, i] = turn[..., j, j] = np.cos(angle)
-    turn[..., i, j], turn[..., j, i] = np.sin(angle), -np.sin(angle)
-    return turn
+    """Givens rotations by `angle` in the plane of axes i and j: (*angle.shape, size, size)."""
+    givens = np.tile(np.eye(size), (*angle.shape, 1, 1))
+    givens[..., i, i] = givens[..., j, j] = np.cos(angle)
+    givens[..., i, j], givens[..., j, i] = np.sin(angle), -np.sin(angle)
+    return givens

@@ -1,4 +1,4 @@
-"""The index of a moment: one exponent for each velocity component."""
+"""Monomials as tuples of exponents, which index the moments, and recurrences that compute them."""
 
 from functools import cache
 from itertools import combinations_with_replacement
@@ -12,7 +12,7 @@ def exponents(dimensions: int, degree: int) -> np.ndarray:
     """Every monomial up to `degree`, (terms, dimensions): 1, then each variable, then by degree."""
     every = [
         tuple(factors.count(axis) for axis in range(dimensions))
-        for factors in combinations_with_replacement(range(dimensions + 1), degree)  # the last one is 1
+        for factors in combinations_with_replacement(range(dimensions + 1), degree)  # the extra axis is 1
     ]
     return np.array(sorted(every, key=lambda e: (sum(e), e[::-1])))
 
@@ -33,7 +33,7 @@ def recurrences(dimensions: int, degree: int) -> Recurrences:
         return index[e], index[(*e[:axis], e[axis] - 1, *e[axis + 1 :])], axis
 
     build = [step(e, int(np.argmax(e))) for e in terms[1:]]
-    # Pascal's triangle, one row a pass, which spares the binomial coefficients.
+    # A Taylor shift by Pascal's triangle, one row per pass, so no binomial coefficients are needed.
     shift = [
         step(e, axis)
         for axis in range(dimensions)

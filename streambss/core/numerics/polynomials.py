@@ -9,7 +9,7 @@ from streambss.core.numerics.monomials import exponents
 
 
 def legendre(values: np.ndarray, degree: int) -> np.ndarray:
-    """(degree + 1, points), in the precision of `values`."""
+    """P_0 to P_degree at `values`: (degree + 1, points), in the precision of `values`."""
     table = np.ones((degree + 1, len(values)), values.dtype)
     table[1] = values
     _bonnet_recursion(table)
@@ -34,7 +34,7 @@ def legendre_slopes(table: np.ndarray) -> np.ndarray:
 
 
 def products(variables: np.ndarray, degree: int) -> np.ndarray:
-    """All polynomials of `variables` (N, points) up to a total degree: (terms, points), 1 first."""
+    """Legendre products of `variables` (N, points) up to a total degree: (terms, points), constant first."""
     powers = exponents(len(variables), degree)
     result = legendre(variables[0], degree)[powers[:, 0]]
     for variable, power in zip(variables[1:], powers.T[1:], strict=True):
@@ -55,11 +55,11 @@ def ranks(variables: np.ndarray) -> np.ndarray:
 
 
 def squash(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A smooth stand-in for `ranks` that has a slope: v / √(1 + v²), and its derivative."""
+    """Soft-clip into (−1, 1), a differentiable substitute for `ranks`: v / √(1 + v²), and its derivative."""
     shrink = 1 / np.sqrt(1 + values * values)
     return values * shrink, shrink * shrink * shrink
 
 
 def squashed_products(white: np.ndarray, degree: int) -> np.ndarray:
-    """(points, terms) for `white` (points, N) of unit variance, with its tails drawn in."""
+    """`products` (points, terms) of `white` (points, N), which has unit variance, after soft-clipping."""
     return products(1.3 * squash(white.T / 2.2)[0], degree).T

@@ -1,4 +1,4 @@
-"""Thinning rows, to bound the cost of a rebuild; and reading between them."""
+"""Subsampling of rows, which bounds the cost of a rebuild, and interpolation between rows."""
 
 import numpy as np
 
@@ -6,9 +6,9 @@ GOLDEN = (5**0.5 - 1) / 2
 
 
 def spread_indices(rows: int, most: int) -> np.ndarray:
-    """Rising indices of at most `most` of the rows, one from each equal part.
+    """Increasing indices of at most `most` rows: a stratified sample, with golden-ratio offsets.
 
-    A regular stride can lock on to a pitch or a hum, and then sees only one phase of it.
+    A regular stride could alias with a pitch or a hum, and then see only one phase of it.
     """
     if rows <= most:
         return np.arange(rows)

@@ -31,13 +31,16 @@ from streambss.methods.states.verdict.decision import (
 )
 
 FEWEST_ROWS = 600  # for a first model
-FEWEST_FOR_MANY = 2000  # for one with more to find than two simple sources, which fewer often get wrong
-TESTED_SHARE = 2 / 3  # of a stream: the first models' rows say little about the present one
-OUTGROWN = 1.25  # times the rows that a chart was new_fit from
-TOLERATED = 1.2  # times the misfit of the model in use, for a chart that replaces an outgrown one
-CLEARLY_BETTER = 0.7  # for any other new chart, which costs the moments' longer memory
-KNOWN_ROWS = 4000  # tested; on fewer, even noise seems to lie on a surface
-LASTING_ROWS = 1500  # off the surface for this long, the mixture is learnt afresh
+# For a first model with anything but one or two 1-D sources, which is often wrong on fewer rows.
+FEWEST_ROWS_IF_COMPLEX = 2000
+TESTED_SHARE = 2 / 3  # test this newest share of a stream; older rows were mapped by early, poorer models
+OUTGROWN = 1.25  # a chart is outgrown once the store has this many times the rows that it was fitted to
+TOLERATED_MISFIT = 1.2  # an outgrown chart's replacement may have this many times the current model's misfit
+# Any other new chart must reduce the misfit by this factor, because it discards the old moments, which
+# remember more rows than the store.
+CLEARLY_BETTER = 0.7
+KNOWN_SURFACE_ROWS = 4000  # tested rows needed to trust the surface; with fewer, even noise seems to fit one
+RELEARN_ROWS = 1500  # after this many rows off the surface, the mixture is learnt afresh
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,9 @@ class StateOutcome:
     assessment: StateAssessment
     fitted: bool = False
     model: StateModel | None = None  # only if it beat the one in use
-    chart: Chart | None = None  # only if a new one was new_fit and kept
+    chart: Chart | None = None  # only if a new one was fitted and kept
     invariant_maps: tuple[InvariantMap, ...] | None = None
-    relevant_rows: int | None = None  # if the older ones are of another mixture
+    relevant_rows: int | None = None  # after a change of mixture, how many of the newest rows to keep
     gain: GainChange | None = None
     matches: tuple[Match, ...] | None = None  # only if they were renewed
 
@@ -57,39 +60,38 @@ class StateOutcome:
 class StateSnapshot:
     features: Segments
     unseen: np.ndarray  # σ as published for the newest rows of `features`, which are to be tested
-    unfitted_rows: int  # the newest, which came after the last fit
+    unfitted_rows: int  # how many of the newest rows arrived after the last fit
     rows_stored: int
     chart: Chart | None
     model: StateModel | None
-    assessment: StateAssessment  # so far
+    assessment: StateAssessment  # from the previous rebuild
     fit_due: bool  # otherwise the rows are only tested, unless that test goes badly
-    may_fit_chart: bool  # a new chart, where there is a working one
-    may_regroup: bool  # into other sources
-    may_wait: bool  # for more rows, before a first model
+    may_fit_chart: bool  # whether a working chart may be replaced
+    may_regroup: bool  # whether the number or sizes of the sources may change
+    may_wait: bool  # whether more rows will come, so that a first model can be put off
     frozen: bool
     requested: Sources | None
     route: str
     retention: float
     noise_rows: int
     is_spectrum: bool
-    _selectors: dict[Chart, ModelSelector] = field(
-        default_factory=dict, init=False
-    )  # they remember their findings
+    # Reused, because each selector caches its misfits.
+    _selectors: dict[Chart, ModelSelector] = field(default_factory=dict, init=False)
 
     def rebuild(self) -> StateOutcome:
         if len(self.features) < FEWEST_ROWS:
             return StateOutcome(self.rows_stored, TOO_EARLY)
         kept = outside_pauses(self.features.values / self._units(), self.noise_rows)
         unseen = self.unseen[kept[len(kept) - len(self.unseen) :]]
-        if not kept.all():  # the first motion after a pause may have met a map of its noise
+        if not kept.all():  # the first motion after a pause may have been mapped by a model fitted to noise
             unseen = unseen[max(len(unseen) - round(TESTED_SHARE * kept.sum()), 0) :]
         unfitted = int(kept[::-1][: self.unfitted_rows].sum())
         moving = replace(self, features=self.features.where(kept), unseen=unseen, unfitted_rows=unfitted)
         if outliers := moving._rows_since_change():
             if gain := moving._gain_change(outliers):
                 since = len(kept) - int(np.flatnonzero(kept)[-gain.rows])
-                was_doubted = self.assessment.reason.code == ReasonCode.MIXTURE_CHANGED
-                assessment = undecided(ReasonCode.GAIN_CHANGED) if was_doubted else self.assessment
+                had_changed = self.assessment.reason.code == ReasonCode.MIXTURE_CHANGED
+                assessment = undecided(ReasonCode.GAIN_CHANGED) if had_changed else self.assessment
                 return StateOutcome(self.rows_stored, assessment, gain=gain._replace(rows=since))
             if relearnt := moving._relearn(outliers):
                 return replace(relearnt, relevant_rows=len(kept) - int(np.flatnonzero(kept)[-outliers]))
@@ -118,11 +120,14 @@ class StateSnapshot:
         if has_changed or self.assessment.verdict in (Verdict.SEPARABLE, Verdict.INSEPARABLE):
             return True
         evidence = self.assessment.evidence
-        return bool(evidence and evidence.rows >= KNOWN_ROWS and evidence.hidden < MOST_HIDDEN)
+        return bool(evidence and evidence.rows >= KNOWN_SURFACE_ROWS and evidence.hidden < MOST_HIDDEN)
 
     def _relearn(self, rows: int) -> StateOutcome | None:
-        """From the newest rows alone. A passing disturbance, or one too complex to follow, erases nothing."""
-        if rows >= LASTING_ROWS and not self.frozen:
+        """Fit a new model to the newest `rows` alone.
+
+        Returns None, so that the old model is kept, if the disturbance is brief or too complex to model.
+        """
+        if rows >= RELEARN_ROWS and not self.frozen:
             recent = replace(self, features=self.features.newest(rows), unseen=self.unseen[:0])
             with suppress(DegenerateError):
                 chart, model = recent._new_chart()
@@ -134,7 +139,7 @@ class StateSnapshot:
 
     def _test_or_refit(self) -> StateOutcome:
         if self.frozen or not self.fit_due:
-            assessment = self._assess(self.chart, self._better_map())
+            assessment = self._assess(self.chart, self._integrated_stand_in())
             steady = (
                 assessment.verdict == self.assessment.verdict
                 and assessment.evidence
@@ -146,8 +151,12 @@ class StateSnapshot:
             return StateOutcome(self.rows_stored, TOO_EARLY)
         return self._refit()
 
-    def _better_map(self) -> StateModel | None:
-        """The paper's route often fails on separable data, so its own σ cannot show that they are not."""
+    def _integrated_stand_in(self) -> StateModel | None:
+        """On the `invariants` route, an integrated model from which to measure `least_dependence`.
+
+        The paper's route often fails on separable data, so its own σ cannot show that they are
+        inseparable.
+        """
         if self.route == "invariants" and self.chart and len(self.chart.sources) > 1:
             return integrated_model(self.chart, self.features, self.model)
         return None
@@ -155,12 +164,14 @@ class StateSnapshot:
     def _refit(self) -> StateOutcome:
         chart, fitted = self._fit_charts()
         is_early = (
-            self.may_wait and not (self.model or self.requested) and len(self.features) < FEWEST_FOR_MANY
+            self.may_wait
+            and not (self.model or self.requested)
+            and len(self.features) < FEWEST_ROWS_IF_COMPLEX
         )
         if is_early and chart.sources not in ((1,), (1, 1)):
             return StateOutcome(self.rows_stored, TOO_EARLY)
         selector = self._selector(chart)
-        incumbent = [self.model] if self.model and _alike(self.model, chart) else []
+        incumbent = [self.model] if self.model and _same_source_sizes(self.model, chart) else []
         if self.route == "invariants" and len(chart.sources) > 1:
             model = selector.best([*incumbent, invariant_model(chart, self.features, self.model)])
             return self._adopting(chart, model, fitted[0])
@@ -186,23 +197,24 @@ class StateSnapshot:
         )
 
     def _fit_charts(self) -> tuple[Chart, list[StateModel]]:
-        """The chart to go on with, and σ from each chart tried, that one's first."""
+        """The chart to keep, and a model from each chart tried, with the kept chart's first."""
         old, model = self.chart, self.model
         if not (old and model):
             new, fresh = self._new_chart()
             return new, [fresh]
-        # While the store holds nearly all that the moments do, finer cells come free.
+        # A growing store holds nearly every row in the moments, so a new chart with finer cells loses
+        # nothing.
         outgrown = old.fitted_rows < len(self.features) / OUTGROWN
         new_fit = None
         if self.may_fit_chart and (outgrown or not self._is_promising()):
             new_fit = new, fresh = self._new_chart()
             selector = self._selector(new)
-            if not _alike(model, new):
+            if not _same_source_sizes(model, new):
                 if self.may_regroup and selector.prefers_sources_of(fresh, model):
                     return new, [fresh]
                 new_fit = None
             elif len(new.sources) == 1 or (
-                outgrown and selector.misfit(fresh) < TOLERATED * selector.misfit(model)
+                outgrown and selector.misfit(fresh) < TOLERATED_MISFIT * selector.misfit(model)
             ):
                 return new, [fresh]
         if len(old.sources) == 1:
@@ -219,8 +231,8 @@ class StateSnapshot:
     def _is_promising(self) -> bool:
         """Whether the sources are probably the right ones, so that only the map needs work."""
         evidence = self.assessment.evidence
-        nearly = evidence and evidence.least_dependence < INDEPENDENT and evidence.hidden < MOST_HIDDEN / 3
-        return self.assessment.verdict == Verdict.SEPARABLE or bool(nearly)
+        is_near = evidence and evidence.least_dependence < INDEPENDENT and evidence.hidden < MOST_HIDDEN / 3
+        return self.assessment.verdict == Verdict.SEPARABLE or bool(is_near)
 
     def _new_chart(self) -> tuple[Chart, StateModel]:
         settings = ChartSettings(self._units(), self.noise_rows, self.retention, self.requested, self.model)
@@ -236,10 +248,11 @@ class StateSnapshot:
         return self._selectors[chart]
 
     def _assess(self, chart: Chart | None, best_fit: StateModel | None) -> StateAssessment:
-        """Without `best_fit`, the published rows stand for the best map too."""
+        """Test the published σ. Without `best_fit`, that σ also gives `least_dependence`."""
         if not (chart and self.model):
             return TOO_EARLY
-        if len(chart.sources) == 1:  # a failed cut is the stronger evidence for having seen the rows
+        if len(chart.sources) == 1:
+            # Test on training rows: a split that fails even there suggests one source.
             rows = self.features.newest(round(TESTED_SHARE * len(self.features)))
             published = fitted = chart.coordinates(rows.values)
             parts = chart.parts
@@ -253,18 +266,18 @@ class StateSnapshot:
         return decide(evidence, self.model.sources, self.assessment.verdict)
 
 
-def _alike(model: StateModel, chart: Chart) -> bool:
+def _same_source_sizes(model: StateModel, chart: Chart) -> bool:
     return sorted(model.sources) == sorted(chart.sources)
 
 
 def rebuild_and_rematch(
     snapshot: StateSnapshot, calibrator: Calibrator, matches: tuple[Match, ...]
 ) -> StateOutcome:
-    """Profiles are matched again with each fit, and against a frozen map until they are all matched."""
+    """Rebuild, then match the profiles again: after every fit or, if frozen, while any is unmatched."""
     outcome = snapshot.rebuild()
     chart, model = outcome.chart or snapshot.chart, outcome.model or snapshot.model
-    is_open = any(match.identity is None for match in matches)
-    if not (matches and chart and model and (outcome.fitted or (snapshot.frozen and is_open))):
+    has_unmatched = any(match.identity is None for match in matches)
+    if not (matches and chart and model and (outcome.fitted or (snapshot.frozen and has_unmatched))):
         return outcome
     features = snapshot.features.newest(outcome.relevant_rows or len(snapshot.features))
     return replace(outcome, matches=calibrator.rematched(matches, features, chart, model))

@@ -1,4 +1,4 @@
-"""Which warp, if any, is the take's. A mirrored or exchanged source is worse than no answer."""
+"""Choose the warp, if any, that matches the reference. A mirrored or swapped source is worse than none."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -6,12 +6,13 @@ from typing import NamedTuple
 from streambss.core.results import MatchCode
 from streambss.methods.states.calibration.warps import Warp
 
-ALIKE = 0.1  # the most distance past twice its chance level, where the motion is the only evidence
-AKIN = 0.6  # likewise, where the signature agrees too
-PRECISE = (0.2, 0.7)  # the most chance distance for each of those
-PACES = 1.6  # the most that one side may be quicker, as a factor
-SAME_SIGNATURE = 0.12
-KEEPING = 2.0  # an answer is kept up to this multiple of the limits, so that a name does not flicker
+# Limits on how far `Agreement.distance` may exceed twice its chance level.
+STRICT_LIMIT = 0.1  # if the motion is the only evidence
+LOOSE_LIMIT = 0.6  # if the signature agrees too
+MOST_CHANCE = (0.2, 0.7)  # for those two cases, the chance level above which there is too little data
+MOST_SPEED_RATIO = 1.6  # between the source and the reference, either way round
+SAME_SIGNATURE = 0.12  # signatures agree if their mismatch is below this
+HYSTERESIS = 2.0  # the limits are this much wider for the previous answer, so that a name does not flicker
 
 
 class Choice(NamedTuple):
@@ -20,40 +21,40 @@ class Choice(NamedTuple):
 
 
 def choose(
-    warps: Sequence[Warp], differ: Callable[[Warp, Warp], bool], is_kept: Callable[[Warp], bool]
+    warps: Sequence[Warp], differ: Callable[[Warp, Warp], bool], is_previous: Callable[[Warp], bool]
 ) -> Choice:
-    """`is_kept` tells whether a warp is the answer that was given last time."""
+    """`differ` says whether two warps are different answers, and `is_previous` if one is the last answer."""
 
     def allowance(warp: Warp) -> float:
-        return KEEPING if is_kept(warp) else 1.0
+        return HYSTERESIS if is_previous(warp) else 1.0
 
     def is_within(warp: Warp, limit: float) -> bool:
-        distance, chance, pace = warp.agreement
+        distance, chance, speed_ratio = warp.agreement
         return (
             distance < allowance(warp) * (limit + 2 * chance)
-            and max(pace, 1 / pace) < PACES * allowance(warp) ** 0.3
+            and max(speed_ratio, 1 / speed_ratio) < MOST_SPEED_RATIO * allowance(warp) ** 0.3
         )
 
-    if min(warp.agreement.chance for warp in warps) > PRECISE[1]:
+    if min(warp.agreement.chance for warp in warps) > MOST_CHANCE[1]:
         return Choice(MatchCode.TOO_LITTLE_MOTION)
-    if not (akin := [warp for warp in warps if is_within(warp, AKIN)]):
+    if not (plausible := [warp for warp in warps if is_within(warp, LOOSE_LIMIT)]):
         return Choice(MatchCode.OTHER_MOTION)
-    best = min(akin, key=lambda warp: warp.agreement.distance)
-    margin = (best.agreement.distance + 2 * best.agreement.chance + ALIKE / 2) / allowance(best) ** 2
-    contenders = [warp for warp in akin if warp.agreement.distance < best.agreement.distance + margin]
+    best = min(plausible, key=lambda warp: warp.agreement.distance)
+    margin = (best.agreement.distance + 2 * best.agreement.chance + STRICT_LIMIT / 2) / allowance(best) ** 2
+    contenders = [warp for warp in plausible if warp.agreement.distance < best.agreement.distance + margin]
 
-    if signed := [warp for warp in akin if warp.mismatch < allowance(warp) * SAME_SIGNATURE]:
-        nearest = min(signed, key=lambda warp: warp.mismatch)
-        if any(differ(nearest, warp) for warp in signed):
+    if same_signature := [warp for warp in plausible if warp.mismatch < allowance(warp) * SAME_SIGNATURE]:
+        nearest = min(same_signature, key=lambda warp: warp.mismatch)
+        if any(differ(nearest, warp) for warp in same_signature):
             return Choice(MatchCode.SEVERAL_ANSWERS)
         if all(differ(nearest, warp) for warp in contenders):
             return Choice(MatchCode.SIGNATURE_DISAGREES)
         return Choice(MatchCode.SAME_MOTION_AND_SIGNATURE, nearest)
-    if best.agreement.chance > allowance(best) * PRECISE[0]:
+    if best.agreement.chance > allowance(best) * MOST_CHANCE[0]:
         return Choice(MatchCode.TOO_LITTLE_MOTION)
-    if not is_within(best, ALIKE):
+    if not is_within(best, STRICT_LIMIT):
         return Choice(MatchCode.INEXACT_MOTION)
     if not (rivals := [warp for warp in contenders if differ(best, warp)]):
         return Choice(MatchCode.SAME_MOTION, best)
-    is_one = all(warp.source == best.source for warp in rivals)
-    return Choice(MatchCode.SYMMETRIC_MOTION if is_one else MatchCode.SEVERAL_SOURCES)
+    is_one_source = all(warp.source == best.source for warp in rivals)
+    return Choice(MatchCode.SYMMETRIC_MOTION if is_one_source else MatchCode.SEVERAL_SOURCES)

@@ -1,4 +1,4 @@
-"""Match each reference to a source of the model, and fold its warp into a map of the features."""
+"""Match each reference recording to a source, and fit a map from the features to its coordinates."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ from streambss.core.results import MatchCode, ProfileMatch
 from streambss.core.sources import Sources, axes_of
 from streambss.methods.states.calibration.choice import choose
 from streambss.methods.states.calibration.signature import Signature
-from streambss.methods.states.calibration.warps import APART, Warp, Warps
+from streambss.methods.states.calibration.warps import DISTINCT_WARPS, Warp, Warps
 from streambss.methods.states.chart.basis import SmoothMap, ridge_for
 from streambss.methods.states.features.segments import Segments
 
 MOST_ROWS = 8000
-OVERHANG = 0.1  # of the reference's range, by which a published state may pass it
+RANGE_MARGIN = 0.1  # a published state may exceed the reference's range by this share of it
 
 
 class Mixture(NamedTuple):
@@ -67,14 +67,14 @@ class Match(ProfileMatch):
     @cached_property
     def _limits(self) -> tuple[np.ndarray, np.ndarray]:
         low, high = np.nanmin(self.reference.states, axis=0), np.nanmax(self.reference.states, axis=0)
-        return low - OVERHANG * (high - low), high + OVERHANG * (high - low)
+        return low - RANGE_MARGIN * (high - low), high + RANGE_MARGIN * (high - low)
 
 
 def rematched(previous: Sequence[Match], mixture: Mixture) -> tuple[Match, ...]:
-    """A source goes to one reference at most."""
+    """Match every reference again. Of several that match one source, only a sole signature match keeps it."""
     found = [_match(match, mixture) for match in previous]
 
-    def settled(match: Match) -> Match:
+    def unless_contested(match: Match) -> Match:
         others = [
             m for m in found if m is not match and m.identity is not None and m.identity == match.identity
         ]
@@ -82,12 +82,12 @@ def rematched(previous: Sequence[Match], mixture: Mixture) -> tuple[Match, ...]:
             return Match(match.reference, MatchCode.SEVERAL_PROFILES)
         return match
 
-    return tuple(map(settled, found))
+    return tuple(map(unless_contested, found))
 
 
 def _match(previous: Match, mixture: Mixture) -> Match:
     reference, features, size = previous.reference, mixture.features, len(previous.reference.coordinates)
-    lag = max(1, round(reference.turning_s * mixture.row_rate_hz))
+    lag = max(1, round(reference.time_scale_s * mixture.row_rate_hz))
     lag_s = lag / mixture.row_rate_hz
     if (
         features.stencils(3, lag, FEWEST_ROWS).shape[1] < FEWEST_ROWS
@@ -117,13 +117,14 @@ def _match(previous: Match, mixture: Mixture) -> Match:
             first.weights, second.weights
         )
 
-    def is_kept(warp: Warp) -> bool:
+    def is_previous(warp: Warp) -> bool:
         return (
-            before is not None and np.mean((functions[warp.source] @ warp.weights - before) ** 2) < APART**2
+            before is not None
+            and np.mean((functions[warp.source] @ warp.weights - before) ** 2) < DISTINCT_WARPS**2
         )
 
     choice = choose(
-        [warp for search in searches.values() for warp in search.search(signature)], differ, is_kept
+        [warp for search in searches.values() for warp in search.search(signature)], differ, is_previous
     )
     if not (warp := choice.warp):
         return Match(reference, choice.code)

@@ -1,7 +1,8 @@
-"""StateEvidence beyond the motion: do the measurements vary with a source as they did in the reference?
+"""A source's signature: how the measurements vary with its state.
 
-It tells a source from its mirror image, and from another that moves in the same way. It says nothing
-for a mimic, whose measurements are its own.
+Comparing it with the reference recording's tells a source from its mirror image, and from another source
+that moves in the same way. It cannot help with a mimic (the same motion in another voice, or through other
+sensors), whose measurements differ from the reference's.
 """
 
 import numpy as np
@@ -16,9 +17,9 @@ from streambss.methods.states.chart.surface import MOST_PAIRS, smooth_functions
 from streambss.methods.states.drift.change import distances
 
 MOST_ROWS = 8000
-POINTS = 600  # at which the two are compared
-MOST_TERMS, MOST_DEGREE = 60, 10
-NUDGE = 1e-4
+POINTS = 600  # states at which the two signatures are compared
+MOST_TERMS, MOST_DEGREE = 60, 10  # of the polynomials of the state
+DIFFERENCE_STEP = 1e-4  # for the finite-difference Jacobian
 
 
 class Signature:
@@ -35,7 +36,7 @@ class Signature:
         own, mixed = _additive(reference.features[rows], features, reference.is_spectrum, units, sigma)
         self._degree = degree_within(len(reference.coordinates), MOST_TERMS, MOST_DEGREE)
         self._response = regress(self._design(reference.white[rows]), own, 1e-8)
-        # All the sources at once, so that none is noise to another.
+        # Fit an additive model of all the sources at once, so that none acts as noise in another's fit.
         designs = [smooth_functions(states[:, axes], MOST_TERMS) for axes in axes_of(sources)]
         parts = np.split(regress(np.hstack(designs), mixed), np.cumsum([d.shape[1] for d in designs])[:-1])
         some = spread_indices(len(states), POINTS)
@@ -43,19 +44,24 @@ class Signature:
         self._effects = [_unit(design[some] @ part) for design, part in zip(designs, parts, strict=True)]
 
     def mismatch(self, source: int, white: np.ndarray) -> float:
-        """If that source is at z = `white` at its `points`: 0 for the reference's effect, 2 if unrelated."""
+        """Squared distance between the source's signature and the reference's: 0 if equal, 2 if unrelated.
+
+        `white` is the source's `points`, warped to the reference's whitened coordinates z.
+        """
         return float(((_unit(self._design(white) @ self._response) - self._effects[source]) ** 2).sum())
 
     def residuals(
         self, source: int, functions: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Those of `mismatch` for z = functions @ weights, and their Jacobian."""
+        """The residuals of `mismatch` for z = functions @ weights, and their Jacobian."""
         white = functions @ weights
         effect = self._design(white) @ self._response
-        nudged = [self._design(white + step) @ self._response for step in NUDGE * np.eye(white.shape[1])]
+        shifted = [
+            self._design(white + step) @ self._response for step in DIFFERENCE_STEP * np.eye(white.shape[1])
+        ]
         slopes = (
-            (np.stack(nudged, axis=2) - effect[..., None])
-            / NUDGE
+            (np.stack(shifted, axis=2) - effect[..., None])
+            / DIFFERENCE_STEP
             / np.linalg.norm(effect - effect.mean(axis=0))
         )
         jacobian = slopes[:, :, None] * functions[:, None, :, None]
@@ -69,8 +75,8 @@ class Signature:
 def _additive(
     own: np.ndarray, mixed: np.ndarray, is_spectrum: bool, units: np.ndarray, sigma: SmoothMap
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The reference's features and the mixture's, in a form to which each source adds a part of its own."""
-    if is_spectrum:  # energies, each band against its usual one in the mixture
+    """The reference's features and the mixture's, in a form in which the sources' contributions add."""
+    if is_spectrum:  # energies add; each band is scaled by its typical level in the mixture
         level = np.quantile(mixed, 0.75, axis=0)
         return np.exp(own - level - np.quantile((own - level).max(axis=1), 0.75)), np.exp(mixed - level)
     if np.mean(distances(subsampled(mixed, MOST_PAIRS), subsampled(own, 500), units, sigma) > 1) < 0.3:

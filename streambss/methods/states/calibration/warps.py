@@ -1,4 +1,4 @@
-"""Every way in which one source might be the reference's."""
+"""Search for the polynomial warps that could map one source's σ to the reference's coordinates."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -11,21 +11,22 @@ from streambss.core.numerics.monomials import exponents
 from streambss.core.numerics.polynomials import degree_within, squashed_products
 from streambss.core.numerics.sampling import subsampled
 from streambss.core.reference import Reference
-from streambss.methods.states.calibration.motion import Agreement, Motion, descend
+from streambss.methods.states.calibration.motion import Agreement, Motion, levenberg_marquardt
 from streambss.methods.states.calibration.signature import Signature
 from streambss.methods.states.features.segments import Segments
 
-MOST_STENCILS = (1500, 8000)  # in the rough search, and in the fit
+MOST_STENCILS = (1500, 8000)  # in the coarse search, and in the fine fit
 MOST_MOMENTS = (90, 230)  # likewise
-MOST_FUNCTIONS = 24
-ANGLES, TURNS = 8, 24  # starts for each reflection: in a plane, and in more dimensions
-FITTED = 4  # of the rough search's results
-APART = 0.35  # to_standard deviations, between two warps that are different answers
-STIFFNESS = (0.02, 2e-4)  # the cost of a warp's roughness: in the rough search, and in the fit
-# Under this mismatch the signature steers a fit too. On a line it must be the very same; with more
-# dimensions the motion may allow any turn, and no start need be close to the right one.
-PINNED = (0.04, 0.6)
-PINNING = 3.0  # the distance that a mismatch of 1 is worth
+MOST_FUNCTIONS = 24  # polynomial terms in a warp
+ANGLES, ROTATIONS = 8, 24  # starts per reflection: in two dimensions, and in more
+MOST_REFINED = 4  # how many of the coarse search's best results get a fine fit
+DISTINCT_WARPS = 0.35  # RMS difference, in standard deviations, above which two warps are different answers
+ROUGHNESS_PENALTIES = (0.02, 2e-4)  # in the coarse search, and in the fine fit
+# Below this signature mismatch (for one dimension, and for more) a further fit uses motion and signature
+# jointly. In one dimension the signature must already agree closely. In more, the motion may allow any
+# rotation, so that no start need be near the right one.
+JOINT_LIMITS = (0.04, 0.6)
+SIGNATURE_WEIGHT = 3.0  # in that fit, a mismatch of 1 costs as much as this motion distance
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class Warp:
     source: int
     weights: np.ndarray
     agreement: Agreement
-    mismatch: float  # of the signature; 2 without one
+    mismatch: float  # `Signature.mismatch`; 2 if the signatures cannot be compared
 
 
 class Warps:
@@ -44,12 +45,12 @@ class Warps:
         self._to_white = whitener(np.atleast_2d(np.cov(sigma.values.T))).T
         self._degree = degree_within(self._size, MOST_FUNCTIONS, 6)
         self._roughness = np.maximum(exponents(self._size, self._degree).sum(axis=1) - 1, 0) ** 2 / 10
-        self._some = self.functions(some := subsampled(sigma.values, 1000))
-        self._straight = regress(self._some, (some - self._mean) @ self._to_white, 1e-6)
+        self._sampled_functions = self.functions(sample := subsampled(sigma.values, 1000))
+        self._linear_warp = regress(self._sampled_functions, (sample - self._mean) @ self._to_white, 1e-6)
         stencils = sigma.stencils(3, lag, MOST_STENCILS[1])
         functions = self.functions(sigma.values[stencils.ravel()]).reshape(*stencils.shape, -1)
         own = reference.stencils(lag_s)
-        self._rough, self._fine = (
+        self._coarse, self._fine = (
             Motion(
                 own, functions, degree_within(3 * self._size, moments, 5), most, lag_s * reference.row_rate_hz
             )
@@ -60,12 +61,12 @@ class Warps:
         return squashed_products((sigma - self._mean) @ self._to_white, self._degree)
 
     def search(self, signature: Signature | None) -> list[Warp]:
-        """The best few that differ."""
-        rough, fine = (stiffness * self._roughness for stiffness in STIFFNESS)
-        starts = [self._straight @ turn for turn in _turns(self._size)]
-        found = [descend(self._rough.residuals, start, rough) for start in starts]
-        found = self._distinct(sorted(found, key=lambda weights: self._rough.agreement(weights).distance))
-        fitted = [descend(self._fine.residuals, start, fine) for start in found[:FITTED]]
+        """The best few distinct warps, from a multi-start coarse search and then a fine fit."""
+        coarse, fine = (penalty * self._roughness for penalty in ROUGHNESS_PENALTIES)
+        starts = [self._linear_warp @ rotation for rotation in _start_rotations(self._size)]
+        found = [levenberg_marquardt(self._coarse.residuals, start, coarse) for start in starts]
+        found = self._distinct(sorted(found, key=lambda weights: self._coarse.agreement(weights).distance))
+        fitted = [levenberg_marquardt(self._fine.residuals, start, fine) for start in found[:MOST_REFINED]]
         if signature is None:
             return [Warp(self._source, weights, self._fine.agreement(weights), 2.0) for weights in fitted]
 
@@ -74,15 +75,17 @@ class Warps:
         def mismatch(weights: np.ndarray) -> float:
             return signature.mismatch(self._source, functions @ weights)
 
-        if mismatch(nearest := min(fitted + found + starts, key=mismatch)) < PINNED[self._size > 1]:
-            fitted.append(descend(partial(self._pinned, signature, functions), nearest, fine))
+        if mismatch(nearest := min(fitted + found + starts, key=mismatch)) < JOINT_LIMITS[self._size > 1]:
+            fitted.append(
+                levenberg_marquardt(partial(self._joint_residuals, signature, functions), nearest, fine)
+            )
         return [
             Warp(self._source, weights, self._fine.agreement(weights), mismatch(weights))
             for weights in fitted
         ]
 
     def are_apart(self, first: np.ndarray, second: np.ndarray) -> bool:
-        return bool(np.mean((self._some @ (first - second)) ** 2) > APART**2)
+        return bool(np.mean((self._sampled_functions @ (first - second)) ** 2) > DISTINCT_WARPS**2)
 
     def _distinct(self, ranked: list[np.ndarray]) -> list[np.ndarray]:
         kept: list[np.ndarray] = []
@@ -90,21 +93,25 @@ class Warps:
             kept += [weights] * all(self.are_apart(weights, other) for other in kept)
         return kept
 
-    def _pinned(
+    def _joint_residuals(
         self, signature: Signature, functions: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         pairs = zip(
             self._fine.residuals(weights), signature.residuals(self._source, functions, weights), strict=True
         )
-        misses, jacobian = (np.concatenate([motion, PINNING**0.5 * effect]) for motion, effect in pairs)
-        return misses, jacobian
+        errors, jacobian = (
+            np.concatenate([motion, SIGNATURE_WEIGHT**0.5 * effect]) for motion, effect in pairs
+        )
+        return errors, jacobian
 
 
-def _turns(size: int) -> list[np.ndarray]:
-    """Rotations that are spread over all, each also with a reflection."""
-    turns = [np.eye(size)]
+def _start_rotations(size: int) -> list[np.ndarray]:
+    """Rotations that cover all orientations, each with and without a reflection."""
+    rotations = [np.eye(size)]
     if size == 2:
-        turns = list(plane_rotation(2, 0, 1, 2 * np.pi * np.arange(ANGLES) / ANGLES))
+        rotations = list(plane_rotation(2, 0, 1, 2 * np.pi * np.arange(ANGLES) / ANGLES))
     elif size > 2:
-        turns = [expm(draw - draw.T) for draw in np.random.default_rng(0).normal(size=(TURNS, size, size))]
-    return turns + [turn * np.r_[-1, np.ones(size - 1)] for turn in turns]
+        rotations = [
+            expm(draw - draw.T) for draw in np.random.default_rng(0).normal(size=(ROTATIONS, size, size))
+        ]
+    return rotations + [rotation * np.r_[-1, np.ones(size - 1)] for rotation in rotations]

@@ -1,10 +1,11 @@
 """Smooth functions on the surface that the features lie on.
 
-A function is a weighted sum of normalised bumps and of the leading principal components z:
+A function is a weighted sum of normalised Gaussian radial basis functions (RBFs) b_c, plus a linear term
+in the features' leading principal components z:
 
     f = Σ_c w_c b_c / Σ_c b_c + u·z,    b_c = (1 + |z − centre_c|² / 64)^−32 ≈ exp(−|z − centre_c|² / 2).
 
-The power takes five squarings, which vectorise where `exp` does not, and it cannot underflow.
+The power replaces `exp` because its five squarings vectorise, and it cannot underflow.
 """
 
 from dataclasses import dataclass
@@ -15,17 +16,17 @@ import numpy as np
 from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.kernels import kernel
 
-LINEAR_SCALE = 0.05  # brings z to the size of a normalised bump, so one ridge suits both
-FARTHEST = 100.0  # bump widths; z is clamped here
-OFF_SURFACE = 0.1  # Σ b_c two widths from a lone centre
-LARGEST_OUTPUT = 10.0  # functions have about unit variance
+LINEAR_SCALE = 0.05  # brings z to the size of a normalised RBF, so one ridge penalty suits both
+LARGEST_Z = 100.0  # in RBF widths; z is clamped here
+OFF_SURFACE = 0.1  # a row is off the surface if Σ b_c is below this: about two widths from a lone centre
+LARGEST_OUTPUT = 10.0  # outputs, which have about unit variance, are clamped here
 
 
 @dataclass(frozen=True)
 class RadialBasis:
     origin: np.ndarray  # (width,)
-    projection: np.ndarray  # (width, components): features to z, in bump widths
-    centres: np.ndarray  # (components, bumps)
+    projection: np.ndarray  # (width, components): maps features to z, in RBF widths
+    centres: np.ndarray  # (components, RBFs)
 
     def expand(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every basis function at every row (rows, functions), and which rows are on the surface."""
@@ -38,7 +39,7 @@ class SmoothMap:
     weights: np.ndarray  # (outputs, functions)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        """(rows, outputs). Each row's result is the same to the bit whatever rows come with it."""
+        """(rows, outputs). A row's result is bit-identical however the rows are split into blocks."""
         return self.evaluate(features)[0]
 
     def evaluate(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +65,11 @@ class SmoothMap:
 
 
 def ridge_for(rows: int) -> float:
-    """While much of the surface is unvisited the linear terms should carry a fit, for they extrapolate."""
+    """The ridge penalty for a fit to this many rows.
+
+    It is strong while much of the surface is unvisited, so that the linear terms, which extrapolate, carry
+    the fit.
+    """
     return (8 / rows) ** 2
 
 
@@ -72,11 +77,11 @@ def ridge_for(rows: int) -> float:
 def _evaluate(
     features: np.ndarray, origin: np.ndarray, projection: np.ndarray, centres: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted sums or, given no weights, the basis functions themselves."""
-    components, bumps = centres.shape
-    result = np.empty((len(features), len(weights) or bumps + components))
+    """The weighted sums (the basis functions if `weights` is empty), and which rows are on the surface."""
+    components, rbfs = centres.shape
+    result = np.empty((len(features), len(weights) or rbfs + components))
     on_surface = np.empty(len(features), np.bool_)
-    functions, z = np.empty(bumps + components), np.empty(components)
+    functions, z = np.empty(rbfs + components), np.empty(components)
     for row in range(len(features)):
         z.fill(0.0)
         for i in range(len(origin)):
@@ -84,28 +89,28 @@ def _evaluate(
             for k in range(components):
                 z[k] += offset * projection[i, k]
         for k in range(components):
-            if abs(z[k]) > FARTHEST:
-                z[k] = np.copysign(FARTHEST, z[k])
-            functions[bumps + k] = LINEAR_SCALE * z[k]
-        for c in range(bumps):
+            if abs(z[k]) > LARGEST_Z:
+                z[k] = np.copysign(LARGEST_Z, z[k])
+            functions[rbfs + k] = LINEAR_SCALE * z[k]
+        for c in range(rbfs):
             functions[c] = 64.0
-        for k in range(0, components - components % 4, 4):  # four at a time spares loads and stores
+        for k in range(0, components - components % 4, 4):  # unrolled by four, to save loads and stores
             z0, z1, z2, z3 = z[k], z[k + 1], z[k + 2], z[k + 3]
             c0, c1, c2, c3 = centres[k], centres[k + 1], centres[k + 2], centres[k + 3]
-            for c in range(bumps):
+            for c in range(rbfs):
                 functions[c] += (z0 - c0[c]) ** 2 + (z1 - c1[c]) ** 2 + (z2 - c2[c]) ** 2 + (z3 - c3[c]) ** 2
         for k in range(components - components % 4, components):
             z0 = z[k]
-            for c in range(bumps):
+            for c in range(rbfs):
                 functions[c] += (z0 - centres[k, c]) ** 2
         total = 0.0
-        for c in range(bumps):
+        for c in range(rbfs):
             functions[c] = (64.0 / functions[c]) ** 32
             total += functions[c]
         on_surface[row] = total > OFF_SURFACE
-        share = 1 / total
-        for c in range(bumps):
-            functions[c] *= share
+        normaliser = 1 / total
+        for c in range(rbfs):
+            functions[c] *= normaliser
 
         if not len(weights):
             for c in range(len(functions)):

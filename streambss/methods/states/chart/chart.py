@@ -1,4 +1,4 @@
-"""Frozen coordinates on the surface, and the moments that accumulate in them."""
+"""The chart: fixed coordinates on the features' surface, and the moments that accumulate in them."""
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -13,12 +13,12 @@ from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.local import LocalMoments
 
 ROWS_PER_CELL = 50
-MOST_CELLS = {1: 32, 2: 121, 3: 343, 4: 256, 5: 243, 6: 64}  # by the dimensions of a view
+MOST_CELLS = {1: 32, 2: 121, 3: 343, 4: 256, 5: 243, 6: 64}  # by the number of axes in a view
 
 
 @dataclass(frozen=True)
 class View:
-    """The moments of a few of the chart's axes. Those of all N would grow exponentially."""
+    """The local moments over a few of the chart's axes. A grid over all N would grow exponentially."""
 
     axes: tuple[int, ...]
     moments: LocalMoments
@@ -26,18 +26,18 @@ class View:
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """The coordinates are σ as it was when the chart was laid, so later corrections are small."""
+    """The coordinates are σ as it was when the chart was fitted, so later corrections are small."""
 
     coordinates: SmoothMap
     sources: Sources
-    parts: Sources  # `sources` or, for a single source, the best attempt to cut it in two
-    units: np.ndarray  # (width,) what one unit of each feature is worth
-    lag: int  # rows over which the motion begins to turn
-    fitted_rows: int  # rows
+    parts: Sources  # equal to `sources` or, for a single source, the sizes of its best split in two
+    units: np.ndarray  # (width,) the scale that each feature is divided by
+    lag: int  # rows over which the velocity begins to change: `Pace.turning_lag`
+    fitted_rows: int  # how many rows it was fitted to
     views: tuple[View, ...]
 
     def update(self, features: np.ndarray, live: np.ndarray | bool = True) -> None:
-        """Add consecutive rows to the moments. NaN, dead and off-surface rows are gaps."""
+        """Add consecutive rows to the moments. Rows that are NaN, not `live` or off the surface are gaps."""
         points, usable = self.coordinates.evaluate(features)
         usable &= live
         if np.count_nonzero(usable) < len(usable):
@@ -88,13 +88,18 @@ class Chart:
 
 
 def viewed_axes(sources: Sources) -> list[tuple[int, ...]]:
-    """Each plane that two sources span, for σ, and each source with each other axis, for its invariants."""
+    """The axes of each view.
+
+    Fitting σ needs every pair of axes from two different sources. The invariants need each source's own
+    axes together with each other axis in turn.
+    """
     every = range(sum(sources))
     widened = {tuple(sorted({*own, k})) for own in axes_of(sources) for k in every if k not in own}
     return sorted({*cross_pairs(sources), *widened}) or [tuple(every)]
 
 
 def seeded_moments(points: Segments, lag: int, retention: float = 1.0) -> LocalMoments:
+    """Local moments on a grid sized for `points`, with those points already added."""
     dimensions = points.values.shape[1]
     cells = np.clip(len(points) / ROWS_PER_CELL, max(16, 2**dimensions), MOST_CELLS[dimensions])
     path = np.ascontiguousarray(points.with_gaps())

@@ -1,7 +1,8 @@
-"""The time scales of the motion, in rows, so that nothing depends on the sample rate.
+"""The time scales of the motion, measured in rows so that no setting depends on the sample rate.
 
-Both are read from the correlation between successive steps of a given length. Noise makes it
-negative for short steps, smooth motion brings it near 1, and it falls again as the motion turns.
+Both come from the correlation between successive steps, as a function of the steps' length in rows. Noise
+makes it negative for short steps, smooth motion brings it near 1, and it falls again once the velocity
+changes within a step.
 """
 
 from typing import NamedTuple
@@ -11,9 +12,9 @@ import numpy as np
 from streambss.methods.states.features.segments import Segments
 
 LAGS = np.unique(np.geomspace(1, 128, 20).round().astype(int))
-SMOOTH = 0.6  # a correlation above which a step is mostly motion
-ROUGH = 0.2  # and a peak below which there is no smooth motion at all
-CLEAR = 0.85  # of the peak: where the motion has begun to turn
+SMOOTH = 0.6  # above this correlation a step is mostly motion, not noise
+ROUGH = 0.2  # if the correlation peaks below this, there is no smooth motion at all
+PEAK_SHARE = 0.85  # once the correlation falls to this share of its peak, the velocity has begun to change
 
 
 class Pace(NamedTuple):
@@ -22,19 +23,20 @@ class Pace(NamedTuple):
 
 
 def measure_pace(trajectory: Segments) -> Pace:
-    """The pace of the quickest, or noisiest, coordinate."""
-    heights: list[float] = []
+    """The time scales of the fastest, or noisiest, coordinate."""
+    correlations: list[float] = []
     for lag in LAGS:
         stencils = trajectory.stencils(3, lag, 2000)
         if stencils.shape[1] < 300:
             break
         first, middle, last = trajectory.values.T.take(stencils, axis=1).transpose(1, 0, 2)
-        # From mean absolute steps, which a few jumps do not sway.
+        # A double step is √(2 + 2ρ) times as long as a single one, which gives the correlation ρ. Mean
+        # absolute lengths are robust to a few jumps.
         growth = np.abs(last - first).mean(axis=1) / (np.abs(middle - first).mean(axis=1) + 1e-300)
-        heights.append(float(growth.min() ** 2 / 2 - 1))
-        if heights[-1] < CLEAR * max(heights) and max(heights) > ROUGH:
+        correlations.append(float(growth.min() ** 2 / 2 - 1))
+        if correlations[-1] < PEAK_SHARE * max(correlations) and max(correlations) > ROUGH:
             break
-    if not heights or max(heights) <= ROUGH:
+    if not correlations or max(correlations) <= ROUGH:
         return Pace(1, 2)  # a random walk, or noise
-    clear = np.array(heights) >= min(SMOOTH, CLEAR * max(heights))
-    return Pace(int(LAGS[clear.argmax()]), max(2, int(LAGS[len(heights) - 1])))
+    is_smooth = np.array(correlations) >= min(SMOOTH, PEAK_SHARE * max(correlations))
+    return Pace(int(LAGS[is_smooth.argmax()]), max(2, int(LAGS[len(correlations) - 1])))

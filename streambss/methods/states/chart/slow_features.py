@@ -1,8 +1,8 @@
-"""A chart's first coordinates, and their number N.
+"""Slow feature analysis: a chart's initial coordinates, and their number N.
 
-The paper patches local principal components together. Here the coordinates are the surface's
-slowest smooth functions, which do not fold it and which take little of the features' noise.
-N is how many of them it takes to explain the features' motion.
+The paper patches local principal components together. Here the coordinates are the smooth functions of the
+features that vary most slowly, because those do not fold the surface and pick up little noise. N is the
+number of them needed to explain the features' motion.
 """
 
 import numpy as np
@@ -18,22 +18,22 @@ from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.motion import RESOLVED, persistence
 
 HARMONIC_DEGREE = 12  # a coordinate may not be a polynomial of the slower ones up to this degree
-ROWS_PER_HARMONIC = 25
+ROWS_PER_HARMONIC = 25  # rows needed for each term of that polynomial
 LEAST_RIDGE = 2e-7
-ROWS_PER_FUNCTION, FEWEST_ROWS, MOST_ROWS = 35, 7000, 12_000
-MOST_PASSED_OVER = 3
-PLAIN_GAIN = 0.04  # of the features' variance: a coordinate that explains this much more is a dimension
-# So is one that gains this share and this many times what it leaves. A harmonic gains under 1.5%,
-# and leaves about as much.
-LESSER_GAINS = ((0.015, 1), (0.005, 6))
-LESSER_ROWS = 4000  # on fewer, any further coordinate does that
+ROWS_PER_FUNCTION, FEWEST_ROWS, MOST_ROWS = 35, 7000, 12_000  # how many rows are sampled to measure slowness
+MOST_SKIPPED = 3  # the search ends after this many candidates that explain nothing
+CLEAR_GAIN = 0.04  # a coordinate is a dimension if it explains this much more of the features' variance
+# It is also a dimension if its gain exceeds share + factor × the motion still hidden, for either (share,
+# factor). A harmonic of an earlier coordinate gains under 1.5%, and leaves about as much hidden.
+SMALL_GAINS = ((0.015, 1), (0.005, 6))
+SMALL_GAIN_ROWS = 4000  # with fewer rows, overfitting alone passes those thresholds
 
 
 def is_dimension(hidden_without: float, hidden_with: float, rows: int) -> bool:
-    """Whether a coordinate accounts for enough of the motion that is hidden without it."""
-    left = max(hidden_with, 0)
-    lesser = [share + times * left for share, times in LESSER_GAINS if rows >= LESSER_ROWS]
-    return hidden_without - left > min([PLAIN_GAIN, *lesser])
+    """Whether adding a coordinate reduces the hidden motion (`Unexplained.hidden`) enough to count."""
+    remaining = max(hidden_with, 0)
+    thresholds = [share + factor * remaining for share, factor in SMALL_GAINS if rows >= SMALL_GAIN_ROWS]
+    return hidden_without - remaining > min([CLEAR_GAIN, *thresholds])
 
 
 def slow_chart(
@@ -41,29 +41,29 @@ def slow_chart(
 ) -> np.ndarray:
     """The chart (rows, N) from the basis `functions` at each row. N is found unless it is given.
 
-    A slow function that explains nothing, such as a faint drift or a high harmonic, is passed over.
+    A slow function that explains nothing, such as a faint drift or a high harmonic, is skipped.
     """
     slowness = _Slowness(functions, lag)
     kept: list[np.ndarray] = []
-    passed_over: list[np.ndarray] = []
+    skipped: list[np.ndarray] = []
 
     def chart(weights: list[np.ndarray]) -> Segments:
         return functions.holding(standardised(functions.values @ np.column_stack(weights)))
 
-    hidden, is_lacking = 1.0, False
-    while len(kept) < (dimensions or MOST_DIMENSIONS) and len(passed_over) < MOST_PASSED_OVER:
-        candidate = slowness.next_after(kept, passed_over)
+    hidden, lacks_direction = 1.0, False
+    while len(kept) < (dimensions or MOST_DIMENSIONS) and len(skipped) < MOST_SKIPPED:
+        candidate = slowness.next_after(kept, skipped)
         points = chart([*kept, candidate])
         if not dimensions and persistence(points, noise_rows)[-1] < RESOLVED:
             break
         still_hidden = missed(features, points, noise_rows).hidden
-        if is_lacking or is_dimension(hidden, still_hidden, len(features)):
+        if lacks_direction or is_dimension(hidden, still_hidden, len(features)):
             kept.append(candidate)
-            hidden, is_lacking = still_hidden, lacks_a_direction(features, points, noise_rows)
+            hidden, lacks_direction = still_hidden, lacks_a_direction(features, points, noise_rows)
         else:
-            passed_over.append(candidate)
-        may_gain = hidden > PLAIN_GAIN if passed_over else is_dimension(hidden, 0, len(features))
-        if not (dimensions or is_lacking or may_gain):
+            skipped.append(candidate)
+        may_gain = hidden > CLEAR_GAIN if skipped else is_dimension(hidden, 0, len(features))
+        if not (dimensions or lacks_direction or may_gain):
             break
 
     if dimensions:
@@ -76,9 +76,10 @@ def slow_chart(
 
 
 def _pruned(points: Segments, features: np.ndarray, hidden: float, noise_rows: int) -> np.ndarray:
-    """Without the direction that the features show least, if the others explain them as well.
+    """Drop the direction that the features depend on least, for as long as the rest explain them as well.
 
-    Very clean features betray a state's velocity too, and functions of both are slower than the state.
+    Very clean features reveal a state's velocity too. Functions of state and velocity can be slower than
+    the state itself, and so add a spurious dimension.
     """
     if points.values.shape[1] == 1:
         return points.values
@@ -91,17 +92,17 @@ def _pruned(points: Segments, features: np.ndarray, hidden: float, noise_rows: i
 
 
 def _without_jumps(changes: np.ndarray, limit: float) -> np.ndarray:
-    """With the jumps zeroed: those whose square passes `limit` times the 90th percentile."""
+    """Zero, in place, the changes whose squared length exceeds `limit` times its 90th percentile."""
     lengths = np.einsum("ij,ij->i", changes, changes)
     changes[lengths > limit * np.quantile(lengths, 0.9)] = 0
     return changes
 
 
 class _Slowness:
-    """The scatter of the basis functions, and of their motion.
+    """Slow feature analysis's eigenproblem: the scatter of the basis functions over that of their motion.
 
-    Motion is velocity and acceleration in equal parts. A chart's chance errors are wiggly, and
-    acceleration shows those more plainly.
+    Motion is velocity and acceleration in equal parts. A chart's sampling errors are small ripples, which
+    show more clearly in the acceleration.
     """
 
     def __init__(self, functions: Segments, lag: int) -> None:
@@ -120,14 +121,14 @@ class _Slowness:
                 raise DegenerateError(ReasonCode.MOSTLY_STILL)
             self._motion += scatter / (2 * np.trace(scatter))
 
-    def next_after(self, kept: list[np.ndarray], passed_over: list[np.ndarray]) -> np.ndarray:
+    def next_after(self, kept: list[np.ndarray], skipped: list[np.ndarray]) -> np.ndarray:
         """The weights that maximise state variance over that of motion.
 
-        Only the variance that earlier functions do not explain counts, which excludes their harmonics.
+        Variance that polynomials of earlier functions explain does not count, which excludes harmonics.
         """
         states, unexplained = self._states, self._scatter
-        if kept or passed_over:
-            earlier = ranks((states @ np.column_stack(kept + passed_over)).T)
+        if kept or skipped:
+            earlier = ranks((states @ np.column_stack(kept + skipped)).T)
             parts = [legendre(values, 2) for values in earlier[len(kept) :]]
             if kept:
                 most = min(MOST_TERMS, len(states) // ROWS_PER_HARMONIC)

@@ -1,4 +1,4 @@
-"""How much of the features a set of coordinates explains: is σ the whole state?"""
+"""How much of the features a set of coordinates explains, to test whether σ is the whole state."""
 
 from typing import NamedTuple
 
@@ -9,22 +9,25 @@ from streambss.core.numerics.polynomials import degree_within, products, ranks
 from streambss.core.numerics.sampling import subsampled
 from streambss.methods.states.features.segments import Segments
 
-MOST_DEGREE = 6  # and twice that for a lone coordinate
+MOST_DEGREE = 6  # of the polynomials in σ; doubled for a single coordinate
 MOST_TERMS = 210  # degree 4 in six dimensions
 ROWS_PER_TERM = 7
 MOST_PAIRS = 2000
-MOST_TEST_ERROR = 0.25  # of the features' variance
-FAINTEST, FAINT = 1e-6, 0.1  # a principal component's variance, over the first one's
+MOST_TEST_ERROR = 0.25  # on held-out rows, as a share of the features' variance
+# `lacks_a_direction` examines a principal component whose variance, relative to the first's, is in this
+# range.
+FAINTEST, FAINT = 1e-6, 0.1
 
 
 class Unexplained(NamedTuple):
     """Shares of the features' variance."""
 
     unexplained: float
-    hidden: float  # the part of that which persists: motion, not noise
+    hidden: float  # the part of `unexplained` that is autocorrelated, and so is motion rather than noise
 
 
 def missed(features: np.ndarray, sigma: Segments, noise_rows: int) -> Unexplained:
+    """What σ leaves unexplained. Residuals that still correlate `noise_rows` apart are hidden motion."""
     pairs = sigma.stencils(2, noise_rows, MOST_PAIRS).ravel()
     before, after = np.split(residuals(features[pairs], sigma.values[pairs]), 2)
     return Unexplained(
@@ -33,7 +36,10 @@ def missed(features: np.ndarray, sigma: Segments, noise_rows: int) -> Unexplaine
 
 
 def generalises(features: np.ndarray, sigma: np.ndarray) -> bool:
-    """Whether the last quarter lies on the surface of the rest. Few rows of anything lie on some surface."""
+    """Whether the last quarter of the rows lies on the surface fitted to the rest.
+
+    Rows are held out because some surface fits any small set of rows.
+    """
     known = 3 * len(features) // 4
     return bool(
         np.median((residuals(features, sigma, slice(known))[known:] ** 2).sum(axis=1)) < MOST_TEST_ERROR
@@ -41,9 +47,10 @@ def generalises(features: np.ndarray, sigma: np.ndarray) -> bool:
 
 
 def lacks_a_direction(features: np.ndarray, sigma: Segments, noise_rows: int) -> bool:
-    """Whether the first N + 1 principal components, made equally large, move in a way that σ misses.
+    """Whether the first N + 1 principal components, once whitened, have motion that σ misses.
 
-    Sensors that are nearly alike leave a whole dimension with a tiny share of the variance.
+    Nearly identical sensors leave a whole dimension with a tiny share of the variance, which `missed`
+    alone would overlook.
     """
     count = sigma.values.shape[1] + 1
     if features.shape[1] < count:
@@ -56,9 +63,9 @@ def lacks_a_direction(features: np.ndarray, sigma: Segments, noise_rows: int) ->
 
 
 def residuals(features: np.ndarray, sigma: np.ndarray, fitted: slice = slice(None)) -> np.ndarray:
-    """What no smooth function of σ explains of the features, scaled so that all of them sum to 1.
+    """The residuals of a polynomial regression of the features on σ, fitted to the `fitted` rows.
 
-    The function is learnt from the `fitted` rows.
+    The features are first scaled to a total variance of 1.
     """
     centred = _clipped(features)
     centred -= centred[fitted].mean(axis=0)
@@ -69,13 +76,13 @@ def residuals(features: np.ndarray, sigma: np.ndarray, fitted: slice = slice(Non
 
 def smooth_functions(sigma: np.ndarray, most: int = MOST_TERMS) -> np.ndarray:
     """Polynomials of σ (rows, terms), with the constant first."""
-    # Half rank and half value: the first resolves crowded states, the second rare ones.
+    # Average rank and value: ranks resolve densely visited states, and values resolve rare ones.
     above = sigma.T - sigma.T.min(axis=1, keepdims=True)
     position = ranks(sigma.T) / 2 + above / (above.max(axis=1, keepdims=True) + 1e-300) - 0.5
     return products(position, degree_within(len(position), most, MOST_DEGREE * (1 + (len(position) == 1)))).T
 
 
 def _clipped(features: np.ndarray) -> np.ndarray:
-    """Against spikes. The limits lie well outside ordinary values, so that a flat surface stays flat."""
+    """Clip spikes. The limits lie well outside ordinary values, so that a flat surface stays flat."""
     low, high = np.quantile(subsampled(features, 1000), [0.005, 0.995], axis=0)
     return features.clip(low - (high - low) / 2, high + (high - low) / 2)

@@ -6,13 +6,16 @@ from streambss.core.numerics.sampling import spread_indices
 from streambss.methods.states.chart.basis import SmoothMap
 from streambss.methods.states.chart.surface import MOST_PAIRS, residuals
 
-SPAN_ROWS = 250
-RESTING = 0.15  # of a coordinate's usual speed; the others leak about this much into it
-GONE_ROWS = 6000  # a source that rests for less is still there
+SPAN_ROWS = 250  # a change is located to the nearest span of this many rows
+RESTING_SPEED = 0.15  # of a coordinate's usual speed; crosstalk from the others moves it about this much
+LONGEST_REST_ROWS = 6000  # a source that stands still for this long is taken to have left
 
 
 def distances(known: np.ndarray, others: np.ndarray, units: np.ndarray, sigma: SmoothMap) -> np.ndarray:
-    """Squared, of `others` from the surface of the `known` rows, in units of its thickness."""
+    """Squared distances of `others` from the surface fitted to the `known` rows.
+
+    They are relative to the known rows' own scatter about it, so a value above 1 is an outlier.
+    """
     rows = np.vstack([known, others])
     squared = (residuals(rows / units, sigma(rows), slice(len(known))) ** 2).sum(axis=1)
     return squared[len(known) :] / (0.02 + 3 * np.quantile(squared[: len(known)], 0.75))
@@ -28,14 +31,14 @@ def rows_off_surface(features: np.ndarray, units: np.ndarray, sigma: SmoothMap, 
 
 
 def rows_at_rest(features: np.ndarray, sigma: SmoothMap, lag: int) -> int:
-    """For how many of the newest rows some coordinate has stood still, if that is long enough to be gone."""
-    if len(features) < GONE_ROWS:
+    """For how many of the newest rows some coordinate has stood still; 0 if under `LONGEST_REST_ROWS`."""
+    if len(features) < LONGEST_REST_ROWS:
         return 0
     rows = _spans(len(features) - lag, 10)
     steps = sigma(features[rows.ravel()]) - sigma(features[rows.ravel() - lag])
     speeds = np.abs(steps).reshape(*rows.shape, -1).mean(axis=1)
-    longest = max(map(_newest_run, (speeds < RESTING * np.quantile(speeds, 0.9, axis=0)).T))
-    return longest if longest >= GONE_ROWS else 0
+    longest = max(map(_newest_run, (speeds < RESTING_SPEED * np.quantile(speeds, 0.9, axis=0)).T))
+    return longest if longest >= LONGEST_REST_ROWS else 0
 
 
 def _spans(rows: int, picks: int) -> np.ndarray:
@@ -44,5 +47,8 @@ def _spans(rows: int, picks: int) -> np.ndarray:
 
 
 def _newest_run(flagged: np.ndarray) -> int:
-    """The rows in the run of mostly flagged spans that reaches the present. Spans come newest first."""
+    """The length in rows of the latest run of mostly flagged spans, by a CUSUM change-point estimate.
+
+    Spans come newest first. The result is 0 unless one of the newest two is flagged.
+    """
     return SPAN_ROWS * int(np.argmax(np.r_[0, np.cumsum(flagged - 0.6)])) if flagged[:2].any() else 0

@@ -1,4 +1,4 @@
-"""What every front end offers."""
+"""The interface of a front end."""
 
 from typing import Protocol
 

@@ -15,9 +15,9 @@ BANDS = 12
 TOP_HZ = 8000.0
 WINDOW_S = 0.025
 WINDOWS_PER_S = 200
-RATES_HZ = (2_000, 768_000)
-EMPHASIS_AT_16_KHZ = 0.97
-FLOOR = 1e-10  # of a window's energy, so that an empty band is finite at any level
+RATES_HZ = (2_000, 768_000)  # the lowest and highest sample rates accepted
+EMPHASIS_AT_16_KHZ = 0.97  # the pre-emphasis coefficient; it is rescaled to keep its corner frequency
+FLOOR = 1e-10  # share of a window's energy added to each band, so that an empty band's logarithm is finite
 SILENT_LOG_ENERGY = -200.0  # below that of any float32 sound
 
 
@@ -62,7 +62,7 @@ class LogMel:
 
 
 def mel_bank(rate_hz: float, fft_length: int) -> tuple[np.ndarray, np.ndarray]:
-    """Triangles evenly spaced in mel (bands, bins), and the range of bins under each (bands, 2)."""
+    """The triangular mel filter bank (bands, bins), and the range of FFT bins under each band (bands, 2)."""
     edges_hz = np.geomspace(700, 700 + min(TOP_HZ, rate_hz / 2), BANDS + 2) - 700
     bins_hz = np.fft.rfftfreq(fft_length, 1 / rate_hz)
     bank = np.array([np.interp(bins_hz, edges_hz[k : k + 3], [0, 1, 0]) for k in range(BANDS)])
@@ -79,25 +79,28 @@ def _cut_windows(
     emphasis: float,
     fft_length: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Every complete pair of windows from number `first` on, and the samples left over."""
+    """Mix down, pre-emphasise and taper every complete pair of windows from number `first` on.
+
+    Returns those windows, and the samples that later ones still need.
+    """
     wave = np.empty(len(pending) + len(samples))
     for i in range(len(pending)):
         wave[i] = pending[i]
-    fresh, channels = wave[len(pending) :], samples.shape[1]
+    mono, channels = wave[len(pending) :], samples.shape[1]
     for i in range(len(samples)):
-        fresh[i] = samples[i, 0]
+        mono[i] = samples[i, 0]
     for channel in range(1, channels):
         for i in range(len(samples)):
-            fresh[i] += (samples[i, channel] - fresh[i]) / (channel + 1)
+            mono[i] += (samples[i, channel] - mono[i]) / (channel + 1)
 
     origin, count = int(first * hop), 0
     while int((first + count + 1) * hop) - origin + len(taper) < len(wave):
         count += 2
     windows = np.zeros((count, fft_length), np.float32)
     for k in range(count):
-        stretch, window = wave[int((first + k) * hop) - origin :], windows[k]
+        from_start, window = wave[int((first + k) * hop) - origin :], windows[k]
         for i in range(len(taper)):
-            window[i] = taper[i] * (stretch[i + 1] - emphasis * stretch[i])
+            window[i] = taper[i] * (from_start[i + 1] - emphasis * from_start[i])
     return windows, wave[int((first + count) * hop) - origin :].copy()
 
 
@@ -105,6 +108,7 @@ def _cut_windows(
 def _paired_log_energies(
     spectra: np.ndarray, bank: np.ndarray, band_bins: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Log mel energies averaged over each pair of windows, and which rows are finite and not silent."""
     rows = np.empty((len(spectra) // 2, BANDS))
     live = np.zeros(len(rows), np.bool_)
     power, energy, total = np.empty(band_bins[-1, 1]), np.empty((2, BANDS)), np.empty(2)

@@ -9,24 +9,25 @@ import numpy as np
 from streambss.methods.states.features.scaling import without_outliers
 from streambss.methods.states.features.segments import Segments
 
-SPAN_ROWS = 64
-NOISE, MOTION = 0.25, 0.5  # the share of a span's variance that persists: below the one, above the other
-FAINT = 0.1  # of a typical moving span's motion
+SPAN_ROWS = 64  # rows are classified in spans of this length
+# A span is noise if its autocorrelation at `noise_rows` is below the first, and motion if above the second.
+NOISE_SHARE, MOTION_SHARE = 0.25, 0.5
+FAINT = 0.1  # a pause also has under this share of a typical moving span's motion
 FEWEST_MOVING_SPANS = 8
 
 
 def outside_pauses(features: np.ndarray, noise_rows: int) -> np.ndarray:
-    """Which rows to keep: all of them, unless there is clear motion to prefer to the pauses."""
+    """A mask of the rows outside pauses. All rows are kept unless some show clear, sustained motion."""
     spans = features[len(features) % SPAN_ROWS :].reshape(-1, SPAN_ROWS, features.shape[1])
     spans = spans - spans.mean(axis=1, keepdims=True)
     variance = np.einsum("srw,srw->s", spans, spans)
     motion = np.einsum("srw,srw->s", spans[:, noise_rows:], spans[:, :-noise_rows])
-    moving = motion > MOTION * variance
-    sustained = np.convolve(moving, [1, 1, 1], "same") == 3  # unlike a click or a bang
+    moving = motion > MOTION_SHARE * variance
+    sustained = np.convolve(moving, [1, 1, 1], "same") == 3  # three spans running, unlike a click or a bang
     if sustained.sum() < FEWEST_MOVING_SPANS:
         return np.ones(len(features), np.bool_)
-    still = (motion <= NOISE * variance) & (motion < FAINT * np.median(motion[sustained]))
-    still = np.convolve(still, [1, 1, 1], "same") > 0  # a neighbouring span holds the pause's edge
+    still = (motion <= NOISE_SHARE * variance) & (motion < FAINT * np.median(motion[sustained]))
+    still = np.convolve(still, [1, 1, 1], "same") > 0  # widened by a span, to cover the pause's edges
     return np.pad(~still.repeat(SPAN_ROWS), (len(features) % SPAN_ROWS, 0), mode="edge")
 
 

@@ -9,7 +9,7 @@ from streambss.core.numerics.sampling import subsampled
 
 @dataclass(frozen=True)
 class Segments:
-    """Rows in time order. Two rows are joined by unbroken motion only if their labels are equal."""
+    """Rows in time order. Rows with the same `segment` label have no gap between them."""
 
     values: np.ndarray  # (rows, columns)
     segment: np.ndarray  # (rows,) never decreasing
@@ -18,7 +18,7 @@ class Segments:
         return len(self.segment)
 
     def holding(self, values: np.ndarray) -> "Segments":
-        """Other values at the same instants."""
+        """The same segments with other `values`, one row for each of these rows."""
         return Segments(values, self.segment)
 
     def newest(self, rows: int) -> "Segments":
@@ -32,7 +32,11 @@ class Segments:
         return Segments(self.values[keep], (self.segment + np.cumsum(~keep))[keep])
 
     def stencils(self, points: int, lag: int, most: int) -> np.ndarray:
-        """Indices (points, at most `most`) of rows `lag` apart within one stretch, spread evenly."""
+        """Row indices (points, stencils) for finite differences.
+
+        A stencil is `points` rows, `lag` apart, within one segment. At most `most` are returned, spread
+        evenly over the rows.
+        """
         span = (points - 1) * lag
         first = np.flatnonzero(self.segment[span:] == self.segment[: max(len(self) - span, 0)])
         return subsampled(first, most) + lag * np.arange(points)[:, None]

@@ -1,8 +1,8 @@
-"""Undo the delay that echo, or a sluggish sensor, puts on σ.
+"""Compensate for the delay that echo, or a slow sensor, adds to σ.
 
-Such features hold each source's recent past as well as its present, and the slowest function of
-them is the middle of that history. The function that best generalises σ is its newest end. Without
-echo the best forecast is only a warp of σ itself, so nothing is extrapolated.
+Such features hold each source's recent past as well as its present, and their slowest function follows the
+middle of that history. The function that best forecasts σ follows its newest end. Without echo the best
+forecast is only a warp of σ itself, so nothing is extrapolated.
 """
 
 import numpy as np
@@ -13,8 +13,8 @@ from streambss.methods.states.chart.surface import missed, smooth_functions
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.continuity import quantile_matched
 
-ECHOING = 0.03  # of the features' variance: hidden motion from which echo is looked for
-FORESIGHT = 0.05  # of σ's variance: how much better the features must foretell it than σ does
+LEAST_HIDDEN = 0.03  # look for echo only if this share of the features' variance is motion that σ misses
+LEAST_FORECAST_GAIN = 0.05  # the features must forecast σ better than σ does, by this share of its variance
 MOST_ROWS = 8000
 
 
@@ -24,18 +24,18 @@ def delay_compensated_map(
     """A map to the newest state that the features hold, or None if σ is that already."""
     now, later = features.values[features.stencils(2, lag, MOST_ROWS)]
     newest = features.newest(MOST_ROWS)
-    if missed(newest.values / units, newest.holding(sigma(newest.values)), noise_rows).hidden < ECHOING:
+    if missed(newest.values / units, newest.holding(sigma(newest.values)), noise_rows).hidden < LEAST_HIDDEN:
         return None
     present, future, functions = sigma(now), sigma(later), sigma.basis.expand(now)[0]
     ridge = ridge_for(len(features))
 
     def error(design: np.ndarray) -> float:
-        """On the second half, of a forecast learnt on the first."""
+        """The relative error, on the second half of the rows, of a forecast fitted to the first half."""
         half = len(design) // 2
         forecast = design[half:] @ regress(design[:half], future[:half], ridge)
         return float(np.mean((forecast - future[half:]) ** 2) / future.var())
 
-    if error(smooth_functions(present)) - error(functions) < FORESIGHT:
+    if error(smooth_functions(present)) - error(functions) < LEAST_FORECAST_GAIN:
         return None
     forecast = quantile_matched(functions @ regress(functions, future, ridge), present)
     return SmoothMap(sigma.basis, regress(functions, forecast, ridge).T.copy())

@@ -15,9 +15,9 @@ from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.verdict.factorisation import dependence
 
 MOST_ROWS = 12_000
-PASSES = 20
-MOST_LEAK = 0.05
-MOST_DEPENDENCE = 0.04
+PASSES = 20  # of subspace iteration
+MOST_LEAK = 0.05  # linear sources exist if `LinearSources.leak` is below this
+MOST_DEPENDENCE = 0.04  # and their dependence is below this
 
 
 def linear_sources(features: Segments, sigma: np.ndarray, sources: Sources, lag: int) -> LinearSources:
@@ -26,13 +26,14 @@ def linear_sources(features: Segments, sigma: np.ndarray, sources: Sources, lag:
     linear, states = subsampled(separated, MOST_ROWS), subsampled(sigma, MOST_ROWS)
     everything = smooth_functions(linear)
     leak = max(
-        _missed(states[:, own], smooth_functions(linear[:, own])) - _missed(states[:, own], everything)
+        _unexplained_share(states[:, own], smooth_functions(linear[:, own]))
+        - _unexplained_share(states[:, own], everything)
         for own in axes_of(sources)
     )
-    tie = dependence(features.holding(separated), sources, lag)
-    if leak < MOST_LEAK and tie.excess < MOST_DEPENDENCE:
-        return LinearSources(True, unmixing, offset, leak, tie.excess)
-    return LinearSources(False, None, None, leak, tie.excess)
+    found = dependence(features.holding(separated), sources, lag)
+    if leak < MOST_LEAK and found.excess < MOST_DEPENDENCE:
+        return LinearSources(True, unmixing, offset, leak, found.excess)
+    return LinearSources(False, None, None, leak, found.excess)
 
 
 def best_unmixing(features: np.ndarray, sigma: np.ndarray, sources: Sources) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +48,8 @@ def best_unmixing(features: np.ndarray, sigma: np.ndarray, sources: Sources) -> 
 def _subspace(white: np.ndarray, own: np.ndarray) -> np.ndarray:
     """U (d, measurements): the orthonormal directions that functions of `own` explain best.
 
-    Starting from σ's own regression keeps to those that are one-to-one with it, and gives its signs.
+    Subspace iteration starts from the linear regression on `own`. That favours directions which are
+    one-to-one with σ, and gives them σ's signs.
     """
     functions = smooth_functions(own)
     explained = white.T @ functions @ regress(functions, white)
@@ -57,5 +59,5 @@ def _subspace(white: np.ndarray, own: np.ndarray) -> np.ndarray:
     return directions.T
 
 
-def _missed(values: np.ndarray, design: np.ndarray) -> float:
+def _unexplained_share(values: np.ndarray, design: np.ndarray) -> float:
     return float((values - design @ regress(design, values)).var(axis=0).sum() / values.var(axis=0).sum())

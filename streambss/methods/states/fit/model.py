@@ -1,4 +1,4 @@
-"""The map in use, and who its sources are."""
+"""The fitted map from features to σ, and the identities of its sources."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -21,10 +21,10 @@ MOST_FITTED_ROWS = 8000
 class StateModel:
     sigma: SmoothMap
     sources: Sources
-    identities: tuple[int, ...]  # a number for each source, which no other is ever given
+    identities: tuple[int, ...]  # a number for each source, kept across refits and never reused
     next_identity: int
-    loadings: np.ndarray  # (N, width)
-    delay_compensated: SmoothMap | None = None  # σ without the delay of echo, where there is any
+    loadings: np.ndarray  # (N, width) how the features vary with σ; used to recognise sources after a refit
+    delay_compensated: SmoothMap | None = None  # σ with the delay from echo removed; None without echo
 
     @property
     def published(self) -> SmoothMap:
@@ -68,29 +68,32 @@ def fitted_model(
     units: np.ndarray,
     previous: StateModel | None,
 ) -> StateModel:
-    """The smooth map that gives `sigma` at `rows`. Sources that `previous` knew come first."""
+    """Fit a smooth map from `rows` to `sigma` by ridge regression.
+
+    Sources that match one in `previous` come first, and keep their identity, direction and scale.
+    """
     features, target = (
         subsampled(rows.values, MOST_FITTED_ROWS),
         standardised(subsampled(sigma, MOST_FITTED_ROWS)),
     )
-    newcomers = {k: target[:, axes] for k, axes in enumerate(axes_of(sources))}
+    unmatched = {k: target[:, axes] for k, axes in enumerate(axes_of(sources))}
     columns: dict[int, np.ndarray] = {}  # by identity
     if previous:
         new, old = (
             SourceDescriptors(target, sources, loadings_of(target, features)),
             previous.descriptors(features),
         )
-        for was, (now, turn) in correspondences(new, old, units).items():
-            before = old.sigma[:, axes_of(old.sources)[was]]
-            columns[previous.identities[was]] = continued(newcomers.pop(now) @ turn, before)
+        for old_source, (new_source, rotation) in correspondences(new, old, units).items():
+            before = old.sigma[:, axes_of(old.sources)[old_source]]
+            columns[previous.identities[old_source]] = continued(unmatched.pop(new_source) @ rotation, before)
     first = previous.next_identity if previous else 0
-    columns.update(enumerate(newcomers.values(), start=first))
+    columns.update(enumerate(unmatched.values(), start=first))
     target = np.hstack(list(columns.values()))
     weights = regress(basis.expand(features)[0], target, ridge_for(len(sigma)))
     return StateModel(
         sigma=SmoothMap(basis, weights.T.copy()),
         sources=tuple(own.shape[1] for own in columns.values()),
         identities=tuple(columns),
-        next_identity=first + len(newcomers),
+        next_identity=first + len(unmatched),
         loadings=loadings_of(target, features),
     )

@@ -1,4 +1,4 @@
-"""From stored rows to a chart: find N, pull the coordinates apart, and group them into sources."""
+"""Fit a chart to stored rows: find N, make the coordinates independent, and group them into sources."""
 
 from dataclasses import dataclass
 
@@ -25,17 +25,17 @@ from streambss.methods.states.invariants.frames import in_common_frame
 from streambss.methods.states.moments.cubature import Cells
 from streambss.methods.states.verdict.factorisation import misfit, ties
 
-# A short stream hardly settles the rotation, and integration cannot recover from a start that is
-# 45° out. With quarter turns being mere relabellings, one of these is within 15°.
-TURNS = np.radians([0, 30, 60])
-APART = 0.08  # dependence below which no second refine is needed to tell the groups
-SETTLED_ROWS = 4000  # with fewer, a lone plane is tried at each turn however it looks
-DEPENDENT_PLANE = 0.15  # dependence from which a plane is tried at each turn
+# A short stream barely determines the rotation, and integration cannot recover from a start that is 45° out.
+# Rotating by 90° only relabels the axes, so one of these starts is within 15° of the truth.
+START_ANGLES = np.radians([0, 30, 60])
+CLEARLY_INDEPENDENT = 0.08  # if every pair's dependence is below this, grouping needs no second refinement
+RELIABLE_ROWS = 4000  # with fewer rows, a two-dimensional chart is always integrated from every start angle
+DEPENDENT_PLANE = 0.15  # a plane with more dependence than this is integrated from every start angle
 
 
 @dataclass(frozen=True)
 class ChartSettings:
-    """What is known before a chart is laid."""
+    """What is known before a chart is fitted."""
 
     units: np.ndarray
     noise_rows: int
@@ -48,7 +48,7 @@ class ChartSettings:
 class _Surface:
     basis: RadialBasis
     rows: Segments  # the features that lie on it
-    scaled: np.ndarray  # the same, in their units
+    scaled: np.ndarray  # the same, divided by their units
     functions: np.ndarray  # the basis at those rows
     pace: Pace
 
@@ -71,16 +71,16 @@ def fit_chart(features: Segments, settings: ChartSettings) -> tuple[Chart, State
     expected = settings.requested or (settings.previous.sources if settings.previous else ())
     dimensions = max(sum(expected), 2)
     surface, slowest = _slow_coordinates(features, settings, dimensions)
-    while slowest.shape[1] > dimensions:  # the basis was too coarse for these, and may hide more
+    while slowest.shape[1] > dimensions:  # the basis was sized for fewer dimensions, and may be hiding more
         dimensions = slowest.shape[1]
-        del surface  # the largest array of a rebuild
+        del surface  # free the largest array of a rebuild before making the next
         surface, slowest = _slow_coordinates(features, settings, dimensions)
     sigma, sources, parts = _separated(surface, slowest, settings)
 
     basis, rows, pace = surface.basis, surface.rows, surface.pace
     coordinates = fitted_model(basis, rows, sigma, sources, settings.units, None).sigma
     points = coordinates(rows.values)
-    # Noise dilutes the invariants, and coordinates this close to σ do not mind a longer step.
+    # Noise dilutes the invariants of short steps. These coordinates are close to σ, so a longer step is safe.
     lag = max(pace.velocity_lag, pace.turning_lag // 2 + 1)
     views = tuple(
         View(axes, seeded_moments(rows.holding(points[:, axes]), lag, settings.retention))
@@ -93,7 +93,7 @@ def fit_chart(features: Segments, settings: ChartSettings) -> tuple[Chart, State
 def _slow_coordinates(
     features: Segments, settings: ChartSettings, expected: int
 ) -> tuple[_Surface, np.ndarray]:
-    """On a basis that is laid for the `expected` dimensions."""
+    """Fit a basis sized for the `expected` dimensions, and find the slow features in it."""
     basis, dimensions = (
         fit_radial_basis(features, settings.units, expected),
         settings.requested and sum(settings.requested),
@@ -112,26 +112,27 @@ def _slow_coordinates(
 def _separated(
     surface: _Surface, slowest: np.ndarray, settings: ChartSettings
 ) -> tuple[np.ndarray, Sources, Sources]:
-    """σ at the rows, with its sources and its parts, as `Chart` has them."""
+    """σ at the surface's rows, and the values for `Chart.sources` and `Chart.parts`."""
     rows, dimensions, lag = surface.rows, slowest.shape[1], surface.pace.turning_lag
     singles = (1,) * dimensions
     if dimensions == 1:
         return speed_normalised(rows.holding(slowest), lag), singles, singles
 
-    # Where the mixing is linear, the closest linear map is free of the chart's chance wiggles.
-    turned = in_common_frame(rows.holding(slowest), lag)
-    unmixing, offset = best_unmixing(rows.values, turned, singles)
-    start = surface.best([soft_clipped(turned), soft_clipped((rows.values - offset) @ unmixing.T)], singles)
+    # If the mixing is linear, the closest linear map is the better start: it lacks the chart's chance
+    # ripples.
+    rotated = in_common_frame(rows.holding(slowest), lag)
+    unmixing, offset = best_unmixing(rows.values, rotated, singles)
+    start = surface.best([soft_clipped(rotated), soft_clipped((rows.values - offset) @ unmixing.T)], singles)
     sigma = _integrated_planes(surface, start)
     for _ in range(2):
         sigma = surface.refined(sigma, singles)
         found = ties(rows.holding(sigma), lag)
-        if max(found.values()).excess < APART:
+        if max(found.values()).excess < CLEARLY_INDEPENDENT:
             break
 
     groups = best_groups(found, settings.requested) if settings.requested else tied_groups(found, dimensions)
-    cut = groups if len(groups) > 1 else weakest_cut(found, dimensions)
-    order, parts = np.concatenate(cut), _sizes(cut)
+    split = groups if len(groups) > 1 else weakest_cut(found, dimensions)
+    order, parts = np.concatenate(split), _sizes(split)
     sigma = sigma[:, order]
     if parts != singles:  # trying to split a source may have folded it
         sigma = surface.best([sigma, surface.refined(start[:, order], parts)], parts)
@@ -140,19 +141,19 @@ def _separated(
 
 
 def _integrated_planes(surface: _Surface, points: np.ndarray) -> np.ndarray:
-    """The most dependent planes, each integrated from its moments at several turns."""
+    """Integrate the frames in the most dependent planes, keeping the best of several start angles."""
     rows, size, pace = surface.rows, points.shape[1], surface.pace
     found = ties(rows.holding(points), pace.turning_lag)
 
-    def integrated(plane: tuple[int, int], turn: np.ndarray) -> np.ndarray:
-        start, result = soft_clipped(points[:, plane] @ plane_rotation(2, 0, 1, turn).T), points.copy()
+    def integrated(plane: tuple[int, int], angle: np.ndarray) -> np.ndarray:
+        start, result = soft_clipped(points[:, plane] @ plane_rotation(2, 0, 1, angle).T), points.copy()
         cells = Cells.of(seeded_moments(rows.holding(start), pace.velocity_lag))
         result[:, plane] = soft_clipped(integrate_frames(cells, start))
         return result
 
     for plane in sorted(found, key=found.__getitem__, reverse=True)[: size - 1]:
-        if found[plane].excess > DEPENDENT_PLANE or (size == 2 and len(rows) < SETTLED_ROWS):
-            points = surface.best([integrated(plane, turn) for turn in TURNS], (1,) * size)
+        if found[plane].excess > DEPENDENT_PLANE or (size == 2 and len(rows) < RELIABLE_ROWS):
+            points = surface.best([integrated(plane, angle) for angle in START_ANGLES], (1,) * size)
     return points
 
 

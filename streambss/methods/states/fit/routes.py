@@ -1,4 +1,4 @@
-"""From a chart's moments to σ, by either route."""
+"""The two routes from a chart's moments to σ: integrating the frames, or the paper's invariants."""
 
 import numpy as np
 
@@ -24,8 +24,8 @@ def integrated_model(chart: Chart, features: Segments, previous: StateModel | No
     sigma, planes = start.copy(), cross_pairs(chart.sources)
     for view in chart.views:
         if view.axes in planes:  # the corrections are small, so they add
-            bent = integrate_frames(Cells.of(view.moments), points.values[:, view.axes], steps=3)
-            sigma[:, view.axes] += standardised(bent) - start[:, view.axes]
+            corrected = integrate_frames(Cells.of(view.moments), points.values[:, view.axes], steps=3)
+            sigma[:, view.axes] += standardised(corrected) - start[:, view.axes]
     sigma = refine(rows.holding(sigma), chart.sources, chart.lag)
     return fitted_model(chart.coordinates.basis, rows, sigma, chart.sources, chart.units, previous)
 
@@ -39,7 +39,7 @@ def invariant_model(chart: Chart, features: Segments, previous: StateModel | Non
 
 
 def invariant_maps_of(model: StateModel, chart: Chart, features: Segments) -> tuple[InvariantMap, ...]:
-    """In the model's order, and for one-dimensional sources in its direction."""
+    """Each source's invariant map, in the model's order, with 1-D sources oriented as in the model."""
     rows = subsampled(features.values, 2000)
     points = chart.coordinates(rows)
     charted = SourceDescriptors(points, chart.sources, loadings_of(points, rows))
@@ -47,9 +47,9 @@ def invariant_maps_of(model: StateModel, chart: Chart, features: Segments) -> tu
         correspondences(charted, model.descriptors(rows), chart.units).values(),
         np.ones(points.shape[1]),
     )
-    for source, turn in order:
-        if len(turn) == 1:
-            signs[axes_of(chart.sources)[source]] = turn[0]
+    for source, rotation in order:
+        if len(rotation) == 1:
+            signs[axes_of(chart.sources)[source]] = rotation[0]
     maps = _invariant_maps(chart, signs)
     return tuple(maps[source] for source, _ in order)
 
@@ -57,7 +57,7 @@ def invariant_maps_of(model: StateModel, chart: Chart, features: Segments) -> tu
 def _invariant_maps(chart: Chart, signs: np.ndarray) -> list[InvariantMap]:
     """Each source's map, with the chart's axes reflected by `signs`.
 
-    It is taken across each of the other axes in turn, and the one furthest off its manifold stands.
+    A source has one view for each of the other axes. The map that is furthest off its manifold is returned.
     """
     found: list[list[InvariantMap]] = [[] for _ in chart.sources]
     for view in chart.views:

@@ -8,14 +8,14 @@ from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.cubature import Cells
 from streambss.methods.states.moments.motion import motion_of, paths_of
 
-ORDER_WEIGHTS = (2.0, 0.8, 0.35)  # of cumulants of order 2, 3 and 4: inversely as their errors
+ORDER_WEIGHTS = (2.0, 0.8, 0.35)  # for cumulants of order 2, 3 and 4: the inverse of their sampling errors
 
 
 def in_common_frame(points: Segments, lag: int) -> np.ndarray:
-    """The chart, turned so that each axis lies within one source.
+    """Rotate the chart so that each axis lies within one source, by joint diagonalisation as in JADE.
 
-    Equally quick sources leave the slow coordinates rotated. Every cumulant of state, velocity and
-    acceleration that spans two sources vanishes (eq. 20), so all of them are diagonalised together.
+    Slow feature analysis cannot find the rotation between equally slow sources. Every cumulant of state,
+    velocity and acceleration that spans two sources vanishes (eq. 20), so all are diagonalised together.
     """
     white, size = whitened(points.values), points.values.shape[1]
     motion = motion_of(paths_of(points.holding(white), lag)).T  # (stencils, 3, N)
@@ -50,24 +50,24 @@ def paper_frames(cells: Cells) -> np.ndarray:
 
 
 def local_frames(cells: Cells) -> np.ndarray:
-    """The paper's frames, steadied, with row k of each pointing along chart axis k.
+    """The paper's frames, stabilised, with row k of each pointing along chart axis k.
 
-    Eq. 8 leaves M undefined wherever two sources' kurtoses are equal, which happens along whole
-    lines. So M is turned to diagonalise all third and fourth cumulants together. For separable
-    data that is the same M wherever eq. 8 defines one, and it obeys eq. 9 for any data.
+    Eq. 8 leaves M undefined wherever two sources' kurtoses are equal, which happens along whole lines. So
+    M is rotated to diagonalise all third and fourth cumulants jointly, as in JADE. For separable data that
+    is the same M wherever eq. 8 defines one, and it obeys eq. 9 for any data.
     """
     frames = paper_frames(cells)
     _, third, fourth = _cumulants(cells.deviations @ frames.mT, cells.weights)
     # A fourth cumulant's estimate has four times the variance of a third's.
     frames = joint_rotation(np.concatenate([third, fourth / 2], axis=1)) @ frames
 
-    # Eq. 10 leaves each cell's order and signs free. The chart is close to σ, so it settles them.
+    # Eq. 10 leaves each cell's row order and signs free. The chart is close to σ, so match them to its axes.
     along_axes = frames * np.sqrt(np.diagonal(cells.covariances(), axis1=1, axis2=2))[:, None, :]
     return np.array([closest_relabelling(a) for a in along_axes]) @ frames
 
 
 def closest_relabelling(similarity: np.ndarray) -> np.ndarray:
-    """The permutation with reflections, P, that gives P @ similarity the largest diagonal."""
+    """The signed permutation matrix P that gives P @ similarity the largest diagonal."""
     targets, picks = linear_sum_assignment(-np.abs(similarity.T))
     relabelling = np.zeros_like(similarity)
     relabelling[targets, picks] = np.copysign(1, similarity[picks, targets])

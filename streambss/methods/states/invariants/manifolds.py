@@ -7,9 +7,9 @@ from streambss.core.numerics.polynomials import degree_within, legendre, product
 from streambss.core.results import InvariantMap
 from streambss.methods.states.moments.cubature import Cells
 
-ORDERS = (3, 4, 5)
-FIELD_DEGREE = 3  # of the invariants as smooth functions of the chart
-CURVE_DEGREE = 3
+ORDERS = (3, 4, 5)  # of the invariants in eqs. 13-14
+FIELD_DEGREE = 3  # of the polynomials that smooth the invariants over the chart
+CURVE_DEGREE = 3  # of the principal curve through a one-dimensional source's invariants
 
 
 def invariants(cells: Cells, frames: np.ndarray) -> np.ndarray:
@@ -22,17 +22,17 @@ def invariants(cells: Cells, frames: np.ndarray) -> np.ndarray:
 def trace_manifold(cells: Cells, own_frames: np.ndarray, axes: tuple[int, ...]) -> InvariantMap:
     """Steps 5 and 6 for one source, given its rows of the frames (cells, d, axes)."""
     values, size = np.hstack(list(invariants(cells, own_frames))), own_frames.shape[1]
-    root = np.sqrt(cells.counts / cells.counts.sum())[:, None]
+    root = np.sqrt(cells.counts / cells.counts.sum())[:, None]  # scales rows for weighted least squares
     design = _field_basis(cells.positions, len(values))
     compressed = np.arcsinh(values)  # high moments have heavy-tailed errors
     compressed -= (root**2 * compressed).sum(axis=0)
     field = design @ regress(root * design, root * compressed)
 
-    # In units of the scatter about the smooth field, every direction is equally trustworthy.
-    spare = max(len(design) - design.shape[1], 1)
+    # Whiten by the residuals about the smooth field, so that every direction is equally noisy.
+    residual_dof = max(len(design) - design.shape[1], 1)
     scatter = root * (compressed - field)
-    field = field @ whitener(scatter.T @ scatter * len(design) / spare, ridge=1e-4).T
-    noise = (design.shape[1] - 1) / len(design)  # left in each direction of the field
+    field = field @ whitener(scatter.T @ scatter * len(design) / residual_dof, ridge=1e-4).T
+    noise = (design.shape[1] - 1) / len(design)  # the noise variance left in each direction of the field
     signal = float(((root * field) ** 2).sum()) - values.shape[1] * noise
 
     along = field @ np.linalg.svd(root * field, full_matrices=False)[2][:size].T
@@ -42,7 +42,7 @@ def trace_manifold(cells: Cells, own_frames: np.ndarray, axes: tuple[int, ...]) 
 
 
 def sigma_on_manifold(found: InvariantMap, points: np.ndarray) -> np.ndarray:
-    """Step 6: a source's σ at chart `points` (rows, N), interpolated between the cells' places."""
+    """Step 6: a source's σ at chart `points` (rows, N), interpolated between the cells' values."""
     cells = len(found.positions)
     weights = regress(_field_basis(found.positions, cells), found.along, 1e-4)
     return standardised(_field_basis(points[:, found.axes], cells) @ weights)
@@ -54,13 +54,16 @@ def _field_basis(points: np.ndarray, cells: int) -> np.ndarray:
 
 
 def _principal_graph(points: np.ndarray, along: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, float]:
-    """The manifold as a graph over the principal components `along`, and the mean squared distance."""
+    """Fit the manifold as a polynomial of the principal components `along`.
+
+    Returns `along`, and the points' mean squared distance from the manifold.
+    """
     design = root * _field_basis(standardised(along), len(points))
     return along, float(((root * points - design @ regress(design, root * points)) ** 2).sum())
 
 
 def _principal_curve(points: np.ndarray, start: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each point's arc length along a polynomial curve, and the mean squared distance from it."""
+    """Each point's arc length along a polynomial principal curve, and the mean squared distance from it."""
     along = start[:, 0]
     grid = legendre(np.linspace(-1.1, 1.1, 200), CURVE_DEGREE).T
     for _ in range(3):

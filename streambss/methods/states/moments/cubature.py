@@ -1,6 +1,6 @@
-"""Each cell's moments, restated as a few weighted velocities that have exactly those moments.
+"""A cubature rule for each cell: a few weighted velocities (nodes) that have exactly the cell's moments.
 
-Any average of a polynomial up to the moments' order is then a plain weighted sum, in any
+The average of any polynomial up to the moments' order is then a weighted sum over the nodes, in any
 coordinates. That replaces the tensor algebra of eqs. 6 and 9. Some weights are negative.
 """
 
@@ -13,13 +13,13 @@ from streambss.core.numerics.monomials import exponents
 from streambss.core.verdict import DegenerateError, ReasonCode
 from streambss.methods.states.moments.local import ORDER, LocalMoments
 
-FEWEST_VELOCITIES = 8  # in a cell that counts
+FEWEST_VELOCITIES = 8  # a cell with fewer is left out
 FEWEST_CELLS = 8
 
 
 @dataclass(frozen=True)
 class Cells:
-    counts: np.ndarray  # (cells,) velocities remembered
+    counts: np.ndarray  # (cells,) the effective number of velocities, after forgetting
     positions: np.ndarray  # (cells, N)
     mean_velocities: np.ndarray  # (cells, N)
     deviations: np.ndarray  # (cells, nodes, N) velocities about the mean
@@ -46,7 +46,7 @@ class Cells:
 
 @cache
 def _unit_rule(dimensions: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes for unit variance, and the matrix that turns moments into their smallest weights."""
+    """Nodes for unit variance, and the pseudo-inverse that maps moments to minimum-norm weights."""
     powers = exponents(dimensions, ORDER)
     nodes = np.random.default_rng(0).uniform(-3.5, 3.5, (3 * len(powers) // 2, dimensions))
     return nodes, np.linalg.pinv((nodes[:, None, :] ** powers).prod(axis=2))

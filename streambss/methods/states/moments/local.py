@@ -1,10 +1,10 @@
 """Local velocity moments (eq. 4), updated one row at a time.
 
-The chart is cut into a grid of cells. Each cell keeps the weighted central sums
+The chart is divided into a grid of cells. Each cell keeps the weighted central sums
 
     S_a = Σ_t w_t Π_k (v_k(t) − mean_k)^a_k,    |a| ≤ ORDER,
 
-so C_a(x) = S_a / S_0. Welford's update, taken to every order, keeps them central: when the mean
+so C_a(x) = S_a / S_0. Welford's update, extended to every order, keeps them central: when the mean
 moves, the sums are shifted to the new mean before the new velocity is added. No large terms cancel.
 """
 
@@ -17,24 +17,24 @@ from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.kernels import kernel
 from streambss.core.numerics.monomials import exponents, recurrences
 
-ORDER = 6  # the invariants need five; weighing third-order equations needs their variance
-JUMP = 6.0  # times a component's 95th percentile of speed: beyond that it is a cut, not motion
+ORDER = 6  # the invariants need five; weighting the third-order equations by their variance needs six
+JUMP = 6.0  # a step over this many times the 95th percentile of speed is a discontinuity, not motion
 
 
 @dataclass
 class LocalMoments:
-    edges: np.ndarray  # (N, cells along an axis − 1)
-    speed_limit: np.ndarray  # (N,)
-    retention: float  # of a velocity's weight, per later velocity; 1 forgets nothing
-    recent: np.ndarray  # (lag, N) ring of the last points; a velocity is the change over `lag` rows
+    edges: np.ndarray  # (N, cells along an axis − 1) the boundaries between cells
+    speed_limit: np.ndarray  # (N,) faster steps are jumps, and are ignored
+    retention: float  # forgetting factor: each new velocity multiplies older weights by it; 1 forgets nothing
+    recent: np.ndarray  # (lag, N) ring buffer of the last points; a velocity is the change over `lag` rows
     clock: np.ndarray  # [points seen, velocities counted]
-    touched: np.ndarray  # (cells,) the count at each cell's last update: forgetting is applied lazily
+    touched: np.ndarray  # (cells,) `clock[1]` at each cell's last update, so that forgetting can be lazy
     means: np.ndarray  # (cells, 2, N) position and velocity
     sums: np.ndarray  # (cells, terms) in the order of `exponents`
 
     @classmethod
     def covering(cls, points: np.ndarray, *, across: int, lag: int, retention: float) -> "LocalMoments":
-        """Empty cells, `across` to an axis, cut at the quantiles of `points` (NaN at gaps)."""
+        """An empty grid, `across` cells per axis, with edges at the quantiles of `points` (NaN at gaps)."""
         dimensions = points.shape[1]
         cells = across**dimensions
         return cls(
@@ -91,7 +91,7 @@ class LocalMoments:
 
     @property
     def weights(self) -> np.ndarray:
-        """How many velocities each cell remembers."""
+        """The effective number of velocities in each cell, after forgetting."""
         return self.sums[:, 0] * self.retention ** (self.clock[1] - self.touched)
 
 
@@ -101,7 +101,7 @@ def _accumulate(points: np.ndarray, grid: tuple, state: tuple, build: np.ndarray
     recent, clock, touched, means, sums = state
     dimensions, terms = points.shape[1], sums.shape[1]
     position, velocity = np.empty(dimensions), np.empty(dimensions)
-    drift, monomial = np.empty(dimensions), np.ones(terms)
+    mean_shift, monomial = np.empty(dimensions), np.ones(terms)
 
     for point in points:
         earlier = recent[clock[0] % len(recent)]
@@ -127,11 +127,11 @@ def _accumulate(points: np.ndarray, grid: tuple, state: tuple, build: np.ndarray
         share = 1 / (kept * central[0] + 1)
         for k in range(dimensions):
             means[cell, 0, k] += share * (position[k] - means[cell, 0, k])
-            drift[k] = share * (means[cell, 1, k] - velocity[k])
-            means[cell, 1, k] -= drift[k]
+            mean_shift[k] = share * (means[cell, 1, k] - velocity[k])
+            means[cell, 1, k] -= mean_shift[k]
             velocity[k] -= means[cell, 1, k]
         for i in range(len(shift)):
-            central[shift[i, 0]] += central[shift[i, 1]] * drift[shift[i, 2]]
+            central[shift[i, 0]] += central[shift[i, 1]] * mean_shift[shift[i, 2]]
         for i in range(len(build)):
             monomial[build[i, 0]] = monomial[build[i, 1]] * velocity[build[i, 2]]
         for term in range(terms):

@@ -6,7 +6,7 @@ from streambss.core.numerics.linear import standardised
 from streambss.methods.states.features.segments import Segments
 
 MOST_STENCILS = 4000
-RESOLVED = 0.6  # the least persistence of a coordinate that is more than noise
+RESOLVED = 0.6  # a coordinate whose `persistence` is below this is treated as noise
 
 
 def paths_of(sigma: Segments, lag: int) -> np.ndarray:
@@ -15,12 +15,12 @@ def paths_of(sigma: Segments, lag: int) -> np.ndarray:
 
 
 def motion_of(paths: np.ndarray) -> np.ndarray:
-    """State, velocity and acceleration, in place of the three instants."""
+    """State, velocity and acceleration (N, 3, stencils), by central differences of `paths_of`."""
     return np.array([[0, 1, 0], [-1, 0, 1], [1, -2, 1.0]]) @ paths
 
 
 def persistence(sigma: Segments, rows: int) -> np.ndarray:
-    """Each coordinate's lowest autocorrelation up to `rows` apart: near 0 if it is only noise."""
+    """Each coordinate's lowest autocorrelation over lags 1 to `rows`: near 0 if it is only noise."""
     pairs = (sigma.values[sigma.stencils(2, lag, MOST_STENCILS)] for lag in range(1, rows + 1))
     return np.min([(standardised(a) * standardised(b)).mean(axis=0) for a, b in pairs], axis=0)
 

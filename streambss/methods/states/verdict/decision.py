@@ -15,30 +15,30 @@ from streambss.methods.states.verdict.factorisation import dependence, distinctn
 
 FEWEST_ROWS = 1000
 INDEPENDENT = 0.12  # dependence must be safely below this for `separable`
-PER_DIMENSION = 0.02  # more is allowed for each past the second: the tests are more, and the map coarser
-DEPENDENT = 0.3  # and safely above this for `inseparable`
+PER_DIMENSION = 0.02  # added to that for each dimension past the second: more tests, and a coarser map
+DEPENDENT = 0.3  # dependence must be safely above this for `inseparable`
 DISTINCT = 0.15  # the least distinctness at which the separation is unique
-PRECISE = 0.04  # with a larger error, and no vast dependence, a failed fit may only lack samples
-SMOOTH = -0.2  # below this the velocities under test are mostly noise, as in a slow drift
-MOST_UNEXPLAINED = 0.25  # of the features' variance
-CLEAN = 0.06  # likewise
-MOST_HIDDEN = 0.06  # the same, counting only what persists: motion, not noise
-MOST_UNVISITED = 0.1
+MOST_ERROR = 0.04  # with a larger error, a failed fit may only lack samples, unless the dependence is huge
+LEAST_SMOOTHNESS = -0.2  # below this the velocities under test are mostly noise, as in a slow drift
+MOST_UNEXPLAINED = 0.25  # share of the features' variance that σ may miss
+CLEAN = 0.06  # if it misses less than this, what it misses is not blamed for any dependence
+MOST_HIDDEN = 0.06  # share of the features' variance that σ may miss as motion, rather than noise
+MOST_UNVISITED = 0.1  # above this share, unvisited combinations of states are given as the reason
 
 
 @dataclass(frozen=True)
 class StateEvidence(Evidence):
     rows: int
     dependence: float  # between the sources, beyond chance
-    dependence_error: float
+    dependence_error: float  # its standard error
     least_dependence: float  # the same for the best map that could be fitted to these rows
-    distinctness: float  # how much that grows when the sources are blended again
-    persistence: float  # of the noisiest coordinate
-    smoothness: float  # of the smoothest
+    distinctness: float  # how much that grows when the sources are deliberately remixed
+    persistence: float  # the noisiest coordinate's autocorrelation
+    smoothness: float  # the smoothest coordinate's correlation between successive steps
     unexplained: float  # the share of the features' variance that σ misses
     hidden: float  # the part of that which is motion
     unvisited: float  # the share of two sources' combinations of states that never occurred
-    changed: bool  # the newest rows disagree with the rest
+    changed: bool  # whether the newest rows are clearly more dependent than the rest
 
     def to_arrays(self) -> Arrays:
         return {
@@ -97,7 +97,8 @@ def measure(
         dependence=overall.excess,
         dependence_error=overall.error,
         least_dependence=least,
-        # A fit takes out chance correlations too, and a blend would only be bringing those back.
+        # A fit removes chance correlations too, making `least` negative. Remixing restores them: discount
+        # that.
         distinctness=distinctness(fitted, sources, lag) + min(least, 0),
         persistence=float(persistence(published, noise_rows).min()),
         smoothness=float(smoothness(published, lag).max()),
@@ -111,8 +112,8 @@ def _newly_dependent(published: Segments, sources: Sources, lag: int, usual: flo
     newest = published.newest(max(FEWEST_ROWS, len(published) // 12))
     if newest.stencils(3, lag, len(newest)).shape[1] < FEWEST_ROWS / 2:
         return False
-    lately = dependence(newest, sources, lag)
-    return lately.excess - 4 * lately.error > usual + INDEPENDENT + lately.chance / 2
+    recent = dependence(newest, sources, lag)
+    return recent.excess - 4 * recent.error > usual + INDEPENDENT + recent.chance / 2
 
 
 def decide(evidence: StateEvidence | None, sources: Sources, previous: Verdict) -> StateAssessment:
@@ -140,7 +141,7 @@ def _by_dependence(
     """Verdicts use hysteresis, so that they do not flicker: the error margin applies only on entry."""
     error = evidence.dependence_error
     low, high = sorted(max(value, 0) for value in (evidence.dependence, evidence.least_dependence))
-    precise = error < max(PRECISE, low / 20)
+    precise = error < max(MOST_ERROR, low / 20)
     coupled = low > DEPENDENT and (
         previous == Verdict.INSEPARABLE or (precise and low - 4 * error > DEPENDENT)
     )
@@ -168,8 +169,8 @@ def _by_dependence(
 
 
 def _unresolved(evidence: StateEvidence, dimensions: int) -> Reason | None:
-    """Noise is independent of everything, so σ must first be shown to be the state."""
-    if evidence.persistence < RESOLVED or evidence.smoothness < SMOOTH:
+    """Why σ may not be the state, or None. Checked first, because noise is independent of everything."""
+    if evidence.persistence < RESOLVED or evidence.smoothness < LEAST_SMOOTHNESS:
         return Reason(ReasonCode.NOISY_STATES, {"dimensions": dimensions})
     return shortfall(Unexplained(evidence.unexplained, evidence.hidden), dimensions)
 

@@ -1,7 +1,7 @@
 """Step 7's measurements: does the density of the sources' motion factorise (eq. 19)?
 
 The paper tests (σ, dσ/dt). Acceleration is added here. With states drawn as in its experiment, two
-sources blended half and half give a dependence of 0.07 without it and 0.5 with it.
+sources mixed in equal parts give a dependence of 0.07 without it and 0.5 with it.
 """
 
 from itertools import combinations
@@ -18,24 +18,24 @@ from streambss.methods.states.chart.surface import residuals
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.motion import motion_of, paths_of, persistence
 
-TEST_DEGREE = 2
-MISFIT_DEGREE = 3  # two maps share their chance correlations, so comparing them can afford more terms
-SHIFTS = np.linspace(0.15, 0.85, 16)  # of the rows tested
+TEST_DEGREE = 2  # of the polynomials in ranked state, velocity and acceleration
+MISFIT_DEGREE = 3  # higher, because chance correlations largely cancel when two maps are compared
+SHIFTS = np.linspace(0.15, 0.85, 16)  # circular time shifts for the null distribution, as shares of the rows
 MOST_ROWS = 4000
-COVERAGE_BINS = 5
+COVERAGE_BINS = 5  # quantile bins per coordinate, for `unvisited`
 
 
 class Dependence(NamedTuple):
-    excess: float  # over what chance gives; about 0 for independent sources
-    chance: float  # the same sum with one source shifted in time
+    excess: float  # summed squared correlations, less `chance`; about 0 for independent sources
+    chance: float  # the mean of that sum with one source shifted in time
     error: float  # its standard deviation from shift to shift
 
 
 def dependence(sigma: Segments, sources: Sources, lag: int) -> Dependence:
-    """The strongest tie between sources, through one coordinate or a product of two on either side.
+    """The strongest dependence between sources. Each side of a test is one coordinate or a product of two.
 
-    The products find ties that no two coordinates show. Taking the worst of equally large tests,
-    rather than their sum, lets one threshold serve every dimension.
+    The products find dependence that no pair of coordinates shows. Taking the worst of equally large
+    tests, rather than their sum, lets one threshold serve any number of dimensions.
     """
     motions, owner = _ranked_motions(sigma, lag), owners(sources)
     singles = [(_polynomials(motion), {owner[k]}) for k, motion in enumerate(motions)]
@@ -44,9 +44,9 @@ def dependence(sigma: Segments, sources: Sources, lag: int) -> Dependence:
         for i, j in combinations(range(len(owner)), 2)
         if len(owner) > 2
     ]
-    apart = [(a, b) for (a, of_a), (b, of_b) in combinations(singles + doubles, 2) if not of_a & of_b]
-    suspects = sorted(apart, key=lambda pair: -_shared(*pair))[: 2 * len(owner)]
-    return max((_beyond_chance(a, b) for a, b in suspects), default=Dependence(0.0, 0.0, 0.0))
+    disjoint = [(a, b) for (a, of_a), (b, of_b) in combinations(singles + doubles, 2) if not of_a & of_b]
+    strongest = sorted(disjoint, key=lambda pair: -_squared_correlations(*pair))[: 2 * len(owner)]
+    return max((_beyond_chance(a, b) for a, b in strongest), default=Dependence(0.0, 0.0, 0.0))
 
 
 def ties(points: Segments, lag: int) -> dict[tuple[int, int], Dependence]:
@@ -57,14 +57,14 @@ def ties(points: Segments, lag: int) -> dict[tuple[int, int], Dependence]:
 
 
 def distinctness(sigma: Segments, sources: Sources, lag: int) -> float:
-    """How much dependence grows when two sources are blended again, for the least distinct pair.
+    """How much dependence grows when two sources are remixed by a 45° rotation, for the least distinct pair.
 
-    Gaussian sources with the same dynamics stay independent under any rotation, so nothing blind
+    Gaussian sources with the same dynamics stay independent under any rotation, so no blind method
     can tell which rotation is the true one.
     """
 
     def shared(a: np.ndarray, b: np.ndarray) -> float:
-        return _shared(*(_polynomials(ranks(motion_of(path))) for path in (a, b)))
+        return _squared_correlations(*(_polynomials(ranks(motion_of(path))) for path in (a, b)))
 
     paths = [ndtri(0.5 + 0.4999 * ranks(path.ravel())).reshape(path.shape) for path in paths_of(sigma, lag)]
     pairs = [(paths[i], paths[j]) for i, j in cross_pairs(sources)]
@@ -81,12 +81,12 @@ def unvisited(sigma: np.ndarray, sources: Sources) -> float:
 def misfit(features: np.ndarray, sigma: Segments, sources: Sources, lag: int) -> float:
     """How badly a map separates these rows, for comparing maps: lower is better.
 
-    Dependence alone would favour a map of pure noise, so noise and lost detail count too.
+    Dependence alone would favour a map of pure noise, so noisy σ and unexplained features are penalised too.
     """
     functions = [_polynomials(motion, MISFIT_DEGREE) for motion in _ranked_motions(sigma, lag)]
-    shared = sum(_shared(functions[i], functions[j]) for i, j in cross_pairs(sources))
-    lost = (residuals(subsampled(features, 1500), subsampled(sigma.values, 1500)) ** 2).sum(axis=1).mean()
-    return float(shared + 2 * lost + (1 - persistence(sigma, 1)).sum())
+    shared = sum(_squared_correlations(functions[i], functions[j]) for i, j in cross_pairs(sources))
+    missed = (residuals(subsampled(features, 1500), subsampled(sigma.values, 1500)) ** 2).sum(axis=1).mean()
+    return float(shared + 2 * missed + (1 - persistence(sigma, 1)).sum())
 
 
 def _ranked_motions(sigma: Segments, lag: int) -> np.ndarray:
@@ -103,13 +103,13 @@ def _white(terms: np.ndarray) -> np.ndarray:
     return whitener(terms @ terms.T, ridge=1e-6) @ terms
 
 
-def _shared(a: np.ndarray, b: np.ndarray) -> float:
-    """The summed squared correlations."""
+def _squared_correlations(a: np.ndarray, b: np.ndarray) -> float:
+    """The summed squared correlations between two sets of orthonormal functions."""
     return float(((a @ b.T) ** 2).sum())
 
 
 def _beyond_chance(a: np.ndarray, b: np.ndarray) -> Dependence:
-    """A time shift keeps each side's own dynamics and breaks any tie between them."""
-    by_chance = [_shared(a, np.roll(b, int(shift * b.shape[1]), axis=1)) for shift in SHIFTS]
+    """Compare with time-shift surrogates, which keep each side's dynamics but break any dependence."""
+    by_chance = [_squared_correlations(a, np.roll(b, int(shift * b.shape[1]), axis=1)) for shift in SHIFTS]
     chance = float(np.mean(by_chance))
-    return Dependence(_shared(a, b) - chance, chance, float(np.std(by_chance)))
+    return Dependence(_squared_correlations(a, b) - chance, chance, float(np.std(by_chance)))
