@@ -1,3 +1,9 @@
+import os
+
+# The workers already fill the cores, so BLAS threads would only spin. This must come before NumPy.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import compileall
 import subprocess
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -8,6 +14,7 @@ import pytest
 import soundfile
 from hypothesis import settings
 
+import streambss
 from streambss import Separator
 from support import STREAMBSS, scene
 
@@ -15,9 +22,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session):
     """Fill Numba's cache once. A stream in real time would otherwise be over before its first rebuild."""
     if not hasattr(session.config, "workerinput"):
+        compileall.compile_dir(streambss.__path__[0], quiet=2)  # also under PYTHONDONTWRITEBYTECODE
+        cache = tempfile.TemporaryDirectory()  # for `support.shared`; the workers inherit its name
+        session.config.add_cleanup(cache.cleanup)
+        os.environ["STREAMBSS_TEST_CACHE"] = cache.name
         with ProcessPoolExecutor(2) as pool:
             list(pool.map(compile_kernels, ["sounds-room", "voices", "sounds-wrung"]))
 

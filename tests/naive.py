@@ -96,11 +96,11 @@ def farthest_points(points, priorities, most):
     return chosen
 
 
-def weighted_moments(spectra, weights, blur, loading):
+def weighted_moments(spectra, weights, smoothing, loading):
     """Σ weight x xᴴ as (M, M, bins), blurred over neighbouring bins and loaded."""
     sums = np.einsum("tf,tif,tjf->ijf", weights, spectra, spectra.conj())
     padded = np.pad(sums, [(0, 0), (0, 0), (1, 1)], "edge")
-    sums = (sums + blur * (padded[..., :-2] + padded[..., 2:])) / (1 + 2 * blur)
+    sums = (sums + smoothing * (padded[..., :-2] + padded[..., 2:])) / (1 + 2 * smoothing)
     return sums + loading * np.eye(len(sums))[..., None] * np.trace(sums) / len(sums)
 
 
@@ -120,3 +120,12 @@ def activity(powers, usual):
     ratios = powers / usual[:, None]
     ahead = [(powers * (ratios > 4 * other)).sum(axis=2) for other in ratios]
     return np.stack([total, led, np.sqrt(led), total == total.max(axis=0), *ahead], axis=2)
+
+
+def difference_gram(samples, largest):
+    """Σ d dᵀ, where d is each finite value's clipped step from the last finite one of its channel."""
+    steps = np.zeros_like(samples)
+    for values, own in zip(samples.T, steps.T, strict=True):
+        finite = np.flatnonzero(np.isfinite(values))
+        own[finite[1:]] = np.diff(values[finite]).clip(-largest, largest)
+    return steps.T @ steps

@@ -1,17 +1,23 @@
 """Scenes, commands and sockets that several test files use."""
 
+import hashlib
 import json
 import os
+import pickle
+import re
 import subprocess
 import sys
 from collections import defaultdict
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
+from filelock import FileLock
 
+import forked
+from streambss import Separator
 from streambss.methods.states.features.segments import Segments
 from streambss.synth.mixing import sensor_array
 from streambss.synth.scenes import make_scene
@@ -23,6 +29,21 @@ RECORDINGS = Path(__file__).parents[2] / "shared" / "recordings"
 
 needs_recordings = pytest.mark.skipif(not RECORDINGS.is_dir(), reason="needs ../shared/recordings")
 unix_only = pytest.mark.skipif(os.name != "posix", reason="needs Unix sockets and signals")
+
+
+def shared(make):
+    """Compute each result once for the whole run, whichever worker asks first. Each caller gets a copy."""
+
+    @wraps(make)
+    def load(*arguments, **options):
+        key = re.sub(" at 0x[0-9a-f]+", "", repr((make.__module__, make.__name__, arguments, options)))
+        path = Path(os.environ["STREAMBSS_TEST_CACHE"]) / hashlib.sha256(key.encode()).hexdigest()
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                path.write_bytes(pickle.dumps(make(*arguments, **options)))
+        return pickle.loads(path.read_bytes())
+
+    return load
 
 
 @cache
@@ -43,6 +64,15 @@ def third_joins():
     truth = np.c_[states("sensors", 130), states("sensors", 130, seed=1)[:, 0]]
     truth[:6000, 2] = -0.3
     return sensor_array(np.random.default_rng(0), truth, 12)
+
+
+@shared
+def streamed(name, seconds, until_s=None):
+    """A separator that has heard a scene, or its beginning, with the defaults."""
+    made = scene(name, seconds)
+    separator = Separator(rate_hz=made.rate_hz)
+    separator.process(made.samples[: until_s and round(until_s * made.rate_hz)])
+    return separator
 
 
 def speech(name, seconds):
@@ -82,9 +112,13 @@ def read_csv(path):
     return table[:, 0], table[:, 1:]
 
 
-def run(*arguments, **options):
+def run(*arguments, cwd=None, **options):
+    """With any other option of `subprocess.run` it starts a new interpreter, as `start` always does."""
+    arguments = list(map(str, arguments))
+    if forked.IS_POSSIBLE and not options:
+        return forked.run(arguments, PATIENCE_S, cwd)
     return subprocess.run(
-        [*STREAMBSS, *map(str, arguments)], capture_output=True, text=True, timeout=PATIENCE_S, **options
+        [*STREAMBSS, *arguments], capture_output=True, text=True, timeout=PATIENCE_S, cwd=cwd, **options
     )
 
 

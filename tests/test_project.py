@@ -7,21 +7,56 @@ from pathlib import Path
 
 import pytest
 
+from streambss.core.verdict import ReasonCode
 from support import PATIENCE_S
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["cli", "viz", "synth", "runtime", "io", "engine", "methods", "core"]
+LAYERS = {  # each folder's parts, which import only those after them
+    "": ["cli", "viz", "synth", "runtime", "io", "engine", "methods", "core"],
+    "methods/states": [
+        "calibration",
+        "drift",
+        "fit",
+        "verdict",
+        "invariants",
+        "chart",
+        "moments",
+        "features",
+    ],
+}
 
 
-def test_imports_go_only_down_the_layers():
-    upward = [
-        (path.name, imported)
-        for rank, layer in enumerate(LAYERS)
-        for path in (ROOT / "streambss" / layer).rglob("*.py")
-        for imported in re.findall(r"from streambss\.(\w+)", path.read_text("utf-8"))
-        if LAYERS.index(imported) < rank
-    ]
-    assert upward == []
+def sources(folder):
+    return [path.read_text("utf-8") for path in (ROOT / "streambss" / folder).rglob("*.py")]
+
+
+def imported(folder, package):
+    """The parts of `package` that the files in `folder` import."""
+    prefix = ".".join(["streambss", *Path(package).parts])
+    return set(re.findall(rf"from {prefix}\.(\w+)", "".join(sources(folder))))
+
+
+@pytest.mark.parametrize("package", LAYERS)
+def test_imports_go_only_down_the_layers(package):
+    for rank, layer in enumerate(LAYERS[package]):
+        assert sources(Path(package, layer))
+        assert imported(Path(package, layer), package) <= set(LAYERS[package][rank:]), layer
+
+
+@pytest.mark.parametrize("method", ["states", "room", "waveform", "common"])
+def test_no_method_imports_another_and_the_engine_imports_none(method):
+    assert imported(f"methods/{method}", "methods") | {"common"} == {method, "common"}
+    assert imported("engine", "methods") == set()
+
+
+def test_no_two_classes_share_a_name():
+    names = re.findall(r"^class (\w+)", "".join(sources("")), re.MULTILINE)
+    assert sorted(names) == sorted(set(names))
+
+
+def test_the_manual_lists_every_reason_code():
+    listed = re.findall(r"`(\w+)`", (ROOT / "docs" / "verdicts.md").read_text("utf-8"))
+    assert set(ReasonCode) <= set(listed)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])

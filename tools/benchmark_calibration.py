@@ -15,7 +15,7 @@ import numpy as np
 
 from streambss import Separator, calibrate
 from streambss.synth.motion import chase, orbit, ratchet, sawtooth, unrelated
-from streambss.synth.takes import among_sensors, among_voices
+from streambss.synth.references import among_sensors, among_voices
 
 SEEDS = 8
 SCORED_S = 60

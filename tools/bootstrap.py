@@ -48,7 +48,7 @@ def main(task: str = "--help", *arguments: str) -> None:
     install(task if task in ("test", "lint") else None)
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the command, which ends in its own time
     if task == "test":
-        run("pytest", "--numprocesses=3", *arguments)  # many tests wait in real time
+        run("pytest", "--numprocesses=3", "--dist=worksteal", *arguments)  # many tests wait in real time
     elif task == "lint":
         run("ruff", "check")
         run("ruff", "format", "--check")

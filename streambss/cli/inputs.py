@@ -10,7 +10,8 @@ import click
 from streambss.cli.options import InputOptions, MicrophoneOptions
 from streambss.core.errors import StreambssError
 from streambss.io.sources.chosen_channels import ChosenChannels, channel_numbers, with_channels
-from streambss.io.sources.microphone import Microphone, find_device
+from streambss.io.sources.devices import find_device
+from streambss.io.sources.microphone import Microphone
 from streambss.io.sources.recordings import open_input
 from streambss.io.sources.source import Source, TableOptions, numbered_channels
 from streambss.io.sources.tables.table import Table
@@ -33,13 +34,13 @@ def open_microphone(options: MicrophoneOptions, table: InputOptions, loaded: "Se
         raise StreambssError("--time-column and --raw are for files; drop them")
     rate_hz, channels, numbers = table.rate_hz, table.channels, chosen_numbers(table, loaded)
     if loaded:
-        rate_hz, channels = (
-            rate_hz or loaded.settings.rate_hz,
-            channels or (None if numbers else loaded.channels),
-        )
+        rate_hz = rate_hz or loaded.settings.rate_hz
+        channels = channels or (None if numbers else loaded.channels)
     device = find_device(options.device)
     microphone = Microphone(device, rate_hz=rate_hz, channels=channels, seconds=options.seconds)
-    click.echo(f"input: {device.name}, {microphone.channels} channel(s), {microphone.rate_hz:g} Hz", err=True)
+    click.echo(
+        f"input: {device.label}, {microphone.channels} channel(s), {microphone.rate_hz:g} Hz", err=True
+    )
     return with_channels(microphone, numbers)
 
 

@@ -1,5 +1,7 @@
 """The `streambss` command. Commands import the engine only when they run, so that help is quick."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -46,6 +48,7 @@ def streambss() -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python spends 0.3 s of the exit on collecting Numba's objects
     logging.basicConfig(format="streambss: %(message)s")
     try:
         sys.exit(streambss.main(prog_name="streambss", standalone_mode=False))

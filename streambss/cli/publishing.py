@@ -15,8 +15,12 @@ def open_publisher(
 ) -> AbstractContextManager[Publisher]:
     if bool(options.key) != bool(options.allowed):
         raise StreambssError("encrypting takes both --key, your own, and --allow for each subscriber's")
-    lock = server_keys_of(options.key, options.allowed) if options.key else None
+    server_keys = server_keys_of(options.key, options.allowed) if options.key else None
     endpoint = options.endpoint or default_endpoint()
     return publishing(
-        endpoint, lossless=lossless, lock=lock, unencrypted=options.unencrypted, stopping=stopping
+        endpoint,
+        lossless=lossless,
+        server_keys=server_keys,
+        unencrypted=options.unencrypted,
+        stopping=stopping,
     )

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from streambss.core.errors import StreambssError
 from streambss.core.numerics.linear import regress, standardised
+from streambss.core.numerics.polynomials import smooth_functions
 from streambss.core.numerics.sampling import interpolated, subsampled
 from streambss.core.reference import MOST_ROWS, Reference
 from streambss.core.results import MatchStatus, ProfileMatch
@@ -22,7 +23,6 @@ from streambss.engine.samples import as_samples, check_width, in_pieces, of_widt
 from streambss.engine.storage import archive
 from streambss.engine.stream import start_method
 from streambss.engine.wording import explain_match
-from streambss.methods.states.chart.surface import smooth_functions
 
 BRIDGED = 5.5  # of the trajectory's usual interval: states further apart are not interpolated between
 RELATED = 0.2  # the least share of each coordinate that the measurements explain, or of them that it does

@@ -13,7 +13,7 @@ from streambss.core.errors import StreambssError
 from streambss.core.reference import Reference
 from streambss.core.results import LinearSources, ProfileMatch
 from streambss.core.settings import MOST_CHANNELS, PIECE_SAMPLES, Settings
-from streambss.core.verdict import Verdict
+from streambss.core.verdict import Reason, Verdict
 from streambss.engine.channel_selector import ChannelSelector, LeftOut
 from streambss.engine.modes import MODES, gives_sound, mode_for, require_states
 from streambss.engine.schedule import Schedule, single_threaded
@@ -43,7 +43,14 @@ class Stream:
         status = self.method.status()
         sources = {self._first_identity + identity: size for identity, size in status.sources.items()}
         self._next_identity = max(self._next_identity, max(sources, default=-1) + 1)
-        return status._replace(sources=sources)
+        assessment, reason = status.assessment, status.assessment.reason
+        if "channel" in reason.figures:  # the method counts only the channels in use
+            figures = {
+                **reason.figures,
+                "channel": self.selector.used[int(reason.figures["channel"]) - 1] + 1,
+            }
+            assessment = replace(assessment, reason=Reason(reason.code, figures))
+        return status._replace(sources=sources, assessment=assessment)
 
     def matches(self) -> tuple[ProfileMatch, ...]:
         return tuple(

@@ -70,9 +70,7 @@ REASONS = {
     ReasonCode.SOURCES_UNHEARD: "only {heard:g} of the {sources:g} sources have been heard",
     ReasonCode.SOURCE_UNCONFIRMED: "a source has yet to be heard again",
     ReasonCode.TOO_LITTLE_SOUND: "too little sound to test",
-    ReasonCode.SILENT_CHANNEL: (
-        "channel {channel:g} is silent, and fewer than two are left; check its microphone"
-    ),
+    ReasonCode.SILENT_CHANNEL: ("channel {channel:g} is silent; check its microphone, or leave it out"),
     ReasonCode.DUPLICATE_CHANNELS: (
         "the channels are duplicates, but for their gain: a single source, or one channel copied; "
         "one channel gives states (spectral mode), not sound"

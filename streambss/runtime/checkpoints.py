@@ -11,7 +11,7 @@ EVERY_S = 30.0
 
 
 class Checkpoints:
-    """The first comes with the first map."""
+    """The first checkpoint is written as soon as there is a map."""
 
     def __init__(self, separator: Separator, path: Path) -> None:
         self._separator, self._path = separator, path
@@ -25,7 +25,7 @@ class Checkpoints:
         self._writer.shutdown()
 
     def tend(self) -> None:
-        """Raises whatever stopped the last one."""
+        """Start a checkpoint if one is due. Raises the error that stopped the last one, if any did."""
         if self._writing and self._writing.done():
             finished, self._writing = self._writing, None
             finished.result()

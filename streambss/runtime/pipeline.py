@@ -1,7 +1,6 @@
-"""Move a stream from its source, through the engine, to its outlets."""
+"""Move a stream from its source, through the engine, to its sinks."""
 
 import math
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -17,11 +16,11 @@ from streambss.io.network.publisher import Publisher
 from streambss.io.sinks.outputs import RowWriter, WavRows
 from streambss.io.sources.source import Block, numbered_channels
 from streambss.runtime.checkpoints import Checkpoints
-from streambss.runtime.pacing import FASTEST_LIVE
+from streambss.runtime.pacing import FASTEST_LIVE, REAL_TIME, Clock
 
 STATUS_EVERY_S = 1.0
 READING_EVERY_S = 0.2
-ZERO_S = 1.5
+ZERO_S = 1.5  # of zeros, after which the input is reported as muted
 ALL_ZERO = "the input is all zero; check that it is not muted, and that this program may use it"
 
 
@@ -42,15 +41,16 @@ class Pipeline:
     watch: Callable[[Reading], None] = lambda _: None
     checkpoints: Checkpoints | None = None
     stopping: Callable[[], bool] = lambda: False
+    clock: Clock = REAL_TIME
     channel_labels: Sequence[str] = ()  # by default, their numbers
-    _sources: Layout = field(init=False)  # as subscribers last heard
+    _sources: Layout = field(init=False)  # as last announced to subscribers
     _fault: str | None = field(default=None, init=False)
-    _zeros: int = field(default=0, init=False)  # the newest samples that were
+    _zeros: int = field(default=0, init=False)  # how many of the newest samples were all zero
 
     def run(self, blocks: Iterable[Block]) -> None:
         """However the stream ends, subscribers are told that it has."""
         separator = self.separator
-        status_due, reading_due, block_due = time.perf_counter() + STATUS_EVERY_S, -math.inf, -math.inf
+        status_due, reading_due, block_due = self.clock.now() + STATUS_EVERY_S, -math.inf, -math.inf
         verdict, self._sources = separator.verdict, separator.layout
         self._send_status()
         try:
@@ -58,7 +58,7 @@ class Pipeline:
                 self._deliver(separator.process(block.samples))
                 if self.recording:
                     self.recording.append(block.samples)
-                now, fault = time.perf_counter(), self._fault_of(block)
+                now, fault = self.clock.now(), self._fault_of(block)
                 changed = (separator.verdict, fault) != (verdict, self._fault)
                 verdict, self._fault = separator.verdict, fault
                 if now >= status_due or changed:
@@ -76,7 +76,7 @@ class Pipeline:
                 separator.tend()
                 block_s = len(block.samples) / separator.settings.rate_hz
                 if (block_due := max(block_due, now - 1) + block_s / FASTEST_LIVE) > now:
-                    separator.catch_up()  # a backlog must not outrun the rebuilds
+                    separator.catch_up()  # blocks that had queued up must not outrun the rebuilds
             self._deliver(separator.flush())
         finally:
             self._send_status(ended=True)
@@ -86,7 +86,7 @@ class Pipeline:
         return block.fault or (ALL_ZERO if self._zeros > ZERO_S * self.separator.settings.rate_hz else None)
 
     def _deliver(self, chunk: Chunk) -> None:
-        """With any rows that a change of sources held back. A status tells of the change before they go."""
+        """Also delivers any rows that a change of sources held back, after a status that announces it."""
         if len(chunk.time_s):
             if chunk.names != tuple(self._sources):
                 self._sources = chunk.layout

@@ -85,7 +85,7 @@ def _room(method: RoomMethod, names: Sequence[str]) -> Picture:
     return Picture(
         "The talkers' directions, and their filters",
         "Each talker's phase follows a line of its own, whose slope gives their direction; echo scatters it. "
-        "Talkers on one line cannot be requested apart. A long tail in the filters means a long echo.",
+        "Talkers on one line cannot be told apart. A long tail in the filters means a long echo.",
         figure,
     )
 

@@ -11,14 +11,13 @@ from matplotlib.collections import LineCollection
 from scipy.spatial import KDTree
 
 from streambss.core.numerics.linear import regress
-from streambss.core.numerics.polynomials import ranks
+from streambss.core.numerics.polynomials import ranks, smooth_functions
 from streambss.core.numerics.sampling import subsampled
 from streambss.core.results import InvariantMap
 from streambss.core.sources import Sources, cross_pairs
 from streambss.core.verdict import DegenerateError
 from streambss.engine.names import Layout, columns_of
 from streambss.methods.states.chart.chart import View
-from streambss.methods.states.chart.surface import smooth_functions
 from streambss.methods.states.features.pauses import moving_rows
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.invariants.frames import local_frames
@@ -36,7 +35,7 @@ def state_pictures(method: StateMethod, layout: Layout) -> Iterator[Picture]:
     assert fitted.chart
     assert fitted.model
     rows = moving_rows(fitted.store.read()[0], fitted.chart.units, noise_rows=3)
-    sigma, columns = rows.holding(fitted.model.sigma(rows.values)), columns_of(layout)
+    sigma, columns = rows.with_values(fitted.model.sigma(rows.values)), columns_of(layout)
     surface, states = principal_components(rows.values / fitted.chart.units), subsampled(sigma.values, POINTS)
 
     figure, places = panels(len(columns), 4, across=2, projection="3d")

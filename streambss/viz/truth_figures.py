@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from streambss.core.numerics.linear import regress, standardised
+from streambss.core.numerics.polynomials import smooth_functions
 from streambss.core.numerics.sampling import spread_indices
 from streambss.engine.chunk import Chunk
-from streambss.methods.states.chart.pace import measure_pace
-from streambss.methods.states.chart.surface import smooth_functions
+from streambss.methods.states.chart.time_scales import measure_time_scales
 from streambss.methods.states.features.segments import Segments
 from streambss.synth.score import rank_score, sound_score
 from streambss.viz.style import WIDTH, Picture, colour
@@ -69,4 +69,4 @@ def _excerpt(true: np.ndarray, is_sound: bool) -> slice:
         first = max(int(np.abs(true).argmax()) - SAMPLES_SHOWN // 2, 0)
         return slice(first, first + SAMPLES_SHOWN)
     path = Segments(standardised(true[:, None]), np.zeros(len(true), int))
-    return slice(-2 * TURNS_SHOWN * measure_pace(path).turning_lag, None)
+    return slice(-2 * TURNS_SHOWN * measure_time_scales(path).turning_lag, None)

@@ -16,9 +16,11 @@ import soundfile
 
 from streambss import Separator, Status, Trajectory, subscribe
 from streambss.synth.score import rank_score, sound_score
-from support import PATIENCE_S, PLAIN_SUBSCRIBER, assert_refused, run, scene, wait_for_line
+from support import PATIENCE_S, PLAIN_SUBSCRIBER, assert_refused, run, scene, summary, wait_for_line
 
 MONO = ["--rate", 16_000, "--channels", 1]
+STEREO, ARRAY = "front-left,front-right", "aux0,aux1,aux2"
+SURROUND = f"{STEREO},rear-left,rear-right,front-center,lfe"
 
 
 def require(available, reason):
@@ -43,15 +45,16 @@ def alsa_config(runtime_folder, monkeypatch):
 
 @pytest.fixture
 def sound_server(request, alsa_config, runtime_folder, start):
-    """Whatever `paplay` plays is heard by the default input device. The parameter is its channels."""
-    channels = getattr(request, "param", 1)
+    """Whatever `paplay` plays is heard by the default input device. The parameter is its channel map."""
+    positions = getattr(request, "param", "mono")
+    layout = f"format=s16le rate=16000 channels={positions.count(',') + 1} channel_map={positions}"
     plugin = any(Path("/usr").glob("lib*/**/libasound_module_pcm_pulse.so"))
     require(plugin and all(map(shutil.which, ["pulseaudio", "pactl", "paplay"])), "needs PulseAudio for ALSA")
     alsa_config.write_text('pcm.default { type pulse; device "room.monitor" }\n')
     server = start(
         *("-n", "--exit-idle-time=-1", "--use-pid-file=no", "--realtime=no", "--high-priority=no"),
         *("-L", f"module-native-protocol-unix socket={runtime_folder}/pulse.socket auth-anonymous=1"),
-        *("-L", f"module-null-sink sink_name=room format=s16le rate=16000 channels={channels} norewinds=1"),
+        *("-L", f"module-null-sink sink_name=room {layout} norewinds=1"),
         program=["pulseaudio"],
     )
     while subprocess.run(["pactl", "info"], capture_output=True).returncode:
@@ -86,7 +89,7 @@ def test_a_plain_subscriber_receives_two_voices_from_one_microphone(
     assert 35 < sum(message["topic"] == "status/" for message in messages) < 60
 
 
-@pytest.mark.parametrize("sound_server", [2], indirect=True)
+@pytest.mark.parametrize("sound_server", [STEREO], indirect=True)
 def test_two_talkers_at_a_stereo_microphone_reach_a_subscriber_apart(sound_server, tmp_path, start):
     made, recording = scene("sounds-room", 30), tmp_path / "heard.wav"
     soundfile.write(tmp_path / "room.wav", made.samples, 16_000, "PCM_16")
@@ -123,7 +126,7 @@ def test_ctrl_c_is_the_normal_way_to_stop(sound_server, tmp_path, start):
     listening, messages = heard_for_a_second(start, "--record", tmp_path / "x.wav", "--json")
     listening.send_signal(signal.SIGINT)
     found = json.loads(listening.communicate(timeout=PATIENCE_S)[0])
-    assert (listening.returncode, list(messages)[-1].ended, found["channels"]) == (0, True, 8)
+    assert (listening.returncode, list(messages)[-1].ended, found["channels"]) == (0, True, 1)
     assert soundfile.info(tmp_path / "x.wav").duration == pytest.approx(found["seconds"])
 
 
@@ -152,8 +155,48 @@ def test_ctrl_c_works_while_the_sound_server_is_frozen(sound_server, tmp_path, s
     assert Separator.load(tmp_path / "model").samples_seen > 0
 
 
+def pactl(*arguments):
+    return subprocess.run(["pactl", *arguments], capture_output=True, text=True, check=True).stdout.strip()
+
+
+def play_levels(start, path, levels, sink="room"):
+    """Each channel of the sink holds one constant value."""
+    path.write_bytes(np.tile(np.int16(levels), 16_000 * 60).tobytes())
+    positions = json.loads(pactl("--format=json", "list", "sinks"))[0]["channel_map"]
+    layout = [f"--channels={len(levels)}", f"--channel-map={positions}"]
+    start("--raw", "--rate=16000", *layout, f"--device={sink}", path, program=["paplay"])
+
+
+@pytest.mark.parametrize("sound_server", [STEREO, ARRAY, SURROUND], indirect=True)
+def test_plain_listen_opens_the_channels_that_the_microphone_has(request, sound_server, tmp_path, start):
+    levels = 1000 * np.arange(1, request.node.callspec.params["sound_server"].count(",") + 2)
+    play_levels(start, tmp_path / "levels.raw", levels)
+    found = summary("listen", "--seconds", 0.3, "--record", tmp_path / "heard.wav")
+    heard, rate_hz = soundfile.read(tmp_path / "heard.wav")
+    assert (found["channels"], found["mode"], rate_hz) == (len(levels), "room", 16_000)
+    np.testing.assert_equal(heard[-1] * 2**15, levels)
+
+
+def test_a_move_to_another_microphone_is_a_fault_and_its_sound_is_not_recorded(sound_server, tmp_path, start):
+    pactl("load-module", "module-null-sink", "sink_name=hall", "rate=16000", "channels=1", "norewinds=1")
+    play_levels(start, tmp_path / "room.raw", [1000])
+    play_levels(start, tmp_path / "hall.raw", [-2000], sink="hall")
+    listening, messages = heard_for_a_second(start, "--record", tmp_path / "heard.wav", "--json")
+    faults = (message.fault or "" for message in messages if isinstance(message, Status))
+    stream = pactl("list", "short", "source-outputs").split()[0]
+    pactl("move-source-output", stream, "hall.monitor")
+    assert any("from 'room.monitor' to 'hall.monitor'" in fault for fault in faults)
+    pactl("move-source-output", stream, "room.monitor")
+    assert any("moved" not in fault for fault in faults)
+    next(faults)
+    listening.send_signal(signal.SIGINT)
+    assert json.loads(listening.communicate(timeout=PATIENCE_S)[0])["dropped_samples"] > 0
+    heard = soundfile.read(tmp_path / "heard.wav")[0] * 2**15
+    assert (np.nanmin(heard) >= 0, heard[-1]) == (True, 1000)
+
+
 def test_devices_are_listed_and_wrong_choices_refused(sound_server):
-    assert run("devices").stdout.split()[:3] == ["*", "0", "default"]
+    assert run("devices").stdout.split()[:5] == ["*", "0", "default", "[room.monitor]", "(1"]
     assert_refused(run("listen", "--device", "tuba"), "tuba", "streambss devices")
     assert_refused(run("listen", "--channels", 999), "999", "--channels")
 
@@ -163,7 +206,8 @@ def test_having_no_device_is_explained(alsa_config, command):
     assert_refused(run(command), "no input device")
 
 
-def test_having_no_portaudio_is_explained(tmp_path, monkeypatch):
+def test_having_no_portaudio_is_explained(tmp_path):
     (tmp_path / "sounddevice.py").write_text("raise OSError('PortAudio library not found')")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    assert_refused(run("listen"), "PortAudio", "libportaudio2")
+    assert_refused(
+        run("listen", env=os.environ | {"PYTHONPATH": str(tmp_path)}), "PortAudio", "libportaudio2"
+    )

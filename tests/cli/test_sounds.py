@@ -49,7 +49,7 @@ def test_pcm_is_resampled_and_its_gaps_are_silence():
     tone = 0.5 * np.sin(2 * np.pi * 440 * np.arange(48_000)[:, None] / 48_000).astype(np.float32)
     first, last = (Trajectory("", 0, "A", at, 48_000, tone, ("A1",), "room", 0, "") for at in (5.0, 7.0))
     pcm = Pcm(first)
-    sound = np.frombuffer(b"".join([*pcm.of(first), *pcm.of(last), pcm.rest()]), "<i2") / 2**15
+    sound = np.frombuffer(b"".join([*pcm.of(first), *pcm.of(last), pcm.flush()]), "<i2") / 2**15
     expected = np.r_[tone[::3, 0], np.zeros(16_000), tone[::3, 0]]
     assert np.quantile(np.abs(sound - expected), 0.99) < 1e-3
 
@@ -78,3 +78,21 @@ def test_replayed_speech_goes_through_zeromq_to_each_talkers_words(tmp_path):
         ([len(own & words) for words in said] for own in heard), reverse=True
     )
     assert min(right, also_right) >= 5 > 2 >= max(wrong, also_wrong), lines
+
+
+def test_channels_are_chosen_like_columns_and_the_model_remembers_them(room_wav, tmp_path):
+    samples = soundfile.read(room_wav)[0]
+    other = np.random.default_rng(0).normal(0, 0.1, len(samples))
+    soundfile.write(wide := tmp_path / "wide.wav", np.c_[other, samples, 0 * other], 16_000, "FLOAT")
+    found = summary("separate", wide, "--columns", "2-4", "--save-model", tmp_path / "model")
+    assert (found["verdict"], found["reason_code"], found["channels"]) == (
+        "separable",
+        "independent_sounds",
+        3,
+    )
+    assert found["left_out"] == [{"name": "4", "reason": "silent", "copy_of": None}]
+
+    options = ["--model", tmp_path / "model", "--freeze", "--out", tmp_path / "apart.wav"]
+    said = run("replay", wide, "--speed", "max", *options).stderr
+    assert ("channels left out: '4' (silent)" in said, "left out:   '4' (silent)" in said) == (True, True)
+    assert sound_score(soundfile.read(tmp_path / "apart.wav")[0], scene("sounds-room", 30).waves) > 12

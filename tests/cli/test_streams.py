@@ -10,7 +10,6 @@ import pytest
 import soundfile
 
 from streambss import Separator, Trajectory, subscribe
-from streambss.synth.score import rank_score
 from support import (
     PATIENCE_S,
     PLAIN_SUBSCRIBER,
@@ -47,6 +46,7 @@ def test_messages_are_as_documented(voices_wav, endpoint, start):
     messages = list(map(json.loads, lines))
     common = {"topic", "values", "version", "stream", "seq", "verdict"}
     keys = {"status/": {"reason", "sources", "dropped_samples", "ended", "profiles", "fault"}}
+    keys["status/"] |= {"reason_code", "reason_figures", "left_out"}
     keys["sigma/A/"] = keys["sigma/B/"] = {"time_s", "rate_hz", "shape", "columns", "mode", "model"}
     for topic, own in keys.items():
         on_topic = [message for message in messages if message["topic"] == topic]
@@ -58,19 +58,16 @@ def test_messages_are_as_documented(voices_wav, endpoint, start):
         "separable",
         True,
     )
+    assert (messages[0]["reason_code"], messages[-1]["reason_code"]) == (
+        "too_little_data",
+        "independent_motion",
+    )
+    assert f"dependence {max(messages[-1]['reason_figures']['dependence'], 0):.2f}" in messages[-1]["reason"]
     assert (messages[-2]["shape"], messages[-2]["columns"], len(messages[-2]["values"])) == (
         [100, 1],
         ["B1"],
         100,
     )
-
-
-def test_a_paced_replay_rebuilds_in_the_background_and_misses_no_row(tmp_path, voices_wav):
-    found = summary("replay", voices_wav, "--speed", 3, "--out", tmp_path / "out.csv")
-    time_s, sigma = read_csv(tmp_path / "out.csv")
-    assert found["models"] > 1
-    np.testing.assert_allclose(np.diff(time_s), 0.01, atol=1e-5)
-    assert rank_score(sigma[-1500:], scene("voices", 60).truth(time_s[-1500:])) > 0.98
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])

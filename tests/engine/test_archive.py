@@ -5,10 +5,30 @@ import numpy as np
 import pytest
 
 from streambss import Profile, Separator, StreambssError
+from streambss.core.verdict import Reason, ReasonCode
+from streambss.engine.modes import MODES
+from streambss.engine.storage import archive
+from streambss.engine.storage.migrations.format_1 import _REASON_SENTENCES, _code_of
+from streambss.engine.wording import explain
 from streambss.synth.score import rank_score, sound_score
 from support import scene
 
-FORMAT_1 = Path(__file__).parents[1] / "data" / "format-1.npz"  # the first 25 s of scene("sensors", 90)
+DATA = Path(__file__).parents[1] / "data"
+FORMAT_1 = DATA / "format-1.npz"  # the first 25 s of scene("sensors", 90)
+MODELS = ["", "-spectral", "-room", "-waveform"]
+
+
+def probe(kind):
+    if kind == "-spectral":  # that model has a matched profile, and has undone a fall of gain
+        return 0.2 * scene("voices", 60).samples[-32_000:]
+    return (
+        scene("sounds-linear", 16).samples[40_000:42_000:2] if kind else scene("sensors", 90).samples[-200:]
+    )
+
+
+def arrays_of(path):
+    with np.load(path) as arrays:
+        return dict(arrays)
 
 
 @pytest.mark.parametrize(
@@ -43,8 +63,42 @@ def test_a_format_1_model_of_sounds_opens_and_goes_on_learning(mode):
     assert sound_score(separator.transform(made.samples[::2]).sigma, made.waves[::2]) > 10
 
 
-def test_a_format_1_profile_opens_whole():
-    profile, made = Profile.load(FORMAT_1.with_stem("format-1-profile")), scene("sensors", 90)
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_format_1_model_gives_the_sigma_that_it_gave_also_when_saved_again(tmp_path, kind):
+    expected = arrays_of(DATA / "format-1-sigma.npz")[f"format-1{kind}"]
+    separator = Separator.load(DATA / f"format-1{kind}.npz")
+    separator.save(tmp_path / "model")
+    for opened in separator, Separator.load(tmp_path / "model"):
+        np.testing.assert_allclose(opened.transform(probe(kind)).sigma, expected, atol=1e-4)
+
+
+def test_a_format_1_model_keeps_its_reason_and_its_profile():
+    old, separator = arrays_of(DATA / "format-1-spectral.npz"), Separator.load(DATA / "format-1-spectral.npz")
+    assert separator.reason == old["learnt.assessment.reason"]
+    assert separator.calibrations["low"][:2] == ("matched", old["learnt.matches.0.reason"])
+
+
+@pytest.mark.parametrize("code", sorted(set(ReasonCode)))
+def test_each_reason_has_words_that_the_migration_reads_back(code):
+    """Each sentence of format 1 still begins as it did, so today's words can stand in for them."""
+    figures = dict.fromkeys(
+        ["sources", "dimensions", "heard", "channel", "hidden", "unexplained", "unvisited"], 2
+    )
+    figures |= {"crosstalk": 0.1} if code == "newly_dependent" else {}
+    assert _code_of(explain(Reason(code, figures), MODES["room"]), _REASON_SENTENCES)[0] == code
+
+
+@pytest.mark.parametrize("kind", ["", "-room", "-waveform"])
+def test_a_format_2_model_opens_and_gives_the_sigma_that_it_gave(kind):
+    separator, samples = Separator.load(DATA / f"format-2{kind}.npz"), probe(kind)
+    assert separator.left_out_channels == {samples.shape[1]: ("duplicate", 0)}
+    expected = arrays_of(DATA / "format-2-sigma.npz")[f"format-2{kind}"]
+    np.testing.assert_allclose(separator.transform(np.c_[samples, samples[:, 0]]).sigma, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_profile_opens_whole(version):
+    profile, made = Profile.load(DATA / f"format-{version}-profile.npz"), scene("sensors", 90)
     assert (profile.name, profile.coordinates, profile.row_rate_hz) == ("both", ("x", "y"), 100)
     np.testing.assert_allclose(profile.states, made.truth(np.arange(1100) / 100))
     np.testing.assert_allclose(profile.features, made.samples[:1100])
@@ -92,6 +146,8 @@ def test_nothing_in_a_model_file_is_executed(tmp_path):
         ({"learnt.model.sources.0": 2}, "damaged"),
         ({"learnt.chart.views.0.moments.sums": np.zeros((1, 28))}, "damaged"),
         ({"progress.rebuild_due": 0}, "damaged"),
+        ({"learnt.assessment.reason": "who knows"}, "damaged"),
+        ({"learnt.surprise": 1}, "surprise' is no part of the format"),
     ],
 )
 def test_an_altered_model_is_refused(tmp_path, changes, cause):
@@ -99,6 +155,44 @@ def test_an_altered_model_is_refused(tmp_path, changes, cause):
         np.savez(tmp_path / "model.npz", **{**arrays, **changes})
     with pytest.raises(StreambssError, match=cause):
         Separator.load(tmp_path / "model.npz")
+
+
+def test_a_format_1_model_with_renamed_keys_is_refused_and_does_not_lose_its_gain(tmp_path):
+    arrays = arrays_of(DATA / "format-1-spectral.npz")
+    assert abs(arrays["learnt.vigil.log_gain"]) > 1
+    np.savez(
+        tmp_path / "model.npz", **{key.replace("vigil", "watch"): value for key, value in arrays.items()}
+    )
+    with pytest.raises(StreambssError, match=r"damaged.*watch"):
+        Separator.load(tmp_path / "model.npz")
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_no_key_may_be_missing_or_have_another_shape(tmp_path, monkeypatch, kind):
+    Separator.load(DATA / f"format-1{kind}.npz").save(tmp_path / "model")
+    arrays = arrays_of(tmp_path / "model")
+    for key, value in arrays.items():
+        without = {other: kept for other, kept in arrays.items() if other != key}
+        for altered in without, {**without, key: value[None]}:
+            monkeypatch.setattr(archive, "_unzipped", lambda *_, altered=altered: altered)  # spares the files
+            with pytest.raises(StreambssError, match="damaged"):
+                Separator.load(tmp_path / "model")
+
+
+def test_any_damaged_byte_of_the_zip_directory_is_refused_or_harmless(tmp_path):
+    whole, expected = (
+        (DATA / "format-2-profile.npz").read_bytes(),
+        Profile.load(DATA / "format-2-profile.npz"),
+    )
+    refused = 0
+    for place in range(whole.index(b"PK\x01\x02"), len(whole)):
+        (tmp_path / "profile").write_bytes(whole[:place] + bytes([whole[place] ^ 0x81]) + whole[place + 1 :])
+        try:
+            np.testing.assert_equal(Profile.load(tmp_path / "profile").to_arrays(), expected.to_arrays())
+        except StreambssError as error:
+            refused += 1
+            assert "damaged" in str(error)  # noqa: PT017 (either outcome will do)
+    assert refused > 200
 
 
 @pytest.mark.parametrize("kept", [0, 100, -100])

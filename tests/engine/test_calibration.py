@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from streambss import Profile, Separator, StreambssError, calibrate
 from streambss.methods.states.calibration.motion import Motion
 from streambss.synth.motion import chase, orbit, sawtooth, unrelated
-from streambss.synth.takes import among_sensors, among_voices
+from streambss.synth.references import among_sensors, among_voices
 from support import joined
 
 
@@ -123,8 +123,8 @@ def test_a_model_a_damaged_profile_and_a_newer_one_are_refused(tmp_path):
     profile_of(voices(unrelated, unrelated, 0, unrelated)[1]).save(tmp_path / "profile")
     Separator(rate_hz=100).save(tmp_path / "model")
     with np.load(tmp_path / "profile") as arrays:
-        np.savez(tmp_path / "short.npz", **{**arrays, "take.features": arrays["take.features"][:9]})
-        np.savez(tmp_path / "newer.npz", **{**arrays, "streambss_profile_version": 2})
+        np.savez(tmp_path / "short.npz", **{**arrays, "features": arrays["features"][:9]})
+        np.savez(tmp_path / "newer.npz", **{**arrays, "streambss_profile_version": 3})
     for name, cause in (
         ("model", "not a streambss profile"),
         ("short.npz", "damaged"),

@@ -7,16 +7,23 @@ from hypothesis import strategies as st
 
 from streambss import Separator, StreambssError
 from streambss.synth.score import rank_score
-from support import joined, scene
+from support import joined, scene, shared, streamed
+
+
+@shared
+def in_one_block(name):
+    made = scene(name, 20)
+    separator = Separator(rate_hz=made.rate_hz)
+    return separator, joined([separator.process(made.samples)])
 
 
 @settings(max_examples=6)
 @given(st.sampled_from(["voices", "sensors"]), st.lists(st.floats(0, 1), min_size=1, max_size=12))
 def test_how_the_stream_is_cut_changes_no_bit(name, cuts):
     made = scene(name, 20)
-    whole, cut = Separator(rate_hz=made.rate_hz), Separator(rate_hz=made.rate_hz)
+    (whole, expected), cut = in_one_block(name), Separator(rate_hz=made.rate_hz)
     pieces = np.split(made.samples, np.sort(np.multiply(cuts, len(made.samples))).astype(int))
-    np.testing.assert_equal(joined(map(cut.process, pieces)), joined([whole.process(made.samples)]))
+    np.testing.assert_equal(joined(map(cut.process, pieces)), expected)
     assert (cut.reason, cut.models_adopted) == (whole.reason, whole.models_adopted)
 
 
@@ -25,7 +32,7 @@ def test_one_sample_at_a_time_in_a_reused_buffer_gives_the_same_rows():
     chunks = []
     for buffer[0] in samples:
         chunks.append(separator.process(buffer))
-    np.testing.assert_equal(joined(chunks), joined([Separator(rate_hz=100).process(samples)]))
+    np.testing.assert_equal(joined(chunks), in_one_block("sensors")[1])
 
 
 def test_rows_begin_with_the_first_model_and_are_never_late():
@@ -50,19 +57,16 @@ def test_non_finite_samples_are_skipped_and_counted():
 
 def test_transform_applies_the_map_and_learns_nothing():
     made, other = scene("sensors", 90), scene("sensors", 20, seed=1).samples
-    touched, untouched = Separator(rate_hz=100), Separator(rate_hz=100)
-    assert len(touched.transform(other).time_s) == 0
-    for separator in (touched, untouched):
-        separator.process(made.samples[:4000])
+    assert len(Separator(rate_hz=100).transform(other).time_s) == 0
+    touched, untouched = streamed("sensors", 90, 60), streamed("sensors", 90, 60)
     touched.transform(other)
     mapped = touched.transform(made.samples)
     assert rank_score(mapped.sigma, made.truth(mapped.time_s)) > 0.99
-    np.testing.assert_equal(*(s.process(made.samples[4000:]).sigma for s in (touched, untouched)))
+    np.testing.assert_equal(*(s.process(made.samples[6000:]).sigma for s in (touched, untouched)))
 
 
 def test_a_frozen_map_stays_and_is_still_tested():
-    made, separator = scene("sensors", 90), Separator(rate_hz=100)
-    separator.process(made.samples[:4500])
+    made, separator = scene("sensors", 90), streamed("sensors", 90, 45)
     separator.frozen, learnt_s = True, separator.learnt_s
     expected = separator.transform(made.samples[4500:]).sigma
     separator.restart()

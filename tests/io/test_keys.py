@@ -20,8 +20,8 @@ def keys(tmp_path):
 
 
 def test_only_an_allowed_key_receives_anything(keys):
-    lock = server_keys_of(keys("engine", True), [keys("friend")])
-    with publishing("tcp://127.0.0.1:*", lock=lock) as publisher, ThreadPoolExecutor(3) as pool:
+    server_keys = server_keys_of(keys("engine", True), [keys("friend")])
+    with publishing("tcp://127.0.0.1:*", server_keys=server_keys) as publisher, ThreadPoolExecutor(3) as pool:
 
         def first_message(**options):
             return next(subscribe(publisher.endpoint, **options))

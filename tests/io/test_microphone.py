@@ -5,15 +5,15 @@ from unittest.mock import MagicMock
 
 import numpy as np
 
-from streambss.io.sources import microphone
-from streambss.io.sources.microphone import Device, Microphone
+from streambss.io.sources.devices import Device
+from streambss.io.sources.microphone import Microphone
 from streambss.runtime.pacing import live_blocks
 
 
 def test_lost_samples_keep_their_place_in_time(monkeypatch):
     portaudio = MagicMock()
-    monkeypatch.setattr(microphone, "_sounddevice", lambda: portaudio)
-    monkeypatch.setattr(microphone, "QUEUED_BLOCKS", 2)
+    monkeypatch.setattr("streambss.io.sources.portaudio.library", lambda: portaudio)
+    monkeypatch.setattr("streambss.io.sources.capture.QUEUED_BLOCKS", 2)
     buffer = np.empty((2, 1), np.float32)
 
     def capture(*values, overflow=False):

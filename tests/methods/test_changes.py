@@ -1,28 +1,18 @@
 """Disturbances that must erase nothing, and changes that must be learnt."""
 
-from copy import deepcopy
-from functools import cache
-
 import numpy as np
 import pytest
 
 from streambss import Separator
 from streambss.engine import schedule
 from streambss.synth.score import rank_score, sound_score
-from support import during, listened, scene
-
-
-@cache
-def _settled(name):
-    made = scene(name, 90)
-    separator = Separator(rate_hz=made.rate_hz)
-    separator.process(made.samples[: round(60 * made.rate_hz)])
-    assert separator.verdict == "separable"
-    return separator, made.samples[round(60 * made.rate_hz) :]
+from support import during, listened, scene, streamed
 
 
 def settled(name):
-    return deepcopy(_settled(name))
+    separator, made = streamed(name, 90, 60), scene(name, 90)
+    assert separator.verdict == "separable"
+    return separator, made.samples[round(60 * made.rate_hz) :]
 
 
 @pytest.mark.parametrize(("name", "gain"), [("voices", 0.2), ("sensors", 1.5)])

@@ -47,12 +47,12 @@ def test_the_talkers_are_counted_and_only_they_are_published(talkers, microphone
     assert (separator.sources, "single source" in separator.reason) == ((1,) * talkers, talkers == 1)
 
 
-def test_a_dead_microphone_is_named_and_the_others_still_serve():
+def test_a_dead_microphone_is_named_and_the_others_are_judged():
     samples, truth = in_a_room(voices(12), microphones=3)
     separator = Separator(rate_hz=16_000)
     sounds, verdicts = listened(separator, samples * [1, 1, 0])
     assert sound_score(sounds[during(8)], truth[during(8)]) > 8
-    assert ("separable" in verdicts, "channel 3 is silent" in separator.reason) == (False, True)
+    assert (verdicts[-1], separator.left_out_channels) == ("separable", {2: ("silent", None)})
 
 
 def test_names_last_through_a_pause_and_turn_taking():

@@ -111,7 +111,8 @@ def test_what_a_sound_mode_cannot_do_is_named(options, channels, cause):
 
 
 @pytest.mark.parametrize(
-    ("mode", "key"), [("room", "learnt.model.filters"), ("waveform", "learnt.model.outputs.weights")]
+    ("mode", "key"),
+    [("room", "stream.method.model.filters"), ("waveform", "stream.method.model.outputs.weights")],
 )
 def test_an_altered_model_is_refused(tmp_path, mode, key):
     separator = Separator(rate_hz=16_000, mode=mode)

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import naive
 from streambss.core.numerics.farthest_points import farthest_points
 from streambss.core.ring_buffer import RingBuffer
+from streambss.methods.common.clipping import clipped_samples
 from streambss.methods.room.algebra import adjoint, product, solve
 from streambss.methods.room.covariances import unpacked, weighted_moments
 from streambss.methods.room.model import filtered
@@ -62,11 +63,13 @@ def test_the_covering_points_match_their_twin(rng, most):
 
 
 @given(rngs, sizes, st.sampled_from([1, 128, 300]), st.floats(0, 1))
-def test_weighted_moments_match_their_twin(rng, microphones, bins, blur):
+def test_weighted_moments_match_their_twin(rng, microphones, bins, smoothing):
     spectra, weights = complex_noise(rng, 9, microphones, bins), rng.random((2, 9, bins), np.float32)
     for packed, own in zip(weighted_moments(spectra, weights), weights, strict=True):
         assert_allclose(
-            unpacked(packed, blur, 0.01), naive.weighted_moments(spectra, own, blur, 0.01), atol=1e-4
+            unpacked(packed, smoothing, 0.01),
+            naive.weighted_moments(spectra, own, smoothing, 0.01),
+            atol=1e-4,
         )
 
 
@@ -110,3 +113,11 @@ def test_a_ring_buffer_gives_the_samples_that_it_still_has_and_nan_for_others(le
     wanted = np.arange(start, start + count)
     expected = np.where((wanted >= max(end - 10, 0)) & (wanted < end), wanted, np.nan)
     assert_array_equal(buffer.read(start, start + count)[:, 0], expected)
+
+
+def test_clipping_is_found_and_the_peaks_of_a_tone_are_not():
+    noise = np.random.default_rng(0).normal(size=1024).cumsum()
+    limited, tone = noise.clip(max=np.quantile(noise, 0.9)), np.sin(2 * np.pi * np.arange(1024) / 16)
+    found = clipped_samples(np.c_[limited, tone, noise].reshape(4, 256, 3)).reshape(-1, 3)
+    assert_array_equal(found[:, 0], limited == limited.max())
+    assert not found[:, 1:].any()

@@ -77,6 +77,6 @@ def _write_pcm(messages: "Iterable[Trajectory | Status]") -> bool:
             sys.stdout.buffer.writelines(pcm.of(message))
             sys.stdout.buffer.flush()
     if pcm:
-        sys.stdout.buffer.write(pcm.rest())
+        sys.stdout.buffer.write(pcm.flush())
         sys.stdout.buffer.flush()
     return pcm is not None

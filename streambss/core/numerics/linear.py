@@ -31,7 +31,7 @@ def regress(design: np.ndarray, targets: np.ndarray, ridge: float = 1e-9) -> np.
     return np.linalg.solve(gram + ridge * np.trace(gram) * np.eye(len(gram)), design.T @ targets)
 
 
-def nearest_turn(matrix: np.ndarray) -> np.ndarray:
+def nearest_orthonormal(matrix: np.ndarray) -> np.ndarray:
     """The closest matrix with orthonormal columns: the orthogonal Procrustes solution."""
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
     return left @ right

@@ -7,6 +7,9 @@ import numpy as np
 from streambss.core.kernels import kernel
 from streambss.core.numerics.monomials import exponents
 
+MOST_SMOOTH_DEGREE = 6  # of the polynomials in σ; doubled for a single coordinate
+MOST_SMOOTH_TERMS = 210  # degree 4 in six dimensions
+
 
 def legendre(values: np.ndarray, degree: int) -> np.ndarray:
     """P_0 to P_degree at `values`: (degree + 1, points), in the precision of `values`."""
@@ -63,3 +66,13 @@ def squash(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def squashed_products(white: np.ndarray, degree: int) -> np.ndarray:
     """`products` (points, terms) of `white` (points, N), which has unit variance, after soft-clipping."""
     return products(1.3 * squash(white.T / 2.2)[0], degree).T
+
+
+def smooth_functions(sigma: np.ndarray, most: int = MOST_SMOOTH_TERMS) -> np.ndarray:
+    """Polynomials of σ (rows, terms), with the constant first."""
+    # Average rank and value: ranks resolve densely visited states, and values resolve rare ones.
+    above = sigma.T - sigma.T.min(axis=1, keepdims=True)
+    position = ranks(sigma.T) / 2 + above / (above.max(axis=1, keepdims=True) + 1e-300) - 0.5
+    return products(
+        position, degree_within(len(position), most, MOST_SMOOTH_DEGREE * (1 + (len(position) == 1)))
+    ).T

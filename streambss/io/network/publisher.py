@@ -130,14 +130,14 @@ def publishing(
     endpoint: str,
     *,
     lossless: bool = False,
-    lock: ServerKeys | None = None,
+    server_keys: ServerKeys | None = None,
     unencrypted: bool = False,
     stopping: Callable[[], bool] = lambda: False,
 ) -> Iterator[Publisher]:
     endpoint = endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:")  # ZeroMQ binds to no host names
     if not endpoint.startswith((IPC, "tcp://")):
         raise StreambssError(f"{endpoint!r} is no endpoint; write ipc://PATH or tcp://127.0.0.1:PORT")
-    if not (is_local(endpoint) or lock or unencrypted):
+    if not (is_local(endpoint) or server_keys or unencrypted):
         raise StreambssError(
             f"other machines could read the stream at {endpoint}; "
             "encrypt it with --key and --allow (see `streambss keys`), or add --unencrypted to allow that"
@@ -149,8 +149,8 @@ def publishing(
         socket.maxmsgsize = 4096  # subscribers send only topics
         socket.setsockopt(zmq.XPUB_VERBOSE, True)
         socket.setsockopt(zmq.XPUB_NODROP, lossless)
-        if lock:
-            stack.enter_context(authenticating(socket, lock))
+        if server_keys:
+            stack.enter_context(authenticating(socket, server_keys))
         try:
             with only_for_the_owner():
                 socket.bind(endpoint)

@@ -28,7 +28,7 @@ class Pcm:
         self._next_row = row + len(message.sigma)
         yield self._encoded(np.nan_to_num(message.sigma[:, 0]))
 
-    def rest(self) -> bytes:
+    def flush(self) -> bytes:
         """Flush the resampler, at the end of the stream."""
         return self._encoded(np.zeros(0, np.float32), last=True)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from streambss.core.numerics.linear import nearest_turn, standardised
+from streambss.core.numerics.linear import nearest_orthonormal, standardised
 from streambss.core.sources import Sources, axes_of
 
 SHARES = (0.7, 0.3)  # the weights of the loadings and of the trajectory in the similarity of two sources
@@ -22,7 +22,7 @@ class SourceDescriptors(NamedTuple):
 
 class Correspondence(NamedTuple):
     source: int  # its index in the new model
-    turn: np.ndarray  # (d, d) orthogonal Procrustes solution: aligns its coordinates with the old ones
+    rotation: np.ndarray  # (d, d) orthogonal Procrustes solution: aligns its coordinates with the old ones
 
 
 def loadings_of(sigma: np.ndarray, features: np.ndarray) -> np.ndarray:
@@ -56,7 +56,7 @@ def correspondences(
     )
     least = 0 if sorted(new.sources) == sorted(old.sources) else SAME_SOURCE
     return {
-        int(was): Correspondence(int(now), nearest_turn(after[now] @ before[was].T))
+        int(was): Correspondence(int(now), nearest_orthonormal(after[now] @ before[was].T))
         for was, now in zip(*linear_sum_assignment(similarity, maximize=True), strict=True)
         if similarity[was, now] >= least
     }

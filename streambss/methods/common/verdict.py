@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from streambss.core.arrays import ArrayReader, Arrays
-from streambss.core.channels import Redundancy, redundant_channels
+from streambss.core.channels import Redundancy, RedundantChannel, redundant_channels
 from streambss.core.verdict import TOO_EARLY, Assessment, Reason, ReasonCode, Verdict, undecided
 from streambss.methods.common.active_sources import LOUD, ActiveSources
 from streambss.methods.common.crosstalk import RUN, SoundEvidence, levels_of, measure, windows_of
@@ -81,11 +81,28 @@ def assess(
     inputs, outputs = windows_of(samples, criteria.rate_hz), windows_of(published, criteria.rate_hz)
     if not inputs.size:
         return _undecided(ReasonCode.NO_SIGNAL)
-    if previous.levels is not None and _is_pause(outputs, previous.levels):
+    redundant = _redundant_channels(inputs)
+    silent = [k + 1 for k, found in redundant.items() if found.reason == Redundancy.SILENT]
+    if previous.levels is not None and _is_pause(outputs, previous.levels) and not silent:
         return previous
-    if inputs.shape[1] >= 2 * RUN and (fault := _too_few_channels(inputs)):
-        return fault
-    if (inputs if active.heard == 1 else outputs).shape[1] < FEWEST_WINDOWS or not active.heard:
+    if len(inputs) - len(redundant) < 2:
+        duplicates = SoundAssessment(Verdict.INSEPARABLE, Reason(ReasonCode.DUPLICATE_CHANNELS))
+        return _undecided(ReasonCode.SILENT_CHANNEL, channel=silent[0]) if silent else duplicates
+    result = _assess_outputs(outputs, inputs.shape[1], active, criteria, previous)
+    if silent and result.verdict != Verdict.SEPARABLE:  # a microphone has died, which is the likeliest cause
+        reason = Reason(ReasonCode.SILENT_CHANNEL, {"channel": silent[0]})
+        return replace(result, verdict=Verdict.UNDECIDED, reason=reason)
+    return result
+
+
+def _assess_outputs(
+    outputs: np.ndarray,
+    input_windows: int,
+    active: ActiveSources,
+    criteria: SoundCriteria,
+    previous: SoundAssessment,
+) -> SoundAssessment:
+    if (input_windows if active.heard == 1 else outputs.shape[1]) < FEWEST_WINDOWS or not active.heard:
         return UNTESTED if previous.verdict == Verdict.LEARNING else _undecided(ReasonCode.TOO_LITTLE_SOUND)
     if active.heard == 1 and active.residue < MOST_RESIDUE:
         return SoundAssessment(
@@ -139,15 +156,12 @@ def _is_pause(windows: np.ndarray, levels: np.ndarray) -> bool:
     return bool(np.all((loud < PAUSE * levels) & (loud < 10 * levels_of(windows, 1 - LOUD))))
 
 
-def _too_few_channels(windows: np.ndarray) -> SoundAssessment | None:
-    """Separation needs two channels with signals of their own. Any further ones may be silent, or copies."""
+def _redundant_channels(windows: np.ndarray) -> dict[int, RedundantChannel]:
+    """None from so few windows that a channel may only be pausing."""
+    if windows.shape[1] < 2 * RUN:
+        return {}
     steps = np.diff(windows, axis=2).reshape(len(windows), -1).astype(float)
-    redundant = redundant_channels(steps @ steps.T, is_sound=True)
-    if len(windows) - len(redundant) >= 2:
-        return None
-    if silent := [channel for channel, found in redundant.items() if found.reason == Redundancy.SILENT]:
-        return _undecided(ReasonCode.SILENT_CHANNEL, channel=silent[0] + 1)
-    return SoundAssessment(Verdict.INSEPARABLE, Reason(ReasonCode.DUPLICATE_CHANNELS))
+    return redundant_channels(steps @ steps.T, is_sound=True)
 
 
 def _undecided(code: ReasonCode, **figures: float) -> SoundAssessment:

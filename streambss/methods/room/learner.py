@@ -47,7 +47,9 @@ MOST_CROSSTALK = 0.015  # for the verdict `separable`
 class RoomMemory:
     moments: RoomMoments
     waiting: int = 0  # how many of the newest samples have not joined the moments
-    refused_rest: float = 0.0  # `IvaFit.residual_share` when a search for another talker last failed; decays
+    refused_residual: float = (
+        0.0  # `IvaFit.residual_share` when a search for another talker last failed; decays
+    )
     usual_crosstalk: float = 1.0  # the baseline against which a jump in crosstalk is detected
     suspects_move: bool = False  # whether the last test found such a jump
 
@@ -55,7 +57,7 @@ class RoomMemory:
         return {
             "moments": self.moments.to_arrays(),
             "waiting": self.waiting,
-            "refused_rest": self.refused_rest,
+            "refused_residual": self.refused_residual,
             "usual_crosstalk": self.usual_crosstalk,
             "suspects_move": self.suspects_move,
         }
@@ -108,7 +110,7 @@ class RoomLearner:
         if len(spectra) < FEWEST_WINDOWS:
             return replace(memory, waiting=span), model
         if has_moved or (assessment.levels is None and np.mean(relative_powers) > BACKGROUND):
-            memory = replace(memory, moments=RoomMoments.empty(memory.moments.unmixing), refused_rest=0.0)
+            memory = replace(memory, moments=RoomMoments.empty(memory.moments.unmixing), refused_residual=0.0)
         else:  # a bang must not outweigh the talkers
             spectra *= np.sqrt(LOUDEST / np.maximum(relative_powers, LOUDEST)).astype(np.float32)[
                 :, None, None
@@ -119,7 +121,7 @@ class RoomLearner:
         moments, model = self._moments_and_model(
             fit, int(np.searchsorted(starts, due)), model, self._memory_windows
         )
-        return replace(memory, moments=moments, waiting=span - due, refused_rest=refused_residual), model
+        return replace(memory, moments=moments, waiting=span - due, refused_residual=refused_residual), model
 
     def learn_whole(
         self, memory: RoomMemory, model: RoomModel, parts: Callable[[], Iterator[np.ndarray]]
@@ -134,7 +136,7 @@ class RoomLearner:
         return RoomMemory(
             moments=RoomMoments.from_arrays(saved.part("moments"), self._channels, self._stft.bins),
             waiting=saved.integer("waiting", least=0),
-            refused_rest=saved.number("refused_rest"),
+            refused_residual=saved.number("refused_residual"),
             usual_crosstalk=saved.number("usual_crosstalk"),
             suspects_move=saved.flag("suspects_move"),
         )
@@ -150,16 +152,16 @@ class RoomLearner:
             if len(spectra) >= FEWEST_WINDOWS:
                 fit, refused_residual = self._fitted(memory, spectra, doubted=False)
                 moments, model = self._moments_and_model(fit, len(spectra), model, math.inf)
-                memory = RoomMemory(moments, refused_rest=refused_residual)
+                memory = RoomMemory(moments, refused_residual=refused_residual)
         return memory, model
 
     def _fitted(self, memory: RoomMemory, spectra: np.ndarray, doubted: bool) -> tuple[IvaFit, float]:
-        """A fit with one output for each talker, and the new value of `RoomMemory.refused_rest`.
+        """A fit with one output for each talker, and the new value of `RoomMemory.refused_residual`.
 
         Outputs that are not talkers are dropped. More are then tried, one by one, while the residual is
         large.
         """
-        fit, refused_residual = IvaFit(memory.moments, spectra), 0.9 * memory.refused_rest
+        fit, refused_residual = IvaFit(memory.moments, spectra), 0.9 * memory.refused_residual
         if not memory.moments.windows:
             fit.cold_start(is_thorough=len(spectra) >= COUNTED_WINDOWS or self._channels <= FEW_MICROPHONES)
         else:

@@ -261,7 +261,7 @@ class StateSnapshot:
             published, parts = self.unseen, self.model.sources
             fitted = best_fit.sigma(rows.values) if best_fit else published
         evidence = measure(
-            rows.values / chart.units, rows.holding(published), fitted, parts, chart.lag, self.noise_rows
+            rows.values / chart.units, rows.with_values(published), fitted, parts, chart.lag, self.noise_rows
         )
         return decide(evidence, self.model.sources, self.assessment.verdict)
 

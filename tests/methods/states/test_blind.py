@@ -13,7 +13,7 @@ from streambss.synth.motion import orbit, ratchet, sawtooth, stop_and_go, unrela
 from streambss.synth.scenes import sensors
 from streambss.synth.score import pair_up, rank_score, source_score
 from streambss.synth.trial import run_trial
-from support import joined, scene, states, third_joins
+from support import joined, scene, states, streamed, third_joins
 
 
 def made_of(*motions, seconds, seed=0, **options):
@@ -181,8 +181,7 @@ def test_a_chunk_ends_where_the_sources_change_and_no_row_is_lost(tmp_path):
 
 
 def test_a_passing_disturbance_erases_nothing():
-    made, separator = scene("sensors", 90), Separator(rate_hz=100)
-    separator.process(made.samples)
+    separator = streamed("sensors", 90)
     models = separator.models_adopted
     separator.process(np.random.default_rng(0).uniform(-1, 2, (400, 8)).repeat(8, axis=0))
     assert (separator.verdict, separator.names, separator.models_adopted) == ("undecided", ("A", "B"), models)

@@ -13,7 +13,7 @@ from streambss.methods.states.chart.basis import SmoothMap
 from streambss.synth.mixing import sensor_array
 from streambss.synth.score import rank_score
 from streambss.synth.trial import run_trial
-from support import RECORDINGS, joined, needs_recordings, scene, states
+from support import RECORDINGS, joined, needs_recordings, scene, states, streamed
 
 
 def trial_of(made, **settings):
@@ -94,8 +94,7 @@ def test_each_source_keeps_its_name_direction_and_scale():
 
 
 def test_a_worse_map_never_replaces_a_better_one():
-    separator = Separator(rate_hz=100)
-    separator.process(scene("sensors", 90).samples)
+    separator = streamed("sensors", 90)
     snapshot = replace(separator.method.snapshot(False, 6000), fit_due=True, may_fit_chart=False)
     good = snapshot.model.sigma
     blended = replace(snapshot.model, sigma=SmoothMap(good.basis, [[0.9, 0.4], [-0.4, 0.9]] @ good.weights))
@@ -166,8 +165,7 @@ def assert_no_claim(samples, rate_hz, sources=None):
 
 
 def test_the_claim_is_withdrawn_when_the_mixing_changes():
-    separator = Separator(rate_hz=100)
-    separator.process(scene("sensors", 90).samples)
+    separator = streamed("sensors", 90)
     assert separator.verdict == "separable"
     separator.process(scene("sensors", 30, seed=1).samples)
     assert separator.verdict != "separable"

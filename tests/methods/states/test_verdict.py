@@ -4,8 +4,8 @@ from scipy.signal import lfilter
 
 from streambss import Verdict
 from streambss.methods.common.correspondence import SourceDescriptors, correspondences, loadings_of
-from streambss.methods.states.chart.pace import measure_pace
-from streambss.methods.states.fit.continuity import continued
+from streambss.methods.states.chart.time_scales import measure_time_scales
+from streambss.methods.states.fit.continuity import matched_to_previous
 from streambss.methods.states.verdict.decision import decide, measure
 from streambss.synth.mixing import sensor_array
 from support import states, unbroken
@@ -34,25 +34,25 @@ def test_a_poor_map_is_no_proof_that_the_data_are_inseparable():
 
 def test_independent_noise_is_not_a_separation():
     found = judge(states("sensors", 100), np.random.default_rng(0).normal(size=(10_000, 2)))
-    assert (found.verdict, "noise" in found.reason) == ("undecided", True)
+    assert (found.verdict, found.reason.code) == ("undecided", "noisy_states")
 
 
 def test_slow_drifts_whose_velocity_is_all_noise_are_not_a_separation():
     drifts = np.repeat(states("sensors", 3), 60, axis=0)
     found = judge(drifts, drifts + 0.05 * np.random.default_rng(0).normal(size=drifts.shape), best_fit=drifts)
-    assert (found.evidence.persistence > 0.9, "noise" in found.reason) == (True, True)
+    assert (found.evidence.persistence > 0.9, found.reason.code) == (True, "noisy_states")
 
 
 def test_independent_coordinates_that_miss_a_third_source_are_not_a_separation():
     truth = np.c_[states("sensors", 100), states("sensors", 100, seed=1)[:, 0]]
     found = judge(truth, truth[:, :2])
-    assert (found.verdict, "degrees of freedom" in found.reason) == ("undecided", True)
+    assert (found.verdict, found.reason.code) == ("undecided", "too_many_dimensions")
 
 
 def test_gaussian_twins_have_no_unique_separation():
     twins = lfilter([0.05], [1, -1.7, 0.7225], np.random.default_rng(0).normal(size=(20_000, 2)), axis=0)
     found = judge(0.5 + twins / 3, twins)
-    assert (found.verdict, "blends" in found.reason) == ("undecided", True)
+    assert (found.verdict, found.reason.code) == ("undecided", "not_unique")
 
 
 def test_short_stretches_of_gaussian_twins_are_never_separable():
@@ -65,7 +65,7 @@ def test_a_change_in_the_newest_rows_withdraws_the_claim():
     truth = states("sensors", 200)
     published = np.vstack([truth[:-1600], (truth[-1600:] - 0.5) @ BLEND / np.sqrt(2) + 0.5])
     found = judge(truth, published, best_fit=truth)
-    assert (found.verdict, "changed" in found.reason) == ("undecided", True)
+    assert (found.verdict, found.reason.code) == ("undecided", "newly_dependent")
 
 
 def test_sources_that_never_met_in_some_states_are_told_to_move_on():
@@ -73,7 +73,7 @@ def test_sources_that_never_met_in_some_states_are_told_to_move_on():
     truth[:, 1] = 0.25 * truth[:, 1] + np.interp(np.arange(1400), [0, 1400], [0, 1])
     truth[:, 0] = 0.25 * truth[:, 0] + np.interp(np.arange(1400), [0, 500, 1400], [0, 1, 0.3])
     found = judge(truth, truth)
-    assert (found.verdict, "unvisited" in found.reason) == ("undecided", True)
+    assert (found.verdict, found.reason.code) == ("undecided", "unvisited_states")
 
 
 def test_a_few_rows_decide_nothing():
@@ -90,12 +90,15 @@ def test_a_new_map_takes_the_old_order_direction_and_scale():
     assert [now for now, _ in found.values()] == [1, 0]
     for was, (now, turn) in found.items():
         assert (
-            np.quantile(np.abs(continued(new[:, [now]] @ turn, old[:, [was]]) - old[:, [was]]), 0.99) < 0.02
+            np.quantile(
+                np.abs(matched_to_previous(new[:, [now]] @ turn, old[:, [was]]) - old[:, [was]]), 0.99
+            )
+            < 0.02
         )
 
 
 def test_pace_scales_with_the_sample_rate():
     slow = states("sensors", 100)
     quick = np.column_stack([np.interp(np.arange(20_000) / 4, np.arange(10_000), state) for state in slow.T])
-    ratio = measure_pace(unbroken(quick)).turning_lag / measure_pace(unbroken(slow)).turning_lag
+    ratio = measure_time_scales(unbroken(quick)).turning_lag / measure_time_scales(unbroken(slow)).turning_lag
     assert ratio == pytest.approx(4, abs=1.5)

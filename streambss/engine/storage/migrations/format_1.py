@@ -169,6 +169,7 @@ _MODEL_KEYS = {  # applied in order
     r"\.vouched$": ".confirmed",
     r"\.tallies$": ".activity",
     r"\.is_alarmed$": ".suspects_move",
+    r"\.refused_rest$": ".refused_residual",
     r"\.youth$": ".recency",
 }
 _REASON_SENTENCES = {  # how each began

@@ -103,7 +103,7 @@ def _match(previous: Match, mixture: Mixture) -> Match:
     if (reference.is_spectrum, reference.features.shape[1]) == (mixture.is_spectrum, rows.shape[1]):
         signature = Signature(reference, rows, mixture.units, mixture.sigma, mixture.sources)
     searches = {
-        source: Warps(reference, source, features.holding(sigma[:, own]), lag, lag_s)
+        source: Warps(reference, source, features.with_values(sigma[:, own]), lag, lag_s)
         for source, own in axes.items()
     }
     functions = {

@@ -8,12 +8,12 @@ sensors), whose measurements differ from the reference's.
 import numpy as np
 
 from streambss.core.numerics.linear import regress
-from streambss.core.numerics.polynomials import degree_within, squashed_products
+from streambss.core.numerics.polynomials import degree_within, smooth_functions, squashed_products
 from streambss.core.numerics.sampling import spread_indices, subsampled
 from streambss.core.reference import Reference
 from streambss.core.sources import Sources, axes_of
 from streambss.methods.states.chart.basis import SmoothMap
-from streambss.methods.states.chart.surface import MOST_PAIRS, smooth_functions
+from streambss.methods.states.chart.surface import MOST_PAIRS
 from streambss.methods.states.drift.change import distances
 
 MOST_ROWS = 8000

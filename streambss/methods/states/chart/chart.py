@@ -32,7 +32,7 @@ class Chart:
     sources: Sources
     parts: Sources  # equal to `sources` or, for a single source, the sizes of its best split in two
     units: np.ndarray  # (width,) the scale that each feature is divided by
-    lag: int  # rows over which the velocity begins to change: `Pace.turning_lag`
+    lag: int  # rows over which the velocity begins to change: `TimeScales.turning_lag`
     fitted_rows: int  # how many rows it was fitted to
     views: tuple[View, ...]
 

@@ -9,11 +9,11 @@ import numpy as np
 import scipy.linalg
 
 from streambss.core.numerics.linear import standardised, whitened, whitener
-from streambss.core.numerics.polynomials import degree_within, legendre, products, ranks
+from streambss.core.numerics.polynomials import MOST_SMOOTH_TERMS, degree_within, legendre, products, ranks
 from streambss.core.sources import MOST_DIMENSIONS
 from streambss.core.verdict import DegenerateError, ReasonCode
 from streambss.methods.states.chart.basis import ridge_for
-from streambss.methods.states.chart.surface import MOST_TERMS, lacks_a_direction, missed
+from streambss.methods.states.chart.surface import lacks_a_direction, missed
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.motion import RESOLVED, persistence
 
@@ -48,7 +48,7 @@ def slow_chart(
     skipped: list[np.ndarray] = []
 
     def chart(weights: list[np.ndarray]) -> Segments:
-        return functions.holding(standardised(functions.values @ np.column_stack(weights)))
+        return functions.with_values(standardised(functions.values @ np.column_stack(weights)))
 
     hidden, lacks_direction = 1.0, False
     while len(kept) < (dimensions or MOST_DIMENSIONS) and len(skipped) < MOST_SKIPPED:
@@ -84,7 +84,7 @@ def _pruned(points: Segments, features: np.ndarray, hidden: float, noise_rows: i
     if points.values.shape[1] == 1:
         return points.values
     white = whitened(points.values)
-    fewer = points.holding(white @ np.linalg.svd(white.T @ features, full_matrices=False)[0][:, :-1])
+    fewer = points.with_values(white @ np.linalg.svd(white.T @ features, full_matrices=False)[0][:, :-1])
     without = missed(features, fewer, noise_rows).hidden
     if is_dimension(without, hidden, len(features)) or lacks_a_direction(features, fewer, noise_rows):
         return points.values
@@ -131,7 +131,7 @@ class _Slowness:
             earlier = ranks((states @ np.column_stack(kept + skipped)).T)
             parts = [legendre(values, 2) for values in earlier[len(kept) :]]
             if kept:
-                most = min(MOST_TERMS, len(states) // ROWS_PER_HARMONIC)
+                most = min(MOST_SMOOTH_TERMS, len(states) // ROWS_PER_HARMONIC)
                 parts.append(products(earlier[: len(kept)], degree_within(len(kept), most, HARMONIC_DEGREE)))
             harmonics = np.vstack(parts)
             explained = whitener(harmonics @ harmonics.T, ridge=1e-12) @ (harmonics @ states)

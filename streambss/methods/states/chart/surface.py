@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streambss.core.numerics.linear import regress
-from streambss.core.numerics.polynomials import degree_within, products, ranks
+from streambss.core.numerics.polynomials import (
+    MOST_SMOOTH_TERMS,
+    smooth_functions,
+)
 from streambss.core.numerics.sampling import subsampled
 from streambss.methods.states.features.segments import Segments
 
-MOST_DEGREE = 6  # of the polynomials in σ; doubled for a single coordinate
-MOST_TERMS = 210  # degree 4 in six dimensions
 ROWS_PER_TERM = 7
 MOST_PAIRS = 2000
 MOST_TEST_ERROR = 0.25  # on held-out rows, as a share of the features' variance
@@ -70,16 +71,8 @@ def residuals(features: np.ndarray, sigma: np.ndarray, fitted: slice = slice(Non
     centred = _clipped(features)
     centred -= centred[fitted].mean(axis=0)
     centred /= np.sqrt(np.vdot(centred[fitted], centred[fitted]) / len(centred[fitted])) + 1e-300
-    design = smooth_functions(sigma, min(MOST_TERMS, len(centred[fitted]) // ROWS_PER_TERM))
+    design = smooth_functions(sigma, min(MOST_SMOOTH_TERMS, len(centred[fitted]) // ROWS_PER_TERM))
     return centred - design @ regress(design[fitted], centred[fitted])
-
-
-def smooth_functions(sigma: np.ndarray, most: int = MOST_TERMS) -> np.ndarray:
-    """Polynomials of σ (rows, terms), with the constant first."""
-    # Average rank and value: ranks resolve densely visited states, and values resolve rare ones.
-    above = sigma.T - sigma.T.min(axis=1, keepdims=True)
-    position = ranks(sigma.T) / 2 + above / (above.max(axis=1, keepdims=True) + 1e-300) - 0.5
-    return products(position, degree_within(len(position), most, MOST_DEGREE * (1 + (len(position) == 1)))).T
 
 
 def _clipped(features: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ class Segments:
     def __len__(self) -> int:
         return len(self.segment)
 
-    def holding(self, values: np.ndarray) -> "Segments":
+    def with_values(self, values: np.ndarray) -> "Segments":
         """The same segments with other `values`, one row for each of these rows."""
         return Segments(values, self.segment)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streambss.core.numerics.linear import nearest_turn, regress, standardised, whitened, whitener
+from streambss.core.numerics.linear import nearest_orthonormal, regress, standardised, whitened, whitener
 from streambss.core.numerics.polynomials import products, squash
 
 SAME_MAP = 0.97  # below this correlation the old map was too poor for its scale to be worth keeping
@@ -13,7 +13,7 @@ KNOTS = np.linspace(0.005, 0.995, 24)  # quantiles, for the piecewise-linear war
 WARP_DEGREE = 3  # of the polynomial warp of several coordinates
 
 
-def continued(aligned: np.ndarray, old: np.ndarray) -> np.ndarray:
+def matched_to_previous(aligned: np.ndarray, old: np.ndarray) -> np.ndarray:
     """Warp one source's new coordinates to match `old`, its previous ones at the same rows.
 
     `aligned` is already rotated to the old directions, and is returned as it is if the old scale is poor.
@@ -43,5 +43,5 @@ def _polynomial_matched(points: np.ndarray, target: np.ndarray) -> np.ndarray:
     white = whitener(np.cov(target.T, bias=True))
     white_target = (target - target.mean(axis=0)) @ white.T
     fitted = whitened(design @ regress(design, white_target, 1e-6))
-    fitted @= nearest_turn(fitted.T @ white_target)
+    fitted @= nearest_orthonormal(fitted.T @ white_target)
     return fitted @ np.linalg.pinv(white).T + target.mean(axis=0)

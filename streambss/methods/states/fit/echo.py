@@ -8,8 +8,9 @@ forecast is only a warp of σ itself, so nothing is extrapolated.
 import numpy as np
 
 from streambss.core.numerics.linear import regress
+from streambss.core.numerics.polynomials import smooth_functions
 from streambss.methods.states.chart.basis import SmoothMap, ridge_for
-from streambss.methods.states.chart.surface import missed, smooth_functions
+from streambss.methods.states.chart.surface import missed
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.continuity import quantile_matched
 
@@ -24,7 +25,10 @@ def delay_compensated_map(
     """A map to the newest state that the features hold, or None if σ is that already."""
     now, later = features.values[features.stencils(2, lag, MOST_ROWS)]
     newest = features.newest(MOST_ROWS)
-    if missed(newest.values / units, newest.holding(sigma(newest.values)), noise_rows).hidden < LEAST_HIDDEN:
+    if (
+        missed(newest.values / units, newest.with_values(sigma(newest.values)), noise_rows).hidden
+        < LEAST_HIDDEN
+    ):
         return None
     present, future, functions = sigma(now), sigma(later), sigma.basis.expand(now)[0]
     ridge = ridge_for(len(features))

@@ -22,7 +22,7 @@ def is_coupled(found: Dependence) -> bool:
     return found.excess - 2 * found.error > COUPLED
 
 
-def tied_groups(pairwise: PairDependences, dimensions: int) -> Groups:
+def coupled_groups(pairwise: PairDependences, dimensions: int) -> Groups:
     """The connected components of the graph of coupled coordinates, largest first."""
     linked = np.zeros((dimensions, dimensions), np.bool_)
     for pair, found in pairwise.items():
@@ -43,6 +43,6 @@ def best_groups(pairwise: PairDependences, *shapes: Sources) -> Groups:
     return [sorted(order[k] for k in axes) for axes in axes_of(shape)]
 
 
-def weakest_cut(pairwise: PairDependences, dimensions: int) -> Groups:
+def best_split(pairwise: PairDependences, dimensions: int) -> Groups:
     """The split into two groups that has the least dependence between them."""
     return best_groups(pairwise, *((dimensions - size, size) for size in range(1, dimensions // 2 + 1)))

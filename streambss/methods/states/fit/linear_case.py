@@ -6,11 +6,11 @@ a function of the source's σ alone, which can be tested without differentiating
 
 import numpy as np
 
-from streambss.core.numerics.linear import nearest_turn, regress, whitener
+from streambss.core.numerics.linear import nearest_orthonormal, regress, whitener
+from streambss.core.numerics.polynomials import smooth_functions
 from streambss.core.numerics.sampling import subsampled
 from streambss.core.results import LinearSources
 from streambss.core.sources import Sources, axes_of
-from streambss.methods.states.chart.surface import smooth_functions
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.verdict.factorisation import dependence
 
@@ -30,7 +30,7 @@ def linear_sources(features: Segments, sigma: np.ndarray, sources: Sources, lag:
         - _unexplained_share(states[:, own], everything)
         for own in axes_of(sources)
     )
-    found = dependence(features.holding(separated), sources, lag)
+    found = dependence(features.with_values(separated), sources, lag)
     if leak < MOST_LEAK and found.excess < MOST_DEPENDENCE:
         return LinearSources(True, unmixing, offset, leak, found.excess)
     return LinearSources(False, None, None, leak, found.excess)
@@ -55,7 +55,7 @@ def _subspace(white: np.ndarray, own: np.ndarray) -> np.ndarray:
     explained = white.T @ functions @ regress(functions, white)
     directions = white.T @ (own - own.mean(axis=0))
     for _ in range(PASSES):
-        directions = nearest_turn(explained @ directions)
+        directions = nearest_orthonormal(explained @ directions)
     return directions.T
 
 

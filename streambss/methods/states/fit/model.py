@@ -12,7 +12,7 @@ from streambss.core.sources import Sources, axes_of
 from streambss.methods.common.correspondence import SourceDescriptors, correspondences, loadings_of
 from streambss.methods.states.chart.basis import RadialBasis, SmoothMap, ridge_for
 from streambss.methods.states.features.segments import Segments
-from streambss.methods.states.fit.continuity import continued
+from streambss.methods.states.fit.continuity import matched_to_previous
 
 MOST_FITTED_ROWS = 8000
 
@@ -85,7 +85,9 @@ def fitted_model(
         )
         for old_source, (new_source, rotation) in correspondences(new, old, units).items():
             before = old.sigma[:, axes_of(old.sources)[old_source]]
-            columns[previous.identities[old_source]] = continued(unmatched.pop(new_source) @ rotation, before)
+            columns[previous.identities[old_source]] = matched_to_previous(
+                unmatched.pop(new_source) @ rotation, before
+            )
     first = previous.next_identity if previous else 0
     columns.update(enumerate(unmatched.values(), start=first))
     target = np.hstack(list(columns.values()))

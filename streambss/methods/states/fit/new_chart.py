@@ -11,11 +11,11 @@ from streambss.methods.states.chart.basis import RadialBasis
 from streambss.methods.states.chart.centres import fit_radial_basis
 from streambss.methods.states.chart.chart import Chart, View, seeded_moments, viewed_axes
 from streambss.methods.states.chart.normalisation import soft_clipped, speed_normalised
-from streambss.methods.states.chart.pace import Pace, measure_pace
 from streambss.methods.states.chart.slow_features import slow_chart
+from streambss.methods.states.chart.time_scales import TimeScales, measure_time_scales
 from streambss.methods.states.features.scaling import without_outliers
 from streambss.methods.states.features.segments import Segments
-from streambss.methods.states.fit.grouping import Groups, best_groups, tied_groups, weakest_cut
+from streambss.methods.states.fit.grouping import Groups, best_groups, best_split, coupled_groups
 from streambss.methods.states.fit.integration import FEWEST_STENCILS, integrate_frames, refine
 from streambss.methods.states.fit.linear_case import best_unmixing
 from streambss.methods.states.fit.model import StateModel, fitted_model
@@ -23,7 +23,7 @@ from streambss.methods.states.fit.routes import on_surface
 from streambss.methods.states.fit.sharpening import sharpened
 from streambss.methods.states.invariants.frames import in_common_frame
 from streambss.methods.states.moments.cubature import Cells
-from streambss.methods.states.verdict.factorisation import misfit, ties
+from streambss.methods.states.verdict.factorisation import misfit, pairwise_dependence
 
 # A short stream barely determines the rotation, and integration cannot recover from a start that is 45° out.
 # Rotating by 90° only relabels the axes, so one of these starts is within 15° of the truth.
@@ -50,15 +50,19 @@ class _Surface:
     rows: Segments  # the features that lie on it
     scaled: np.ndarray  # the same, divided by their units
     functions: np.ndarray  # the basis at those rows
-    pace: Pace
+    pace: TimeScales
 
     def best(self, candidates: list[np.ndarray], sources: Sources) -> np.ndarray:
         lag = self.pace.turning_lag
-        return min(candidates, key=lambda sigma: misfit(self.scaled, self.rows.holding(sigma), sources, lag))
+        return min(
+            candidates, key=lambda sigma: misfit(self.scaled, self.rows.with_values(sigma), sources, lag)
+        )
 
     def refined(self, sigma: np.ndarray, sources: Sources) -> np.ndarray:
         lag = self.pace.turning_lag
-        return refine(self.rows.holding(speed_normalised(self.rows.holding(sigma), lag)), sources, lag)
+        return refine(
+            self.rows.with_values(speed_normalised(self.rows.with_values(sigma), lag)), sources, lag
+        )
 
 
 def fit_chart(features: Segments, settings: ChartSettings) -> tuple[Chart, StateModel]:
@@ -83,7 +87,7 @@ def fit_chart(features: Segments, settings: ChartSettings) -> tuple[Chart, State
     # Noise dilutes the invariants of short steps. These coordinates are close to σ, so a longer step is safe.
     lag = max(pace.velocity_lag, pace.turning_lag // 2 + 1)
     views = tuple(
-        View(axes, seeded_moments(rows.holding(points[:, axes]), lag, settings.retention))
+        View(axes, seeded_moments(rows.with_values(points[:, axes]), lag, settings.retention))
         for axes in viewed_axes(sources)
     )
     chart = Chart(coordinates, sources, parts, settings.units, pace.turning_lag, len(features), views)
@@ -103,7 +107,7 @@ def _slow_coordinates(
     rows, functions = on_surface(features, *basis.expand(features.values))
     scaled = rows.values / settings.units
     slowest = slow_chart(functions, scaled, 1, settings.noise_rows, dimensions or None)
-    pace = measure_pace(rows.holding(slowest))
+    pace = measure_time_scales(rows.with_values(slowest))
     if pace.velocity_lag > 1:
         slowest = slow_chart(functions, scaled, pace.velocity_lag, settings.noise_rows, dimensions or None)
     return _Surface(basis, rows, scaled, functions.values, pace), slowest
@@ -116,38 +120,40 @@ def _separated(
     rows, dimensions, lag = surface.rows, slowest.shape[1], surface.pace.turning_lag
     singles = (1,) * dimensions
     if dimensions == 1:
-        return speed_normalised(rows.holding(slowest), lag), singles, singles
+        return speed_normalised(rows.with_values(slowest), lag), singles, singles
 
     # If the mixing is linear, the closest linear map is the better start: it lacks the chart's chance
     # ripples.
-    rotated = in_common_frame(rows.holding(slowest), lag)
+    rotated = in_common_frame(rows.with_values(slowest), lag)
     unmixing, offset = best_unmixing(rows.values, rotated, singles)
     start = surface.best([soft_clipped(rotated), soft_clipped((rows.values - offset) @ unmixing.T)], singles)
     sigma = _integrated_planes(surface, start)
     for _ in range(2):
         sigma = surface.refined(sigma, singles)
-        found = ties(rows.holding(sigma), lag)
+        found = pairwise_dependence(rows.with_values(sigma), lag)
         if max(found.values()).excess < CLEARLY_INDEPENDENT:
             break
 
-    groups = best_groups(found, settings.requested) if settings.requested else tied_groups(found, dimensions)
-    split = groups if len(groups) > 1 else weakest_cut(found, dimensions)
+    groups = (
+        best_groups(found, settings.requested) if settings.requested else coupled_groups(found, dimensions)
+    )
+    split = groups if len(groups) > 1 else best_split(found, dimensions)
     order, parts = np.concatenate(split), _sizes(split)
     sigma = sigma[:, order]
     if parts != singles:  # trying to split a source may have folded it
         sigma = surface.best([sigma, surface.refined(start[:, order], parts)], parts)
-    sigma = sharpened(surface.functions, rows.holding(sigma), parts, lag)
-    return refine(rows.holding(sigma), parts, lag, steps=2), _sizes(groups), parts
+    sigma = sharpened(surface.functions, rows.with_values(sigma), parts, lag)
+    return refine(rows.with_values(sigma), parts, lag, steps=2), _sizes(groups), parts
 
 
 def _integrated_planes(surface: _Surface, points: np.ndarray) -> np.ndarray:
     """Integrate the frames in the most dependent planes, keeping the best of several start angles."""
     rows, size, pace = surface.rows, points.shape[1], surface.pace
-    found = ties(rows.holding(points), pace.turning_lag)
+    found = pairwise_dependence(rows.with_values(points), pace.turning_lag)
 
     def integrated(plane: tuple[int, int], angle: np.ndarray) -> np.ndarray:
         start, result = soft_clipped(points[:, plane] @ plane_rotation(2, 0, 1, angle).T), points.copy()
-        cells = Cells.of(seeded_moments(rows.holding(start), pace.velocity_lag))
+        cells = Cells.of(seeded_moments(rows.with_values(start), pace.velocity_lag))
         result[:, plane] = soft_clipped(integrate_frames(cells, start))
         return result
 

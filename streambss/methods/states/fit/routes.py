@@ -26,7 +26,7 @@ def integrated_model(chart: Chart, features: Segments, previous: StateModel | No
         if view.axes in planes:  # the corrections are small, so they add
             corrected = integrate_frames(Cells.of(view.moments), points.values[:, view.axes], steps=3)
             sigma[:, view.axes] += standardised(corrected) - start[:, view.axes]
-    sigma = refine(rows.holding(sigma), chart.sources, chart.lag)
+    sigma = refine(rows.with_values(sigma), chart.sources, chart.lag)
     return fitted_model(chart.coordinates.basis, rows, sigma, chart.sources, chart.units, previous)
 
 
@@ -78,4 +78,4 @@ def on_surface(features: Segments, values: np.ndarray, kept: np.ndarray) -> tupl
     """The `kept` rows of the features, and of `values` that were computed from them."""
     if kept.sum() < 3 * FEWEST_STENCILS:
         raise DegenerateError(ReasonCode.LEFT_SURFACE)
-    return features.where(kept), features.holding(values).where(kept)
+    return features.where(kept), features.with_values(values).where(kept)

@@ -53,7 +53,7 @@ class ModelSelector:
         return lacks_a_direction(self._scaled, self._sigma(fewer), self._noise_rows)
 
     def _sigma(self, model: StateModel) -> Segments:
-        return self._rows.holding(model.sigma(self._rows.values))
+        return self._rows.with_values(model.sigma(self._rows.values))
 
     def _missed(self, model: StateModel) -> Unexplained:
         return missed(self._scaled, self._sigma(model), self._noise_rows)

@@ -18,7 +18,7 @@ def in_common_frame(points: Segments, lag: int) -> np.ndarray:
     velocity and acceleration that spans two sources vanishes (eq. 20), so all are diagonalised together.
     """
     white, size = whitened(points.values), points.values.shape[1]
-    motion = motion_of(paths_of(points.holding(white), lag)).T  # (stencils, 3, N)
+    motion = motion_of(paths_of(points.with_values(white), lag)).T  # (stencils, 3, N)
     motion /= np.sqrt((motion**2).mean(axis=(0, 2), keepdims=True)) + 1e-300
     samples = motion.reshape(len(motion), -1)
     lengths = (samples**2).sum(axis=1)

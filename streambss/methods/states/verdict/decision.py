@@ -90,7 +90,7 @@ def measure(
     """
     if published.stencils(3, max(lag, noise_rows), len(published) + 1).shape[1] < FEWEST_ROWS:
         return None
-    overall, fitted = dependence(published, sources, lag), published.holding(best_fit)
+    overall, fitted = dependence(published, sources, lag), published.with_values(best_fit)
     least = (overall if best_fit is published.values else dependence(fitted, sources, lag)).excess
     return StateEvidence(
         rows=len(published),

@@ -49,7 +49,7 @@ def dependence(sigma: Segments, sources: Sources, lag: int) -> Dependence:
     return max((_beyond_chance(a, b) for a, b in strongest), default=Dependence(0.0, 0.0, 0.0))
 
 
-def ties(points: Segments, lag: int) -> dict[tuple[int, int], Dependence]:
+def pairwise_dependence(points: Segments, lag: int) -> dict[tuple[int, int], Dependence]:
     """The dependence of every pair of coordinates."""
     functions = [_polynomials(motion) for motion in _ranked_motions(points, lag)]
     pairs = combinations(range(len(functions)), 2)

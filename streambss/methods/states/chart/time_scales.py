@@ -17,12 +17,12 @@ ROUGH = 0.2  # if the correlation peaks below this, there is no smooth motion at
 PEAK_SHARE = 0.85  # once the correlation falls to this share of its peak, the velocity has begun to change
 
 
-class Pace(NamedTuple):
+class TimeScales(NamedTuple):
     velocity_lag: int  # the shortest step that is mostly motion rather than noise
     turning_lag: int  # the step over which the velocity has begun to change
 
 
-def measure_pace(trajectory: Segments) -> Pace:
+def measure_time_scales(trajectory: Segments) -> TimeScales:
     """The time scales of the fastest, or noisiest, coordinate."""
     correlations: list[float] = []
     for lag in LAGS:
@@ -37,6 +37,6 @@ def measure_pace(trajectory: Segments) -> Pace:
         if correlations[-1] < PEAK_SHARE * max(correlations) and max(correlations) > ROUGH:
             break
     if not correlations or max(correlations) <= ROUGH:
-        return Pace(1, 2)  # a random walk, or noise
+        return TimeScales(1, 2)  # a random walk, or noise
     is_smooth = np.array(correlations) >= min(SMOOTH, PEAK_SHARE * max(correlations))
-    return Pace(int(LAGS[is_smooth.argmax()]), max(2, int(LAGS[len(correlations) - 1])))
+    return TimeScales(int(LAGS[is_smooth.argmax()]), max(2, int(LAGS[len(correlations) - 1])))
