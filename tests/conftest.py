@@ -4,7 +4,6 @@ import os
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import compileall
-import subprocess
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -16,7 +15,7 @@ from hypothesis import settings
 
 import streambss
 from streambss import Separator
-from support import STREAMBSS, scene
+from support import scene, started
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -71,10 +70,9 @@ def start():
     """Start a command, by default one of ours. Whatever still runs is killed after the test."""
     with ExitStack() as stack:
 
-        def started(*arguments, program=STREAMBSS, **options):
-            options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
-            process = stack.enter_context(subprocess.Popen([*program, *map(str, arguments)], **options))
+        def start_one(*arguments, **options):
+            process = stack.enter_context(started(*arguments, **options))
             stack.callback(process.kill)
             return process
 
-        yield started
+        yield start_one

@@ -24,6 +24,7 @@ from streambss.synth.scenes import make_scene
 
 PATIENCE_S = 120  # a test that waits this long has hung
 STREAMBSS = [sys.executable, "-m", "streambss"]
+COPY_TO_PIPE = [sys.executable, "-c", "import sys; sys.stdout.buffer.write(open(sys.argv[1], 'rb').read())"]
 PLAIN_SUBSCRIBER = [sys.executable, Path(__file__).with_name("plain_subscriber.py")]
 RECORDINGS = Path(__file__).parents[2] / "shared" / "recordings"
 
@@ -112,14 +113,22 @@ def read_csv(path):
     return table[:, 0], table[:, 1:]
 
 
-def run(*arguments, cwd=None, **options):
-    """With any other option of `subprocess.run` it starts a new interpreter, as `start` always does."""
+def started(*arguments, program=STREAMBSS, cwd=None, **options):
+    """A running command. Any further option of `Popen` gives it a new interpreter in place of a fork."""
     arguments = list(map(str, arguments))
-    if forked.IS_POSSIBLE and not options:
-        return forked.run(arguments, PATIENCE_S, cwd)
-    return subprocess.run(
-        [*STREAMBSS, *arguments], capture_output=True, text=True, timeout=PATIENCE_S, cwd=cwd, **options
-    )
+    if forked.IS_POSSIBLE and program is STREAMBSS and not options:
+        return forked.Command(arguments, cwd)
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+    return subprocess.Popen([*program, *arguments], cwd=cwd, **options)
+
+
+def run(*arguments, **options):
+    with started(*arguments, **options) as process:
+        try:
+            texts = process.communicate(timeout=PATIENCE_S)
+        finally:
+            process.kill()
+    return subprocess.CompletedProcess(arguments, process.returncode, *texts)
 
 
 def summary(*arguments, **options):

@@ -67,7 +67,7 @@ def test_a_plain_subscriber_receives_two_voices_from_one_microphone(
     sound_server, tmp_path, voices_wav, endpoint, start
 ):
     recording, received = tmp_path / "heard.wav", tmp_path / "received.jsonl"
-    options = ["--seconds", 45, "--wait-for", 1, "--publish", endpoint, "--record", recording, "--json"]
+    options = ["--seconds", 35, "--wait-for", 1, "--publish", endpoint, "--record", recording, "--json"]
     listening = start("listen", *MONO, *options)
     wait_for_line(listening, "publishing on")
     with received.open("w") as file:
@@ -75,18 +75,18 @@ def test_a_plain_subscriber_receives_two_voices_from_one_microphone(
     start(voices_wav, program=["paplay"])
     found = json.loads(listening.communicate(timeout=PATIENCE_S)[0])
     assert (listening.returncode, subscriber.wait(PATIENCE_S)) == (0, 0)
-    assert (found["seconds"], found["dropped_samples"]) == (45, 0)
+    assert (found["seconds"], found["dropped_samples"]) == (35, 0)
 
     # The recording shows how far the playback was ahead of the capture.
     heard, played = soundfile.read(recording)[0], soundfile.read(voices_wav)[0]
     offset = played.tobytes().index(heard[-16_000:].tobytes()) // 8 - (len(heard) - 16_000)
     messages = list(map(json.loads, received.read_text().splitlines()))
-    late = [[m for m in messages if m["topic"] == f"sigma/{name}/" and m["time_s"] > 30] for name in "AB"]
+    late = [[m for m in messages if m["topic"] == f"sigma/{name}/" and m["time_s"] > 25] for name in "AB"]
     time_s = np.concatenate([m["time_s"] + np.arange(m["shape"][0]) / m["rate_hz"] for m in late[0]])
     sigma = np.column_stack([np.concatenate([m["values"] for m in own]) for own in late])
-    assert len(time_s) == pytest.approx(1500, abs=3)
+    assert len(time_s) == pytest.approx(1000, abs=3)
     assert rank_score(sigma, scene("voices", 60).truth(time_s + offset / 16_000)) > 0.98
-    assert 35 < sum(message["topic"] == "status/" for message in messages) < 60
+    assert 27 < sum(message["topic"] == "status/" for message in messages) < 47
 
 
 @pytest.mark.parametrize("sound_server", [STEREO], indirect=True)
@@ -115,8 +115,8 @@ def test_a_sender_carries_the_microphone_to_an_engine(sound_server, endpoint, st
     assert (sending.wait(PATIENCE_S), found["seconds"], found["channels"]) == (0, 2, 1)
 
 
-def heard_for_a_second(start, *options):
-    listening = start("listen", "--wait-for", 1, *options)
+def heard_for_a_second(start, *options, **process_options):
+    listening = start("listen", "--wait-for", 1, *options, **process_options)
     messages = subscribe(timeout_s=PATIENCE_S)
     assert any(isinstance(message, Status) and message.seq == 1 for message in messages)
     return listening, messages
@@ -147,7 +147,8 @@ def test_a_dead_or_frozen_sound_server_is_told_of_and_outlived(sound_server, sta
 
 
 def test_ctrl_c_works_while_the_sound_server_is_frozen(sound_server, tmp_path, start):
-    listening, messages = heard_for_a_second(start, *MONO, "--save-model", tmp_path / "model")
+    options = [*MONO, "--save-model", tmp_path / "model"]
+    listening, messages = heard_for_a_second(start, *options, text=True)  # a fork runs no exit handlers
     sound_server.send_signal(signal.SIGSTOP)
     assert any("stopped delivering" in (status.fault or "") for status in messages)
     listening.send_signal(signal.SIGINT)

@@ -10,7 +10,7 @@ import soundfile
 
 from streambss import Separator
 from streambss.synth.score import rank_score
-from support import assert_refused, read_csv, run, scene, summary
+from support import COPY_TO_PIPE, assert_refused, read_csv, run, scene, summary
 
 
 def test_the_demo_scores_draws_and_keeps_an_earlier_picture(tmp_path):
@@ -60,8 +60,7 @@ def test_a_short_recording_on_standard_input_is_undecided(tmp_path, start, comma
     samples = scene("voices", 2).samples.copy()
     samples[100:103] = np.nan
     soundfile.write(tmp_path / "short.wav", samples, 16_000, "FLOAT")
-    copy = "import sys; sys.stdout.buffer.write(open(sys.argv[1], 'rb').read())"
-    pipe = start(tmp_path / "short.wav", program=[sys.executable, "-c", copy]).stdout
+    pipe = start(tmp_path / "short.wav", program=COPY_TO_PIPE).stdout
     found = summary(*command, "-", stdin=pipe)
     assert (found["verdict"], found["seconds"], found["dropped_samples"]) == ("undecided", 2, 3)
 

@@ -13,6 +13,7 @@ import zmq
 from streambss import Separator, Status, subscribe
 from streambss.synth.score import rank_score
 from support import (
+    COPY_TO_PIPE,
     PATIENCE_S,
     assert_refused,
     read_csv,
@@ -56,13 +57,14 @@ def test_a_model_finds_its_columns_in_another_order(tmp_path):
     assert not (tmp_path / "3.wav").exists()
 
 
-def test_csv_npy_and_a_pipe_give_one_result_with_the_unmixing_matrix(tmp_path):
+def test_csv_npy_and_a_pipe_give_one_result_with_the_unmixing_matrix(tmp_path, start):
     made = scene("sensors-linear", 150)
     np.save(tmp_path / "in.npy", made.samples)
     table = save(tmp_path / "in.csv", made.samples)
     found = summary("separate", table, "--rate", 100)
     assert found == summary("separate", tmp_path / "in.npy", "--rate", 100)
-    assert found == summary("separate", "-", "--rate", 100, input=table.read_text())
+    pipe = start(table, program=COPY_TO_PIPE).stdout
+    assert found == summary("separate", "-", "--rate", 100, stdin=pipe)
     separated = made.samples @ np.transpose(found["linear"]["unmixing"])
     assert rank_score(separated, made.truth(np.arange(15_000) / 100)) > 0.998
 

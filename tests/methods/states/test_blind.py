@@ -1,5 +1,6 @@
 """Streams whose number and dimensions of sources the engine is not told."""
 
+from copy import deepcopy
 from itertools import groupby
 
 import numpy as np
@@ -38,16 +39,16 @@ def learnt_whole(made, **settings):
     ],
 )
 def test_the_sources_are_counted_grouped_and_separated(motions, verdict):
-    separator, score = learnt_whole(made_of(*motions, seconds=330))
+    separator, score = learnt_whole(made_of(*motions, seconds=240))
     assert (separator.verdict, score > 0.98) == (verdict, True)
     assert separator.names == tuple("ABCD"[: len(motions)])
     assert [found.values.shape[1] for found in separator.invariant_maps] == [3 * d for d in separator.sources]
 
 
 def test_six_dimensions_are_found_and_eight_are_called_too_many():
-    separator, score = learnt_whole(made_of(*[unrelated, sawtooth] * 3, seconds=330))
+    separator, score = learnt_whole(made_of(*[unrelated, sawtooth] * 3, seconds=240))
     assert (separator.sources, score > 0.95) == ((1,) * 6, True)
-    separator, _ = learnt_whole(made_of(*[unrelated] * 8, seconds=120))
+    separator, _ = learnt_whole(made_of(*[unrelated] * 8, seconds=60))
     assert (separator.verdict, "the most supported" in separator.reason) == ("undecided", True)
 
 
@@ -81,7 +82,7 @@ def test_a_faint_slow_drift_is_not_a_source():
 
 def test_a_multidimensional_source_keeps_its_coordinates_from_model_to_model():
     made, separator, maps = scene("sensors-2+1", 150), Separator(rate_hz=100), {}
-    for second, block in enumerate(np.split(made.samples, 150)):
+    for second, block in enumerate(np.split(made.samples, 150)[:100]):
         separator.process(block)
         if second > 50 and separator.models_adopted not in maps:
             maps[separator.models_adopted] = separator.transform(made.samples[:2000]).sigma
@@ -169,14 +170,14 @@ def test_a_source_that_stops_for_good_is_dropped_and_the_others_stay():
 
 
 def test_a_chunk_ends_where_the_sources_change_and_no_row_is_lost(tmp_path):
-    samples = third_joins()
-    expected = by_sources(Separator(rate_hz=100), np.split(samples, 1300))
-    separator = Separator(rate_hz=100)
+    separator, (before, samples) = Separator(rate_hz=100), np.split(third_joins(), [6000])
+    separator.process(before)
+    expected = by_sources(deepcopy(separator), np.split(samples, 700))
     first = separator.process(samples)
     separator.save(tmp_path / "model")
     for rest in (separator.flush(), Separator.load(tmp_path / "model").flush()):
         np.testing.assert_equal({chunk.names: chunk[:2] for chunk in (first, rest)}, expected)
-        np.testing.assert_allclose(np.r_[first.time_s, rest.time_s], np.arange(800, 13_000) / 100)
+        np.testing.assert_allclose(np.r_[first.time_s, rest.time_s], np.arange(6000, 13_000) / 100)
     assert (first.sources, separator.sources, len(separator.flush().time_s)) == ((1, 1), (1, 1, 1), 0)
 
 

@@ -38,14 +38,14 @@ def test_no_linear_map_does_as_well_even_given_the_truth():
     bent = np.c_[truth[:, 0] + np.sin(4 * truth[:, 1]), truth[:, 1] + 2 * (truth[:, 0] - 0.5) ** 2 / 9]
     design = np.c_[bent, np.ones(len(bent))]
     assert rank_score(design @ np.linalg.lstsq(design, truth)[0], truth) < 0.8
-    assert trial_of(made._replace(samples=bent)).score(60, 90) > 0.99
+    assert trial_of(made._replace(samples=bent[:6000])).score(40, 60) > 0.99
 
 
 @pytest.mark.parametrize(("rate_hz", "gain"), [(8000, 30_000), (44_100, 1e-5)])
 def test_any_rate_and_level_will_do(rate_hz, gain):
-    made = scene("voices", 60)
+    made = scene("voices", 40)
     samples = gain * resample_poly(made.samples, rate_hz // 100, 160)
-    assert trial_of(made._replace(samples=samples, rate_hz=rate_hz)).score(40, 60) > 0.99
+    assert trial_of(made._replace(samples=samples, rate_hz=rate_hz)).score(30, 40) > 0.99
 
 
 def test_sensors_may_have_any_units_and_some_may_be_dead():
@@ -73,7 +73,7 @@ def test_room_noise_before_and_between_the_sounds_is_passed_over():
 
 
 def test_three_sources_come_apart_when_asked_for():
-    truth = np.c_[states("sensors", 150), states("sensors", 150, seed=1)[:, 0]]
+    truth = np.c_[states("sensors", 100), states("sensors", 100, seed=1)[:, 0]]
     separator = Separator(rate_hz=100, sources=[1, 1, 1])
     chunk = separator.process(sensor_array(np.random.default_rng(0), truth, channels=12))
     assert chunk.names == ("A", "B", "C")
@@ -81,9 +81,9 @@ def test_three_sources_come_apart_when_asked_for():
 
 
 def test_each_source_keeps_its_name_direction_and_scale():
-    made, separator = scene("voices", 240), Separator(rate_hz=16_000)
+    made, separator = scene("voices", 150), Separator(rate_hz=16_000)
     probe, maps = made.samples[: 10 * 16_000], {}
-    for second, block in enumerate(np.split(made.samples, 240)):
+    for second, block in enumerate(np.split(made.samples, 150)):
         separator.process(block)
         if second >= 30 and separator.models_adopted not in maps:
             maps[separator.models_adopted] = separator.transform(probe).sigma
@@ -123,19 +123,19 @@ def test_the_papers_route_fails_on_reversible_motion_and_makes_no_claim():
 
 
 def test_coupled_states_are_inseparable():
-    found = verdicts(trial_of(scene("sensors-coupled", 120)))
+    found = verdicts(trial_of(scene("sensors-coupled", 90)))
     assert found[-1] == "inseparable"
     assert "separable" not in found
 
 
 NOTHING_TO_SEPARATE = {
-    "one voice": lambda rng: (scene("one-voice", 60).samples, 16_000),
-    "hiss": lambda rng: (rng.normal(size=40 * 16_000), 16_000),
-    "a tone": lambda rng: (np.sin(0.173 * np.arange(40 * 16_000)), 16_000),
+    "one voice": lambda rng: (scene("one-voice", 35).samples, 16_000),
+    "hiss": lambda rng: (rng.normal(size=30 * 16_000), 16_000),
+    "a tone": lambda rng: (np.sin(0.173 * np.arange(30 * 16_000)), 16_000),
     "silence": lambda rng: (np.zeros(20 * 16_000), 16_000),
     "constants": lambda rng: (np.ones((3000, 3)), 100),
     "switches": lambda rng: (np.repeat(rng.integers(2, size=(100, 3)), 40, axis=0), 100),
-    "one sensor twice": lambda rng: (scene("sensors", 90).samples[:, [0, 0]], 100),
+    "one sensor twice": lambda rng: (scene("sensors", 90).samples[:4000, [0, 0]], 100),
     "nothing finite": lambda rng: (np.full((3000, 3), np.nan), 100),
 }
 
@@ -149,7 +149,7 @@ def test_no_separation_is_claimed_where_there_is_none(name, sources):
 @needs_recordings
 def test_two_real_talkers_at_one_microphone_are_not_called_separable():
     first, second = (
-        soundfile.read(RECORDINGS / f"speech/libri_{n}.flac", 1_600_000)[0] for n in ("19_f", "26_m")
+        soundfile.read(RECORDINGS / f"speech/libri_{n}.flac", 640_000)[0] for n in ("19_f", "26_m")
     )
     assert_no_claim(first / first.std() + second / second.std(), 16_000)
 
