@@ -7,7 +7,7 @@ import numpy as np
 
 from streambss.core.arrays import ArrayReader, Saveable
 from streambss.methods.common.active_sources import ActiveSources
-from streambss.methods.common.verdict import SoundAssessment, SoundCriteria
+from streambss.methods.common.verdict import SoundAssessment
 
 
 class Context(NamedTuple):
@@ -36,12 +36,17 @@ class Learner(Protocol[Memory, Model]):
     """Picklable and stateless, so that it can run in another process. Samples are float32, NaN in gaps."""
 
     context: Context
-    criteria: SoundCriteria
+    rate_hz: float
     recent_s: float  # how much of the newest input `learn` is given
     waits_s: tuple[float, float]  # the longest time between fits: while `separable`, and otherwise
 
     def start(self) -> tuple[Memory, Model]:
         """An empty memory, and a model that passes the input through."""
+
+    def assess(
+        self, samples: np.ndarray, published: np.ndarray, model: Model, previous: SoundAssessment
+    ) -> SoundAssessment:
+        """Test rows that no fit had seen when they were mapped from `samples`. In a pause, `previous`."""
 
     def learn(
         self, memory: Memory, model: Model, recent: np.ndarray, fresh: int, assessment: SoundAssessment

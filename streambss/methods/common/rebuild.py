@@ -7,7 +7,7 @@ import numpy as np
 
 from streambss.core.verdict import Verdict
 from streambss.methods.common.learner import Learner, Memory, Model
-from streambss.methods.common.verdict import SoundAssessment, assess
+from streambss.methods.common.verdict import SoundAssessment
 
 FIT_GROWTH = 0.2  # with a smaller share of new sound a fit gains little
 
@@ -33,9 +33,9 @@ class SoundSnapshot(Generic[Memory, Model]):
     frozen: bool
 
     def rebuild(self) -> SoundOutcome[Memory, Model]:
-        newest, criteria = self.recent[-len(self.published) :], self.learner.criteria
-        assessment = assess(newest, self.published, self.model.active, criteria, self.assessment)
-        wait = self.learner.waits_s[assessment.verdict != Verdict.SEPARABLE] * criteria.rate_hz
+        newest = self.recent[-len(self.published) :]
+        assessment = self.learner.assess(newest, self.published, self.model, self.assessment)
+        wait = self.learner.waits_s[assessment.verdict != Verdict.SEPARABLE] * self.learner.rate_hz
         is_pause = assessment is self.assessment and assessment.levels is not None
         if self.frozen or is_pause or self.fresh < min(FIT_GROWTH * self.samples_seen, wait):
             return SoundOutcome(assessment, self.samples_seen)

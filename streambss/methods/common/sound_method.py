@@ -18,7 +18,7 @@ from streambss.core.verdict import ReasonCode, Verdict, undecided
 from streambss.methods.common.learner import Learner, Memory, Model
 from streambss.methods.common.playback import Fade, play, ready_until
 from streambss.methods.common.rebuild import SoundOutcome, SoundSnapshot
-from streambss.methods.common.verdict import UNTESTED, SoundAssessment, assess, read_sound_assessment
+from streambss.methods.common.verdict import UNTESTED, SoundAssessment, read_sound_assessment
 
 FADE_S = 0.05  # of the crossfade from one model to the next
 NO_FADE = -(2**31)  # a row number so early that its crossfade is long over
@@ -192,7 +192,7 @@ class SoundMethod(Method, Generic[Memory, Model]):
         pieces = np.split(samples, range(PIECE_SAMPLES, len(samples), PIECE_SAMPLES))
         for time_s, sigma in self.transform(pieces):
             published[np.rint(time_s * self.row_rate_hz).astype(int)] = sigma
-        return assess(samples, published, self.model.active, self._learner.criteria)
+        return self._learner.assess(samples, published, self.model, UNTESTED)
 
     def _joined(self, recording: DiskBuffer, firsts: list[int]) -> np.ndarray:
         """Those segments in single precision, with a NaN row wherever the next one does not follow on."""

@@ -14,7 +14,7 @@ from streambss.core.settings import Settings
 from streambss.core.verdict import Verdict
 from streambss.methods.common.active_sources import ActiveSources
 from streambss.methods.common.clipping import clipped_samples
-from streambss.methods.common.verdict import SoundAssessment, SoundCriteria
+from streambss.methods.common.verdict import SoundAssessment, SoundCriteria, assess
 from streambss.methods.room.algebra import adjoint, product
 from streambss.methods.room.covariances import unpacked
 from streambss.methods.room.fit import IvaFit
@@ -75,7 +75,7 @@ class RoomLearner:
             )
         self._stft, self._channels = Stft(settings.rate_hz), channels
         self.context = self._stft.context
-        self.criteria = SoundCriteria(settings.rate_hz, MOST_CROSSTALK)
+        self.rate_hz = settings.rate_hz
         self._requested = len(settings.sources) if settings.sources else None
         self._windows_a_second = settings.rate_hz / self._stft.hop
         self._memory_windows = (settings.memory_s or MEMORY_S) * self._windows_a_second
@@ -85,6 +85,11 @@ class RoomLearner:
         passing = self._passing(identities)
         model = RoomModel(ActiveSources(identities), self._stft.filters(passing), self.context.hop)
         return RoomMemory(RoomMoments.empty(self._passing(range(self._channels)).mean(axis=0)[None])), model
+
+    def assess(
+        self, samples: np.ndarray, published: np.ndarray, model: RoomModel, previous: SoundAssessment
+    ) -> SoundAssessment:
+        return assess(samples, published, model.active, SoundCriteria(self.rate_hz, MOST_CROSSTALK), previous)
 
     def learn(
         self,

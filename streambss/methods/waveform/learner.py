@@ -10,7 +10,7 @@ from streambss.core.errors import StreambssError
 from streambss.core.settings import Settings
 from streambss.core.verdict import Verdict
 from streambss.methods.common.learner import Context
-from streambss.methods.common.verdict import SoundAssessment, SoundCriteria, assess
+from streambss.methods.common.verdict import UNTESTED, SoundAssessment, SoundCriteria, assess
 from streambss.methods.waveform.centres import fit_multiquadrics
 from streambss.methods.waveform.likelihood import Likelihood
 from streambss.methods.waveform.model import WaveformModel, model_of
@@ -42,8 +42,7 @@ class WaveformLearner:
                 f"waveform mode takes up to {max(MOST_BLOCKS)} channels, not {channels}; "
                 "choose one for each source with --columns"
             )
-        self._rate_hz, self._channels = settings.rate_hz, channels
-        self.criteria = SoundCriteria(settings.rate_hz, MOST_CROSSTALK)
+        self.rate_hz, self._channels = settings.rate_hz, channels
         self._requested = len(settings.sources) if settings.sources else None
         self._memory_samples = (settings.memory_s or MEMORY_S) * settings.rate_hz
 
@@ -51,6 +50,11 @@ class WaveformLearner:
         return BlockStore.empty(self._channels), WaveformModel.passing(
             self._channels, self._requested or self._channels
         )
+
+    def assess(
+        self, samples: np.ndarray, published: np.ndarray, model: WaveformModel, previous: SoundAssessment
+    ) -> SoundAssessment:
+        return assess(samples, published, model.active, SoundCriteria(self.rate_hz, MOST_CROSSTALK), previous)
 
     def learn(
         self,
@@ -60,7 +64,7 @@ class WaveformLearner:
         fresh: int,
         assessment: SoundAssessment,
     ) -> tuple[BlockStore, WaveformModel]:
-        blocks, doubted = blocks_of(recent[-fresh:], self._rate_hz), assessment.verdict != Verdict.SEPARABLE
+        blocks, doubted = blocks_of(recent[-fresh:], self.rate_hz), assessment.verdict != Verdict.SEPARABLE
         store = memory.joined(blocks, math.exp(-fresh / self._memory_samples), model.outputs)
         new_blocks = 0 if store is memory else np.count_nonzero(store.recency == 1)
         if not new_blocks or (
@@ -69,14 +73,14 @@ class WaveformLearner:
             return memory, model
         least_gain = LEAST_GAIN if doubted or model.outputs.basis.size > self._channels else STRICT_GAIN
         refitted = self._refit(store, model, WARM_ROUNDS, warm=model.active.heard > 0, least_gain=least_gain)
-        newest = recent[-round(NEWEST_S * self._rate_hz) :]
+        newest = recent[-round(NEWEST_S * self.rate_hz) :]
         if (
             doubted
             and len(memory.blocks) == MOST_BLOCKS[self._channels]
             and not self._separates(refitted, newest)
         ):
             # The mixing may have changed. If the newest sound separates by itself, drop the older blocks.
-            newest_store = self.start()[0].joined(blocks_of(newest, self._rate_hz), 1, model.outputs)
+            newest_store = self.start()[0].joined(blocks_of(newest, self.rate_hz), 1, model.outputs)
             afresh = self._refit(newest_store, model, COLD_ROUNDS, warm=False)
             if afresh.active.heard >= model.active.heard and self._separates(afresh, newest):
                 return newest_store, afresh
@@ -90,7 +94,7 @@ class WaveformLearner:
         for _ in range(1 if model.active.heard else 2):
             store = memory
             for part in parts():
-                store = store.joined(blocks_of(part, self._rate_hz), 1, model.outputs)
+                store = store.joined(blocks_of(part, self.rate_hz), 1, model.outputs)
             model = self._refit(store, model, 2 * COLD_ROUNDS, warm=model.active.heard > 0)
         return store, model
 
@@ -114,7 +118,7 @@ class WaveformLearner:
 
     def _separates(self, model: WaveformModel, samples: np.ndarray) -> bool:
         rows = model(samples).astype(np.float32)
-        return assess(samples, rows, model.active, self.criteria).verdict == Verdict.SEPARABLE
+        return self.assess(samples, rows, model, UNTESTED).verdict == Verdict.SEPARABLE
 
 
 def _best_map(store: BlockStore, start: SampleMap | None, rounds: int, least_gain: float) -> SampleMap:
