@@ -64,6 +64,10 @@ class ReasonCode(StrEnum):
     SILENT_CHANNEL = "silent_channel"
     DUPLICATE_CHANNELS = "duplicate_channels"
 
+    # Sound at one microphone
+    NOISE_FILTERED = "noise_filtered"
+    SOUND_UNTOUCHED = "sound_untouched"
+
 
 @dataclass(frozen=True)
 class Reason:

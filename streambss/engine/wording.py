@@ -73,7 +73,15 @@ REASONS = {
     ReasonCode.SILENT_CHANNEL: ("channel {channel:g} is silent; check its microphone, or leave it out"),
     ReasonCode.DUPLICATE_CHANNELS: (
         "the channels are duplicates, but for their gain: a single source, or one channel copied; "
-        "one channel gives states (spectral mode), not sound"
+        "room mode can work on one of them"
+    ),
+    ReasonCode.NOISE_FILTERED: (
+        "A is the sound with its background noise turned down, and B is the rest; "
+        "with one microphone, their independence cannot be tested"
+    ),
+    ReasonCode.SOUND_UNTOUCHED: (
+        "no machine is found to drown a talker, so A is the sound untouched; "
+        "telling talkers apart needs a microphone for each"
     ),
 }
 

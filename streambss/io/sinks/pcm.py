@@ -41,6 +41,5 @@ class Pcm:
 def require_sound(mode: str) -> None:
     if not gives_sound(mode):
         raise StreambssError(
-            f"{mode} mode gives states, not sound; give the engine two or more channels, "
-            f"and --mode {listed_modes(giving_sound=True)}"
+            f"{mode} mode gives states, not sound; give the engine --mode {listed_modes(giving_sound=True)}"
         )

@@ -34,10 +34,11 @@ LARGEST_SAMPLE = 1e12  # sums of squares of smaller ones stay finite in single p
 
 class SoundMethod(Method, Generic[Memory, Model]):
     learner_type: Callable[[Settings, int], Learner[Memory, Model]]
+    takes_one_channel = False  # and splits it in two
 
     def __init__(self, settings: Settings, channels: int) -> None:
         super().__init__(settings, channels)
-        _check(settings, channels)
+        _check(settings, channels, self.takes_one_channel)
         self._learner = self.learner_type(settings, channels)
         self.row_rate_hz = settings.rate_hz
         self.cadence = Cadence(settings.rate_hz, FIRST_REBUILD_S, *WAITS_S, REBUILD_GROWTH)
@@ -171,7 +172,8 @@ class SoundMethod(Method, Generic[Memory, Model]):
             return
         if model.active.identities != self.model.active.identities or not self._models_adopted:
             self.published = self._output_buffer(model, self.published.end)
-            if self.assessment.evidence:
+            # With one channel there is no evidence, but the reason describes the old outputs.
+            if self.assessment.evidence or (self.channels == 1 and self._models_adopted):
                 self.assessment = SoundAssessment.of(undecided(ReasonCode.SOURCES_CHANGED))
         self.previous_model, self.model, self._fade_began = self.model, model, self.published.end
         self._models_adopted += 1
@@ -221,21 +223,19 @@ def _with_gaps(samples: np.ndarray) -> np.ndarray:
     return np.where((np.abs(samples) < LARGEST_SAMPLE).all(axis=1, keepdims=True), samples, np.nan)
 
 
-def _check(settings: Settings, channels: int) -> None:
+def _check(settings: Settings, channels: int, takes_one_channel: bool) -> None:
     mode, sources = f"{settings.mode} mode", settings.sources
     if not AUDIO_RATES_HZ[0] <= settings.rate_hz <= AUDIO_RATES_HZ[1]:
         raise StreambssError(
             f"{mode} takes sound at {AUDIO_RATES_HZ[0]} to {AUDIO_RATES_HZ[1]} Hz, not {settings.rate_hz:g}; "
             "resample it or, for measurements, use sensors mode"
         )
-    if channels < 2:
+    if channels < 2 and not takes_one_channel:
+        raise StreambssError(f"{mode} needs two or more channels; for one, use room mode")
+    if sources and (set(sources) != {1} or len(sources) > max(channels, 2)):
         raise StreambssError(
-            f"{mode} needs two or more channels; one gives states (spectral mode), not sound"
-        )
-    if sources and (set(sources) != {1} or len(sources) > channels):
-        raise StreambssError(
-            f"{mode} separates up to {channels} sounds from {channels} channels, each of one dimension, "
-            f"not sources {sources}; give sources such as 1,1"
+            f"{mode} separates up to {max(channels, 2)} sounds from {channels} channel(s), "
+            f"each of one dimension, not sources {sources}; give sources such as 1,1"
         )
     if settings.route != DEFAULT_ROUTE:
         raise StreambssError(

@@ -1,0 +1,1 @@
+"""`room` mode on one channel: a talker, and the machine that drowns them out."""
