@@ -23,8 +23,7 @@ class Activity(NamedTuple):
 
     log_powers: np.ndarray  # by bin
     levels: np.ndarray  # the same by band
-    # −log of the spectral flatness, once the steady spectrum is divided out: how far a voice stands out
-    prominence: np.ndarray
+    prominence: np.ndarray  # of a voice: the `peakiness` that is left once the steady spectrum is divided out
     is_speech: np.ndarray
     is_pause: np.ndarray
 
@@ -40,14 +39,19 @@ def usable_windows(samples: np.ndarray, spectra: ShortTimeSpectra) -> np.ndarray
     return sliding_window_view(np.ptp(steps, axis=1) > 0, overlap).all(axis=1)
 
 
+def peakiness(log_powers: np.ndarray, spectra: ShortTimeSpectra) -> np.ndarray:
+    """−log of each window's spectral flatness, over the band of speech. White noise has about 0.16."""
+    in_band = log_powers[:, slice(*np.searchsorted(spectra.hz, SPEECH_HZ))].astype(float)
+    return np.log(np.exp(in_band).mean(axis=1)) - in_band.mean(axis=1)
+
+
 def activity_of(powers: np.ndarray, spectra: ShortTimeSpectra) -> Activity:
-    smoothed = over_time(powers, REACH)
-    in_band = smoothed[:, slice(*np.searchsorted(spectra.hz, SPEECH_HZ))].astype(float)
-    whitened = in_band / np.quantile(in_band[::2], PAUSES, axis=0)
-    prominence = np.log(whitened.mean(axis=1)) - np.log(whitened).mean(axis=1)
+    log_powers = np.log(over_time(powers, REACH))
+    steady = np.sort(log_powers[::2], axis=0)[int(PAUSES * len(log_powers) / 2)]
+    prominence = peakiness(log_powers - steady, spectra)
     lasting = over_time(prominence, SYLLABLE_REACH)
     return Activity(
-        np.log(smoothed),
+        log_powers,
         spectra.band_levels(over_time(powers, LEVEL_REACH)),
         prominence,
         is_speech=np.minimum(prominence, lasting) > SPEECH_PROMINENCE,

@@ -19,10 +19,10 @@ BROAD_BINS = 15  # on either side; 1 kHz in all
 # The log odds of speech rise by these for each nat above the machine: in a harmonic's or a formant's
 # narrow and lasting patch, and in a consonant's broad and brief one.
 NARROW, BROAD = 1.7, 1.3
-ODDS_HZ = (0, 8000)
-# The log odds of speech before any evidence, and those of the least gain, at `ODDS_HZ`. Speech is weaker at
-# high frequencies. The machine that is left masks the filter's errors, which recognisers take for words.
-PRIOR, FLOOR = (-3.0, -5.4), (-0.9, -2.3)
+TILT_HZ = 8000
+# The log odds of speech before any evidence, and those of the least gain, at 0 Hz and from `TILT_HZ` up.
+# Both fall as speech does. The noise that is left masks errors that a recogniser would take for words.
+PRIOR, FLOOR = (-3.5, -6.0), (-0.7, -2.1)
 PRIOR_COMB, FLOOR_COMB = 5.0, 2.5  # what a harmonic adds to each
 
 
@@ -33,7 +33,8 @@ def talker_gain(powers: np.ndarray, machine: Machine, spectra: ShortTimeSpectra)
     narrow = np.log(over_frequency(over_time(snr, REACH)[inner], 1)) - rise
     broad = np.log(over_frequency(over_time(snr, 2)[inner], BROAD_BINS)) - rise
     comb = harmonic_comb(snr[REACH - 2 : 2 - REACH])[2:-2]
-    prior, least = (np.interp(spectra.hz, ODDS_HZ, odds).astype(np.float32) for odds in (PRIOR, FLOOR))
+    tilt = np.minimum(spectra.hz / TILT_HZ, 1).astype(np.float32)
+    prior, least = (low + (high - low) * tilt for low, high in (PRIOR, FLOOR))
     presence = _probability(prior + PRIOR_COMB * comb + NARROW * narrow + BROAD * broad)
     floor = _probability(least + FLOOR_COMB * comb)
     return floor + (1 - floor) * presence

@@ -16,11 +16,12 @@ from streambss.methods.room.one_microphone.model import SPLIT, WHOLE, OneMicroph
 from streambss.methods.room.one_microphone.moments import MachineMemory
 from streambss.methods.room.one_microphone.spectra import ShortTimeSpectra, powers_of
 
-MEMORY_S = 10.0
+MEMORY_S = 5.0
 FEWEST_WINDOWS = 100  # 0.8 s: of sound for a fit, and of speech for a split
-# The talker is drowned while their prominence is under this: to begin a split, and to keep it. Above that,
-# a recogniser copes with the noise about as well as with what a filter does to the speech.
-DROWNED = (0.72, 1.0)
+# Limits to begin a split, and to keep it. With a more prominent talker, a recogniser copes as well with the
+# noise as with the filter. With a greater misfit, the filter removes speech and leaves noise.
+MOST_PROMINENCE = (0.9, 1.2)
+MOST_MISFIT = (0.25, 0.32)
 
 
 class OneMicrophoneLearner:
@@ -58,16 +59,20 @@ class OneMicrophoneLearner:
         fresh: int,
         assessment: SoundAssessment,
     ) -> tuple[MachineMemory, OneMicrophoneModel]:
-        grown = self._adding(memory, recent, fresh, self._memory_windows)
+        grown = self._adding(memory, model, recent, fresh, self._memory_windows)
         return grown, model if grown is memory else self._fitted(grown, model)
 
     def learn_whole(
         self, memory: MachineMemory, model: OneMicrophoneModel, parts: Callable[[], Iterator[np.ndarray]]
     ) -> tuple[MachineMemory, OneMicrophoneModel]:
-        grown = memory
-        for part in parts():
-            grown = self._adding(grown, part, len(part), math.inf)
-        return grown, model if grown is memory else self._fitted(grown, model)
+        """Reads the recording twice: to fit the machine, and then to measure its misfit."""
+        fitted = model
+        for _ in range(2):
+            grown = memory
+            for part in parts():
+                grown = self._adding(grown, fitted, part, len(part), math.inf)
+            fitted = model if grown is memory else self._fitted(grown, model)
+        return grown, fitted
 
     def read_memory(self, saved: ArrayReader) -> MachineMemory:
         return MachineMemory.from_arrays(saved, self._spectra)
@@ -76,7 +81,12 @@ class OneMicrophoneLearner:
         return OneMicrophoneModel.from_arrays(saved, self._spectra)
 
     def _adding(
-        self, memory: MachineMemory, samples: np.ndarray, fresh: int, memory_windows: float
+        self,
+        memory: MachineMemory,
+        model: OneMicrophoneModel,
+        samples: np.ndarray,
+        fresh: int,
+        memory_windows: float,
     ) -> MachineMemory:
         """The older samples only help to tell speech from pauses. With too few, the result is `memory`."""
         spectra, usable = self._spectra, usable_windows(samples[:, 0], self._spectra)
@@ -84,13 +94,20 @@ class OneMicrophoneLearner:
         if not new or usable.sum() < FEWEST_WINDOWS:
             return memory
         powers = powers_of(spectra.analyse(np.nan_to_num(samples[:, 0]))[usable])
-        return memory.adding(activity_of(powers, spectra).newest(new), memory_windows)
+        heard = activity_of(powers, spectra).newest(new)
+        misfits = model.machine.misfit(heard, spectra) if model.machine else np.empty(0)
+        return memory.adding(heard, misfits, memory_windows)
 
     def _fitted(self, memory: MachineMemory, model: OneMicrophoneModel) -> OneMicrophoneModel:
         if not memory.pauses.count:
             return model
-        has_talker = model.is_split or memory.spoken >= min(FEWEST_WINDOWS, self._memory_windows / 2)
-        splits = self._always_splits or (has_talker and memory.prominence < DROWNED[model.is_split])
-        identities = SPLIT if splits else WHOLE
+        identities = SPLIT if self._always_splits or self._helps(memory, model.is_split) else WHOLE
         active = ActiveSources(identities, heard=len(identities))
         return OneMicrophoneModel(self._spectra, active, Machine.fit(memory))
+
+    def _helps(self, memory: MachineMemory, is_split: bool) -> bool:
+        """Whether a talker is drowned, by a machine whose model predicts pauses that it had not seen."""
+        prominence, misfit = memory.prominence, memory.misfit
+        is_known = prominence.count >= min(FEWEST_WINDOWS, self._memory_windows / 2) and misfit.count > 0
+        is_drowned = prominence.mean < MOST_PROMINENCE[is_split]
+        return (is_split or is_known) and is_drowned and misfit.mean < MOST_MISFIT[is_split]

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from streambss.core.arrays import ArrayReader, Arrays
+from streambss.methods.room.one_microphone.activity import Activity, peakiness
 from streambss.methods.room.one_microphone.moments import LevelMoments, MachineMemory
 from streambss.methods.room.one_microphone.spectra import ShortTimeSpectra
 
@@ -43,6 +44,11 @@ class Machine:
         # Not matrix products, whose rounding depends on the number of rows.
         state = ((levels - self.levels)[:, None] * self.estimator).sum(axis=2)
         return (state[:, :, None] * self.loadings).sum(axis=1)
+
+    def misfit(self, heard: Activity, spectra: ShortTimeSpectra) -> np.ndarray:
+        """In each pause, the peakiness that is left once the machine, in its state then, is divided out."""
+        expected = np.log(self.spectrum) + spectra.in_bins(self.rise(heard.levels[heard.is_pause]))
+        return peakiness(heard.log_powers[heard.is_pause] - expected, spectra)
 
     def to_arrays(self) -> Arrays:
         return {

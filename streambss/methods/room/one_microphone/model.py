@@ -12,13 +12,16 @@ from streambss.methods.room.one_microphone.gain import talker_gain
 from streambss.methods.room.one_microphone.machine import Machine
 from streambss.methods.room.one_microphone.spectra import OVERLAP, REACH, ShortTimeSpectra, powers_of
 
+LONGEST_DELAY_S = 0.1
 WHOLE, SPLIT = (0,), (0, 1)  # the identities of the outputs
 
 
 def context_of(spectra: ShortTimeSpectra) -> Context:
-    """56 ms on either side, and hops of 32 ms."""
+    """About 56 ms on either side, and the longest hop that the delay allows, for each call has a cost."""
     margin = (OVERLAP - 1 + REACH) * spectra.step
-    return Context(margin, margin, spectra.length)
+    return Context(
+        margin, margin, (int(LONGEST_DELAY_S * spectra.rate_hz) - margin) // spectra.step * spectra.step
+    )
 
 
 @dataclass(frozen=True)

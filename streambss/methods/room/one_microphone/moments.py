@@ -34,33 +34,50 @@ class LevelMoments:
 
 
 @dataclass(frozen=True)
+class RunningMean:
+    count: float = 0.0
+    mean: float = 0.0
+
+    def adding(self, values: np.ndarray, kept: float) -> Self:
+        count = kept * self.count + len(values)
+        return type(self)(count, (kept * self.count * self.mean + float(values.sum())) / (count or 1))
+
+    def to_arrays(self) -> Arrays:
+        return {"count": self.count, "mean": self.mean}
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader) -> Self:
+        return cls(saved.number("count"), saved.number("mean"))
+
+
+@dataclass(frozen=True)
 class MachineMemory:
     windows: LevelMoments  # of all windows
     pauses: LevelMoments  # of those in the talker's pauses
     pause_log_powers: np.ndarray  # (bins,) summed over the pauses
-    spoken: float  # the number of windows with speech
-    prominence: float  # its mean over those; see `Activity`
+    prominence: RunningMean  # over the windows with speech; see `Activity`
+    misfit: RunningMean  # over the pauses, before they were learnt from; see `Machine.misfit`
 
     @classmethod
     def empty(cls, spectra: ShortTimeSpectra) -> Self:
         bands = len(spectra.band_hz)
         nothing = LevelMoments(0.0, np.zeros(bands), np.zeros((bands, bands)))
-        return cls(nothing, nothing, np.zeros(len(spectra.hz)), 0.0, 0.0)
+        return cls(nothing, nothing, np.zeros(len(spectra.hz)), RunningMean(), RunningMean())
 
-    def adding(self, heard: Activity, memory_windows: float) -> Self:
+    def adding(self, heard: Activity, misfits: np.ndarray, memory_windows: float) -> Self:
         """Each sum fades only as its own kind of window arrives, so the talker outlasts a long silence."""
 
         def kept(arrived: float) -> float:
             return math.exp(-arrived / memory_windows)
 
         paused, said = heard.is_pause, heard.prominence[heard.is_speech]
-        kept_pauses, earlier = kept(int(paused.sum()) / PAUSES), kept(len(said)) * self.spoken
+        kept_pauses = kept(int(paused.sum()) / PAUSES)
         return type(self)(
             self.windows.adding(heard.levels, kept(len(heard.levels))),
             self.pauses.adding(heard.levels[paused], kept_pauses),
             kept_pauses * self.pause_log_powers + heard.log_powers[paused].sum(axis=0, dtype=float),
-            earlier + len(said),
-            (earlier * self.prominence + float(said.sum())) / (earlier + len(said) or 1),
+            self.prominence.adding(said, kept(len(said))),
+            self.misfit.adding(misfits, kept_pauses),
         )
 
     def to_arrays(self) -> Arrays:
@@ -68,8 +85,8 @@ class MachineMemory:
             "windows": self.windows.to_arrays(),
             "pauses": self.pauses.to_arrays(),
             "pause_log_powers": self.pause_log_powers,
-            "spoken": self.spoken,
-            "prominence": self.prominence,
+            "prominence": self.prominence.to_arrays(),
+            "misfit": self.misfit.to_arrays(),
         }
 
     @classmethod
@@ -78,6 +95,6 @@ class MachineMemory:
             LevelMoments.from_arrays(saved.part("windows"), len(spectra.band_hz)),
             LevelMoments.from_arrays(saved.part("pauses"), len(spectra.band_hz)),
             saved.array("pause_log_powers", len(spectra.hz)),
-            saved.number("spoken"),
-            saved.number("prominence"),
+            RunningMean.from_arrays(saved.part("prominence")),
+            RunningMean.from_arrays(saved.part("misfit")),
         )

@@ -17,6 +17,7 @@ TINY = 1e-20  # a power far below any recording's rounding, which keeps logarith
 
 class ShortTimeSpectra:
     def __init__(self, rate_hz: float) -> None:
+        self.rate_hz = rate_hz
         self.step = next_fast_len(int(STEP_S * rate_hz), real=True)
         self.length = OVERLAP * self.step
         self.hz = np.arange(self.length // 2 + 1) * (rate_hz / self.length)
@@ -59,12 +60,12 @@ def powers_of(spectra: np.ndarray) -> np.ndarray:
 
 def over_time(values: np.ndarray, reach: int) -> np.ndarray:
     """A moving average over `reach` windows on either side."""
-    return correlate1d(values, _hann(reach), axis=0, mode="mirror")
+    return correlate1d(values, _hann(reach), 0, np.empty_like(values), mode="mirror")
 
 
 def over_frequency(values: np.ndarray, reach: int) -> np.ndarray:
     """A moving average over `reach` bins on either side."""
-    return correlate1d(values, _hann(reach), axis=-1, mode="mirror")
+    return correlate1d(values, _hann(reach), -1, np.empty_like(values), mode="mirror")
 
 
 @cache
