@@ -46,9 +46,11 @@ def load_model(options: EngineOptions) -> Separator | None:
     return separator
 
 
-def separator_for(source: Source, options: EngineOptions, loaded: Separator | None) -> Separator:
+def separator_for(
+    source: Source, options: EngineOptions, loaded: Separator | None, *, for_words: bool = False
+) -> Separator:
     if loaded is None:
-        settings = {"mode": source.mode, **_chosen_settings(options)}
+        settings = {"mode": source.mode or ("room" if for_words else None), **_chosen_settings(options)}
         separator = Separator(rate_hz=source.rate_hz, profiles=options.profiles, **settings)
         separator.channel_names = source.channel_names if isinstance(source, Table | ChosenChannels) else ()
         return separator

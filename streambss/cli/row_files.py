@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import click
+
 from streambss.cli.files import tell_of_new_file
-from streambss.engine.modes import gives_sound
+from streambss.engine.modes import MODES, gives_sound
 from streambss.engine.separator import Separator
 from streambss.io.sinks.outputs import RowWriter, fits_in_wav, open_rows
 from streambss.io.sources.source import Source
@@ -36,6 +38,9 @@ def rows_for(
         is_long=is_long,
         moved=tell_of_new_file,
     ) as rows:
+        if path.suffix.lower() == ".wav" and not gives_sound(separator.mode):
+            needs = "--mode room" if MODES[separator.mode].takes_sound else "audio and --mode room"
+            click.echo(f"{path} will hold each source's states, not sound; for sound, give {needs}", err=True)
         if not (stamped and isinstance(source, Table)):
             yield rows
             return

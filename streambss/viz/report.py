@@ -16,6 +16,7 @@ from streambss.methods.states.method import StateMethod
 from streambss.methods.states.moments.motion import RESOLVED
 from streambss.methods.states.verdict.decision import DEPENDENT, INDEPENDENT, MOST_HIDDEN
 from streambss.methods.waveform.method import WaveformMethod
+from streambss.viz.one_microphone_figures import one_microphone_pictures
 from streambss.viz.sound_figures import room_pictures, waveform_pictures
 from streambss.viz.state_figures import state_pictures
 from streambss.viz.style import VERDICT_COLOURS, Picture
@@ -70,8 +71,12 @@ def _pictures(method: object, layout: Layout) -> Iterator[Picture]:
 
 
 _pictures.register(StateMethod, state_pictures)
-_pictures.register(RoomMethod, room_pictures)
 _pictures.register(WaveformMethod, waveform_pictures)
+
+
+@_pictures.register
+def _room_pictures(method: RoomMethod, layout: Layout) -> Iterator[Picture]:
+    return one_microphone_pictures(method.model) if method.channels == 1 else room_pictures(method, layout)
 
 
 def page(title: str, separator: Separator, pictures: Iterable[Picture]) -> str:

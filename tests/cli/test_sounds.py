@@ -55,7 +55,7 @@ def test_pcm_is_resampled_and_its_gaps_are_silence():
 
 
 def test_states_are_refused_as_pcm_and_as_speech(voices_wav, start):
-    assert_refused(run("replay", voices_wav, "--transcribe"), "states, not sound")
+    assert_refused(run("replay", voices_wav, "--mode", "spectral", "--transcribe"), "states, not sound")
     start("replay", voices_wav, "--speed", "max", "--wait-for", 1, stderr=subprocess.DEVNULL)
     done = run("subscribe", "--source", "A", "--pcm")
     assert (done.returncode, done.stdout, "states, not sound" in done.stderr) == (1, "", True)

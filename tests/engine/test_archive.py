@@ -78,9 +78,12 @@ def test_a_format_1_model_keeps_its_reason_and_its_profile():
     assert separator.calibrations["low"][:2] == ("matched", old["learnt.matches.0.reason"])
 
 
-@pytest.mark.parametrize("code", sorted(set(ReasonCode)))
+@pytest.mark.parametrize("code", list(ReasonCode)[: list(ReasonCode).index("duplicate_channels") + 1])
 def test_each_reason_has_words_that_the_migration_reads_back(code):
-    """Each sentence of format 1 still begins as it did, so today's words can stand in for them."""
+    """Each sentence of format 1 still begins as it did, so today's words can stand in for them.
+
+    New codes go at the end of `ReasonCode`, after those that format 1 had.
+    """
     figures = dict.fromkeys(
         ["sources", "dimensions", "heard", "channel", "hidden", "unexplained", "unvisited"], 2
     )

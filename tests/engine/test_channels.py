@@ -55,7 +55,10 @@ def test_mono_saved_as_stereo_gives_the_mono_result_unless_a_mode_is_chosen():
     assert (stereo.mode, stereo.channels, stereo.left_out_channels) == ("spectral", 2, {1: ("duplicate", 0)})
     room = Separator(rate_hz=16_000, mode="room")
     room.process_whole(samples[during(0, 6), [0, 0]])
-    assert (room.verdict, room.reason_code) == ("inseparable", "duplicate_channels")
+    assert (room.method.channels, room.left_out_channels) == (1, {1: ("duplicate", 0)})
+    waveform = Separator(rate_hz=16_000, mode="waveform")
+    waveform.process_whole(samples[during(0, 6), [0, 0]])
+    assert (waveform.verdict, waveform.reason_code) == ("inseparable", "duplicate_channels")
 
 
 @pytest.mark.parametrize(

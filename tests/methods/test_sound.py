@@ -77,7 +77,7 @@ def test_a_gap_leaves_no_rows_and_harms_nothing(mode):
 FAULTS = {
     "silence": (lambda x: 0 * x, "undecided", "all zero"),
     "dead channel": (lambda x: x * [1, 0], "undecided", "channel 2 is silent"),
-    "one channel twice": (lambda x: x[:, :1] * [1, 0.5], "inseparable", "one channel gives states (spectral"),
+    "one channel twice": (lambda x: x[:, :1] * [1, 0.5], "inseparable", "room mode can work on one"),
     "hiss": (lambda x: np.random.default_rng(0).normal(0, 0.1, x.shape), None, ""),
 }
 
@@ -86,6 +86,8 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_faulty_input_gives_finite_sound_and_an_honest_verdict(mode, fault):
     spoil, verdict, words = FAULTS[fault]
+    if mode == "room" and fault in ("dead channel", "one channel twice"):  # it goes on with the other channel
+        verdict, words = "undecided", "A is the sound untouched"
     separator = Separator(rate_hz=16_000, mode=mode)
     sounds, verdicts = listened(separator, spoil(mixture(mode, 7)))
     assert (np.abs(sounds) <= 1).all()
@@ -96,7 +98,8 @@ def test_faulty_input_gives_finite_sound_and_an_honest_verdict(mode, fault):
 @pytest.mark.parametrize(
     ("options", "channels", "cause"),
     [
-        ({"mode": "room"}, 1, "one gives states"),
+        ({"mode": "waveform"}, 1, "for one, use room mode"),
+        ({"mode": "room", "sources": (1, 1, 1)}, 1, "up to 2 sounds"),
         ({"mode": "room"}, 9, "up to 8"),
         ({"mode": "waveform"}, 5, "up to 4"),
         ({"mode": "waveform", "rate_hz": 100}, 2, "sensors mode"),

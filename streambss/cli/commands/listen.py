@@ -71,6 +71,6 @@ def listen(
             numbers = chosen_numbers(table, loaded)
             click.echo(f"waiting for samples from {origin}", err=True)
             source = with_channels(stack.enter_context(receiving(origin, key, server_key)), numbers)
-        separator = separator_for(source, engine, loaded)
+        separator = separator_for(source, engine, loaded, for_words=transcribe)
         blocks = stack.enter_context(closing(live_blocks(source, microphone.seconds)))
         stream(source, blocks, separator, engine, publish, live=True, record=record, transcribe=transcribe)

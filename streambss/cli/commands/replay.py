@@ -41,7 +41,7 @@ def replay(
     check_files(engine, file)
     loaded = load_model(engine)
     with open_file(file, table, loaded) as source:
-        separator = separator_for(source, engine, loaded)
+        separator = separator_for(source, engine, loaded, for_words=transcribe)
         blocks, live, lossless = (
             paced(source, speed),
             speed <= FASTEST_LIVE,

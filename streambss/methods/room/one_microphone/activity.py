@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from streambss.methods.room.one_microphone.spectra import (
     LEVEL_REACH,
+    OVERLAP,
     REACH,
     ShortTimeSpectra,
     over_time,
@@ -34,9 +35,9 @@ class Activity(NamedTuple):
 def usable_windows(samples: np.ndarray, spectra: ShortTimeSpectra) -> np.ndarray:
     """Whether each window of one channel is free of gaps and digital silence."""
     steps = samples[: len(samples) // spectra.step * spectra.step].reshape(-1, spectra.step)
-    if len(steps) < (overlap := spectra.length // spectra.step):
+    if len(steps) < OVERLAP:
         return np.zeros(0, bool)
-    return sliding_window_view(np.ptp(steps, axis=1) > 0, overlap).all(axis=1)
+    return sliding_window_view(np.ptp(steps, axis=1), OVERLAP).min(axis=1) > 0
 
 
 def peakiness(log_powers: np.ndarray, spectra: ShortTimeSpectra) -> np.ndarray:
