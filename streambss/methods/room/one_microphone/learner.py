@@ -13,7 +13,7 @@ from streambss.methods.common.verdict import UNTESTED, SoundAssessment
 from streambss.methods.room.one_microphone.activity import activity_of, usable_windows
 from streambss.methods.room.one_microphone.machine import Machine
 from streambss.methods.room.one_microphone.model import SPLIT, WHOLE, OneMicrophoneModel, context_of
-from streambss.methods.room.one_microphone.moments import MachineMemory
+from streambss.methods.room.one_microphone.moments import SPOKEN, MachineMemory
 from streambss.methods.room.one_microphone.spectra import ShortTimeSpectra, powers_of
 
 MEMORY_S = 5.0
@@ -108,6 +108,8 @@ class OneMicrophoneLearner:
     def _helps(self, memory: MachineMemory, is_split: bool) -> bool:
         """Whether a talker is drowned, by a machine whose model predicts pauses that it had not seen."""
         prominence, misfit = memory.prominence, memory.misfit
-        is_known = prominence.count >= min(FEWEST_WINDOWS, self._memory_windows / 2) and misfit.count > 0
+        is_known = (
+            prominence.count >= min(FEWEST_WINDOWS, SPOKEN * self._memory_windows / 2) and misfit.count > 0
+        )
         is_drowned = prominence.mean < MOST_PROMINENCE[is_split]
         return (is_split or is_known) and is_drowned and misfit.mean < MOST_MISFIT[is_split]

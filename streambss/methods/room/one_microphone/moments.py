@@ -10,6 +10,8 @@ from streambss.core.arrays import ArrayReader, Arrays
 from streambss.methods.room.one_microphone.activity import PAUSES, Activity
 from streambss.methods.room.one_microphone.spectra import ShortTimeSpectra
 
+SPOKEN = 1 / 3  # about the share of the windows in which a drowned talker is detected
+
 
 @dataclass(frozen=True)
 class LevelMoments:
@@ -76,7 +78,7 @@ class MachineMemory:
             self.windows.adding(heard.levels, kept(len(heard.levels))),
             self.pauses.adding(heard.levels[paused], kept_pauses),
             kept_pauses * self.pause_log_powers + heard.log_powers[paused].sum(axis=0, dtype=float),
-            self.prominence.adding(said, kept(len(said))),
+            self.prominence.adding(said, kept(len(said) / SPOKEN)),
             self.misfit.adding(misfits, kept_pauses),
         )
 
