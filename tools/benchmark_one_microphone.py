@@ -11,6 +11,7 @@ import hashlib
 import sys
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import jiwer
@@ -23,7 +24,8 @@ from whisper import RATE_HZ, plain_words, transcribe
 
 READERS = ("libri_19_f", "libri_26_m", "libri_27_m")
 SHORT = dict.fromkeys(READERS, range(1, 3))  # the utterances that are scored: 187 words
-UNSEEN = {**dict.fromkeys(READERS, range(16, 22)), "ljspeech_f": range(1, 12)}  # never used in the design
+# Of these, only the first of `libri_19_f` was among the utterances that the weights were chosen on.
+UNSEEN = {**dict.fromkeys(READERS, range(16, 22)), "ljspeech_f": range(1, 12)}
 SHORT_NOISES = ("exercise_bike", "helicopter", "music_jazz")
 NOISE_STARTS_S = (0, 6, 12, 18, 24)
 UNSEEN_NOISES = (
@@ -64,11 +66,9 @@ def mixed(talker: np.ndarray, noise: np.ndarray, above_db: float, start_s: float
     return (0.5 * sound / np.abs(sound).max()).astype(np.float32)
 
 
-def live(
-    sound: np.ndarray, sources: tuple[int, ...] | None, rate_hz: int = RATE_HZ
-) -> tuple[np.ndarray, int]:
+def live(sound: np.ndarray, sources: tuple[int, ...] | None) -> tuple[np.ndarray, int]:
     """Source A from blocks of 20 ms, and the number of its rows that had a B beside them."""
-    separator, block = Separator(rate_hz=rate_hz, mode="room", sources=sources), rate_hz // 50
+    separator, block = Separator(rate_hz=RATE_HZ, mode="room", sources=sources), RATE_HZ // 50
     chunks = [*map(separator.process, np.split(sound, range(block, len(sound), block))), separator.flush()]
     split = sum(len(chunk.sigma) for chunk in chunks if len(chunk.names) > 1)
     return np.concatenate([chunk.sigma[:, 0] for chunk in chunks], dtype=np.float32), split
@@ -121,10 +121,15 @@ def print_row(
 
 def print_speed(recordings: Path) -> None:
     sound = mixed(next(readings(recordings, UNSEEN))[0], noise_of(recordings, "exercise_bike"), 3)
-    for rate_hz in 8000, 16_000, 48_000, 192_000:
-        resampled, began = soxr.resample(sound, RATE_HZ, rate_hz), time.process_time()
-        live(resampled, (1, 1), rate_hz)
-        print(f"{rate_hz} Hz: {len(sound) / RATE_HZ / (time.process_time() - began):.0f} times real time")
+    sound = sound[: 30 * RATE_HZ]
+    for rate_hz, block_ms in product((16_000, 48_000, 192_000), (20, 100)):
+        separator = Separator(rate_hz=rate_hz, mode="room", sources=(1, 1))
+        blocks, began = soxr.resample(sound, RATE_HZ, rate_hz), time.process_time()
+        for block in blocks.reshape(-1, rate_hz * block_ms // 1000):
+            separator.process(block)
+        print(
+            f"{rate_hz} Hz, blocks of {block_ms} ms: {30 / (time.process_time() - began):.0f} times real time"
+        )
 
 
 def main(shared: str, *parts: str) -> None:
