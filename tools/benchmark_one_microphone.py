@@ -124,6 +124,7 @@ def print_speed(recordings: Path) -> None:
     sound = sound[: 30 * RATE_HZ]
     for rate_hz, block_ms in product((16_000, 48_000, 192_000), (20, 100)):
         separator = Separator(rate_hz=rate_hz, mode="room", sources=(1, 1))
+        separator.prepare(1)  # imports the method
         blocks, began = soxr.resample(sound, RATE_HZ, rate_hz), time.process_time()
         for block in blocks.reshape(-1, rate_hz * block_ms // 1000):
             separator.process(block)
