@@ -11,10 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import soundfile
-
 import recogniser
+import soundfile
 import speech
+
 from streambss.core.numerics.linear import regress
 from streambss.io.sinks.outputs import CsvRows
 from streambss.methods.states.features.log_mel import LogMel

@@ -96,30 +96,26 @@ def farthest_points(points, priorities, most):
     return chosen
 
 
-def weighted_moments(spectra, weights, smoothing, loading):
-    """Σ weight x xᴴ as (M, M, bins), blurred over neighbouring bins and loaded."""
-    sums = np.einsum("tf,tif,tjf->ijf", weights, spectra, spectra.conj())
-    padded = np.pad(sums, [(0, 0), (0, 0), (1, 1)], "edge")
-    sums = (sums + smoothing * (padded[..., :-2] + padded[..., 2:])) / (1 + 2 * smoothing)
-    return sums + loading * np.eye(len(sums))[..., None] * np.trace(sums) / len(sums)
+def stacked(spectra, lags):
+    """x̄(t) as (bins, lags × microphones, t), oldest first."""
+    count = spectra.shape[2] - lags + 1
+    return np.concatenate([spectra[..., lag : lag + count] for lag in range(lags)], axis=1)
+
+
+def weighted_covariances(spectra, weights):
+    stack = stacked(spectra, spectra.shape[2] - weights.shape[2] + 1)
+    return np.einsum("kft,fit,fjt->kfij", weights, stack.conj(), stack)
+
+
+def eliminate_past(covariances, past, shrinkage):
+    """The Schur complement of the past, and the predictor."""
+    covariances = covariances * (1 + shrinkage * np.diag(np.arange(covariances.shape[2]) < past))
+    predictor = -np.linalg.solve(covariances[..., :past, :past], covariances[..., :past, past:])
+    return covariances[..., past:, past:] + covariances[..., past:, :past] @ predictor, predictor
 
 
 def filtered(filters, spectra):
     return np.einsum("kmf,tmf->tkf", filters, spectra)
-
-
-def precisions(relative, emphasis, scales, local):
-    whole = (relative @ emphasis)[..., None]
-    padded = np.pad(relative, [(0, 0), (0, 0), (2, 2)])
-    near = np.lib.stride_tricks.sliding_window_view(padded, 5, axis=2).mean(axis=3)
-    return scales[:, None] / ((np.sqrt(near * whole) if local else whole + 0 * near) + 1e-3)
-
-
-def activity(powers, usual):
-    total, led = powers.sum(axis=2), (powers * (2 * powers > powers.sum(axis=0))).sum(axis=2)
-    ratios = powers / usual[:, None]
-    ahead = [(powers * (ratios > 4 * other)).sum(axis=2) for other in ratios]
-    return np.stack([total, led, np.sqrt(led), total == total.max(axis=0), *ahead], axis=2)
 
 
 def difference_gram(samples, largest):

@@ -21,6 +21,7 @@ from streambss import Separator
 from streambss.methods.states.features.segments import Segments
 from streambss.synth.mixing import sensor_array
 from streambss.synth.scenes import make_scene
+from streambss.synth.score import clarity_db, sound_score
 
 PATIENCE_S = 120  # a test that waits this long has hung
 STREAMBSS = [sys.executable, "-m", "streambss"]
@@ -97,6 +98,11 @@ def listened(separator, samples, block=1600):
 
 def during(start_s, end_s=None):
     return slice(round(start_s * 16_000), end_s and round(end_s * 16_000))
+
+
+def score_db(sounds, made, part, mode="room"):
+    """Of a scene's sounds over that part of it. In a room, early echo is forgiven and late echo is not."""
+    return clarity_db(sounds, made.dry[part]) if mode == "room" else sound_score(sounds, made.waves[part])
 
 
 def unbroken(values):

@@ -52,6 +52,11 @@ DISTURBANCES: dict[str, tuple[Callable[[Scene], np.ndarray], float]] = {
 }
 
 
+def separator_for(scene: Scene, mode: str) -> Separator:
+    """A room's truth is each talker as the first microphone heard them."""
+    return Separator(rate_hz=scene.rate_hz, mode=mode, as_heard_at=1 if mode == "room" else None)
+
+
 def follow(separator: Separator, scene: Scene, start_s: int, end_s: int, gain: float = 1) -> list[tuple]:
     """For each second: its number, whether its window was good, the names and signs, and the verdict."""
     rate, chunks, found = round(scene.rate_hz), [], []
@@ -78,7 +83,7 @@ def first(found: list[tuple], holds: Callable[..., bool]) -> float:
 def disturbed(mode: str, name: str, seed: int) -> float:
     heard_s, (insert, gain) = HEARD_S[mode], DISTURBANCES[name]
     scene = make_scene(SCENES[mode], seconds=heard_s + AFTER_S, seed=seed)
-    separator = Separator(rate_hz=scene.rate_hz, mode=mode)
+    separator = separator_for(scene, mode)
     before = follow(separator, scene, 0, heard_s)[-1][2]
     separator.process(insert(scene))
     return first(
@@ -99,7 +104,7 @@ def remixed(mode: str, seed: int) -> list[float]:
             voice(tract, states, 2 * AFTER_S) for tract, states in zip(OTHER_TRACTS, courses, strict=True)
         )
         new = Scene(0.1 * wave[:, None], AUDIO_HZ, together(courses), (1, 1))
-    cold, warm = (Separator(rate_hz=old.rate_hz, mode=mode) for _ in range(2))
+    cold, warm = (separator_for(old, mode) for _ in range(2))
     warm.process(old.samples)
     runs = [follow(separator, new, 0, 2 * AFTER_S) for separator in (cold, warm)]
     dropped = first(runs[1], lambda *state: state[2] != "separable")

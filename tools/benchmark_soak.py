@@ -59,6 +59,7 @@ def soak(mode: str, endpoint: str) -> bool:
     name, scene_s, hours = RUNS[mode]
     scene = make_scene(name, seconds=scene_s, seed=700)
     form = f"--raw f32le --rate {scene.rate_hz} --channels {scene.samples.shape[1]} --mode {mode}"
+    form += " --as-heard-at 1" if mode == "room" else ""  # as the truth is
     command = [
         sys.executable,
         "-m",

@@ -118,19 +118,20 @@ def _keeps_pace(samples: np.ndarray, rate_hz: int, mode: str, target: float) -> 
 def time_room(_: Path) -> bool:
     import peers
 
-    two, eight = (room(*cast, np.random.default_rng(700), SOUND_S).samples for cast in [(2, 2), (3, 8)])
-    live, whole, peer, coarse = medians(
-        partial(_stream, two, RATE_HZ, "room"),
-        lambda: list(streambss.Separator(rate_hz=RATE_HZ).process_whole(two)),
-        partial(peers.auxiva, two, 2),
-        partial(peers.auxiva, two, 2, overlap=2),
-    )
-    text = (
-        f"room, 2 channels, {SOUND_S} s: live {live:.2f} s, whole {whole:.2f} s; AuxIVA {peer:.2f} s, "
-        f"or {coarse:.2f} s with half the windows; {peer / live:.1f}x (target 2x)"
-    )
-    paces = [_keeps_pace(eight, rate_hz, "room", 3) for rate_hz in (RATE_HZ, 48_000)]
-    return report(text, peer / live >= 2) and all(paces)
+    holds = []
+    for microphones in 2, 4:
+        samples = room(2, microphones, np.random.default_rng(700), SOUND_S).samples
+        live, whole, peer = medians(
+            partial(_stream, samples, RATE_HZ, "room"),
+            lambda samples=samples: list(streambss.Separator(rate_hz=RATE_HZ).process_whole(samples)),
+            lambda samples=samples: peers.auxiva(peers.dereverberated(samples), 2, 4096),
+        )
+        text = f"room, {microphones} channels, {SOUND_S} s: live {live:.2f} s, whole {whole:.2f} s"
+        holds.append(
+            report(f"{text}; WPE + AuxIVA {peer:.2f} s; {peer / live:.1f}x (target 3x)", peer / live >= 3)
+        )
+    eight = room(3, 8, np.random.default_rng(700), SOUND_S).samples
+    return all([*holds, *(_keeps_pace(eight, rate_hz, "room", 3) for rate_hz in (RATE_HZ, 48_000))])
 
 
 def time_waveform(_: Path) -> bool:

@@ -2,20 +2,21 @@
 
 import os
 import warnings
-from collections.abc import Callable
-from functools import partial
 from types import ModuleType
 from unittest.mock import patch
 
 import librosa
 import numpy as np
 import pyroomacoustics as pra
+from nara_wpe import utils as wpe_utils
+from nara_wpe.wpe import wpe_v8
 from sklearn.decomposition import FastICA
 
 XSFA_COMPONENTS = 6
 XSFA_DEGREE = 3
 ITERATIONS = 30
-WINDOW = 4096
+AUXIVA_WINDOWS = (2048, 4096, 8192)
+WPE_TAPS = {2: 24, 4: 14, 8: 7}  # by the number of microphones
 
 
 def _import_mdp() -> ModuleType:
@@ -62,21 +63,17 @@ def fastica_sounds(samples: np.ndarray) -> np.ndarray:
     return FastICA(random_state=0).fit_transform(samples)
 
 
-def auxiva(samples: np.ndarray, talkers: int, overlap: int = 4) -> np.ndarray:
+def auxiva(samples: np.ndarray, talkers: int, window: int) -> np.ndarray:
     """Ono's independent vector analysis in pyroomacoustics, overdetermined if microphones are spare."""
-    return _through_spectra(
-        partial(pra.bss.auxiva, n_src=talkers, n_iter=ITERATIONS, model="gauss"), samples, overlap
-    )
+    stft, taper, hop = pra.transform.stft, pra.hann(window), window // 4
+    spectra = stft.analysis(np.pad(samples, [(0, 2 * window), (0, 0)]), window, hop, win=taper)
+    spectra = pra.bss.auxiva(spectra, n_src=talkers, n_iter=ITERATIONS, model="gauss")
+    sounds = stft.synthesis(spectra, window, hop, win=stft.compute_synthesis_window(taper, hop))
+    return sounds[window - hop :][: len(samples)]
 
 
-def ilrma(samples: np.ndarray) -> np.ndarray:
-    """Kitamura's independent low-rank matrix analysis. It gives an output for each microphone."""
-    np.random.seed(0)  # noqa: NPY002 (it draws from the global generator)
-    return _through_spectra(partial(pra.bss.ilrma, n_iter=ITERATIONS), samples, 4)
-
-
-def _through_spectra(separate: Callable, samples: np.ndarray, overlap: int) -> np.ndarray:
-    stft, taper, hop = pra.transform.stft, pra.hann(WINDOW), WINDOW // overlap
-    spectra = separate(stft.analysis(np.pad(samples, [(0, 2 * WINDOW), (0, 0)]), WINDOW, hop, win=taper))
-    sounds = stft.synthesis(spectra, WINDOW, hop, win=stft.compute_synthesis_window(taper, hop))
-    return sounds[WINDOW - hop :][: len(samples)]
+def dereverberated(samples: np.ndarray) -> np.ndarray:
+    """Weighted prediction error in nara_wpe, with windows of 64 ms."""
+    spectra = wpe_utils.stft(samples.T, 1024, 256).transpose(2, 0, 1)
+    spectra = wpe_v8(spectra, taps=WPE_TAPS[samples.shape[1]], delay=2, iterations=3)
+    return wpe_utils.istft(spectra.transpose(1, 2, 0), 1024, 256).T[: len(samples)]

@@ -76,5 +76,7 @@ def save_model(separator: Separator, options: EngineOptions) -> None:
 
 
 def _chosen_settings(options: EngineOptions) -> dict[str, Any]:
-    chosen = {name: getattr(options, name) for name in ("mode", "sources", "route", "memory_s")}
+    chosen = {
+        name: getattr(options, name) for name in ("mode", "sources", "route", "memory_s", "as_heard_at")
+    }
     return {name: value for name, value in chosen.items() if value is not None}

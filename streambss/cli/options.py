@@ -87,6 +87,7 @@ class EngineOptions:
     sources: tuple[int, ...] | None
     route: str | None
     memory_s: float | None
+    as_heard_at: int | None
     profiles: tuple[Path, ...]
     model: Path | None
     freeze: bool
@@ -113,6 +114,12 @@ engine_options = _bundled(
         type=float,
         metavar="SECONDS",
         help="How long a stream's moments remember.  [default: by the mode]",
+    ),
+    click.option(
+        "--as-heard-at",
+        type=click.IntRange(min=1),
+        metavar="CHANNEL",
+        help="In a room, keep the echo: give each source as this microphone heard it.",
     ),
     click.option(
         "--profile", "profiles", type=FILE, multiple=True, help="From `streambss calibrate`; may be repeated."

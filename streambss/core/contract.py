@@ -107,7 +107,7 @@ class Method(ABC):
 
     @abstractmethod
     def to_arrays(self) -> Arrays:
-        """All that is needed to resume exactly."""
+        """All that has been learnt. A method for states resumes from it exactly."""
 
     @classmethod
     @abstractmethod

@@ -25,6 +25,7 @@ class Settings:
     sources: Sources | None  # None to find them
     route: str
     memory_s: float | None  # None for the mode's own
+    as_heard_at: int | None = None  # in a room: the microphone, from 1, whose echo the sources keep
 
     def __post_init__(self) -> None:
         if not (isinstance(self.rate_hz, Real) and 0 < self.rate_hz < math.inf):
@@ -33,6 +34,10 @@ class Settings:
             raise StreambssError(f"the memory must be a positive number of seconds, not {self.memory_s!r}")
         if self.route not in ROUTES:
             raise StreambssError(f"there is no route {self.route!r}; choose {' or '.join(ROUTES)}")
+        if not (
+            self.as_heard_at is None or (isinstance(self.as_heard_at, Integral) and self.as_heard_at > 0)
+        ):
+            raise StreambssError(f"as_heard_at is a microphone's number, from 1, not {self.as_heard_at!r}")
         if self.sources is None:
             return
         if len(self.sources) < 2 or not all(isinstance(size, Integral) and size > 0 for size in self.sources):
@@ -54,6 +59,7 @@ class Settings:
             "sources": tuple(map(int, self.sources or ())),
             "route": self.route,
             "memory_s": () if self.memory_s is None else (float(self.memory_s),),
+            "as_heard_at": () if self.as_heard_at is None else (int(self.as_heard_at),),
         }
 
     @classmethod
@@ -64,4 +70,5 @@ class Settings:
             sources=saved.integers("sources") or None,
             route=saved.text("route"),
             memory_s=next(iter(saved.numbers("memory_s")), None),
+            as_heard_at=next(iter(saved.integers("as_heard_at")), None),
         )

@@ -64,6 +64,12 @@ class ReasonCode(StrEnum):
     SILENT_CHANNEL = "silent_channel"
     DUPLICATE_CHANNELS = "duplicate_channels"
 
+    # Rooms
+    STILL_FITTING = "still_fitting"
+    TOO_MANY_SOURCES = "too_many_sources"
+    SOURCES_CLOSE = "sources_close"
+    DELAYED_CHANNEL = "delayed_channel"
+
     # Sound at one microphone
     NOISE_FILTERED = "noise_filtered"
     SOUND_UNTOUCHED = "sound_untouched"

@@ -15,6 +15,7 @@ class Mode(NamedTuple):
     takes_sound: bool  # otherwise measurements, each in its own unit
     gives_sound: bool  # otherwise states
     averages_channels: bool = False
+    removes_echo: bool = False  # unless `as_heard_at` is set
     leak_causes: str = "noise"  # what a user should suspect when the outputs share their sound
 
     def method_type(self) -> "type[Method]":
@@ -33,7 +34,8 @@ MODES = {
         "streambss.methods.room.method:RoomMethod",
         takes_sound=True,
         gives_sound=True,
-        leak_causes="more talkers than microphones, talkers who move, long echo or noise",
+        removes_echo=True,
+        leak_causes="two sources in nearly the same direction",
     ),
     "waveform": Mode(
         "streambss.methods.waveform.method:WaveformMethod",

@@ -50,6 +50,8 @@ class Separator:
         route: "integrated", or "invariants" to read σ off the invariant curves as the paper does.
         memory_s: The time over which the moments forget by a factor of e; `math.inf` for never.
             By default, 120,000 rows of states, 60 s in a room, and 600 s of waveforms.
+        as_heard_at: In a room, give each source as this microphone (from 1) heard it, echo included.
+            By default the late echo is removed, and each source is as at its own best microphone.
         profiles: See `use_profiles`.
 
     Attributes:
@@ -69,12 +71,14 @@ class Separator:
         sources: Sequence[int] | None = None,
         route: str = DEFAULT_ROUTE,
         memory_s: float | None = None,
+        as_heard_at: int | None = None,
         profiles: Iterable[Reference | str | PathLike[str]] = (),
     ) -> None:
         if isinstance(sources, str) or not isinstance(sources, Iterable | None):
             raise StreambssError(f"sources lists each source's dimensions, such as (1, 1), not {sources!r}")
         check_mode(mode)
-        self.settings = Settings(rate_hz, mode, None if sources is None else tuple(sources), route, memory_s)
+        sources = None if sources is None else tuple(sources)
+        self.settings = Settings(rate_hz, mode, sources, route, memory_s, as_heard_at)
         self.channel_names: tuple[str, ...] = ()
         self.frozen = False
         self.executor: Executor | None = None
@@ -287,14 +291,15 @@ class Separator:
             "settings": self.settings.to_arrays(),
             "channel_names": tuple(self.channel_names),
             "profiles": [reference.to_arrays() for reference in self._references],
-            "backlog": self._backlog.to_arrays(),
+            # Rows of sound that are still held would be a conversation.
+            "backlog": (Backlog() if gives_sound(self.mode) else self._backlog).to_arrays(),
             "stream": optional(self._stream),
         }
         return partial(archive.write, archive.pack(arrays, "model"))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """Carry on exactly where `save` left off. For another recording, call `restart` next."""
+        """Carry on where `save` left off. For another recording, call `restart` next."""
         with archive.reading(Path(path), "model") as saved:
             settings = Settings.from_arrays(saved.part("settings"))
             separator = cls(**vars(settings), profiles=map(Reference.from_arrays, saved.parts("profiles")))
@@ -317,7 +322,7 @@ class Separator:
 
     def _start(self, selector: ChannelSelector) -> Stream:
         self._stream = stream = Stream.start(self.settings, selector, self._references)
-        self.settings, self._references = stream.method.settings, ()
+        self.settings, self._references = stream.settings, ()
         self._refresh()
         return stream
 

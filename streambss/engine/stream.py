@@ -22,7 +22,10 @@ from streambss.engine.schedule import Schedule, single_threaded
 class Stream:
     """If the channels in use change, a new method takes over, and starts learning afresh."""
 
-    def __init__(self, method: Method, selector: ChannelSelector, scales_pcm: bool) -> None:
+    def __init__(
+        self, settings: Settings, method: Method, selector: ChannelSelector, scales_pcm: bool
+    ) -> None:
+        self.settings = replace(settings, mode=method.settings.mode)
         self.method, self.selector, self.schedule = method, selector, Schedule(method)
         self.scales_pcm = scales_pcm  # whether integer samples are brought to a full scale of ±1
         self.samples_seen = self.skipped_samples = 0
@@ -32,12 +35,17 @@ class Stream:
     @classmethod
     def start(cls, settings: Settings, selector: ChannelSelector, references: Sequence[Reference]) -> Self:
         """If `selector` has scanned a recording, the default mode is that for the channels left."""
+        if (settings.as_heard_at or 0) > selector.channels:
+            raise StreambssError(
+                f"as_heard_at is {settings.as_heard_at}, but there are {selector.channels} channel(s); "
+                "choose one of them"
+            )
         left_out = selector.redundant()
         if method := _method_without(left_out, selector, settings, references):
             selector.leave_out(left_out)
         else:
             method = start_method(settings, selector.channels, references)
-        return cls(method, selector, gives_sound(mode_for(settings, selector.channels)))
+        return cls(settings, method, selector, gives_sound(mode_for(settings, selector.channels)))
 
     def status(self) -> MethodStatus:
         status = self.method.status()
@@ -92,7 +100,7 @@ class Stream:
             selector.leave_out(left_out)
             return None
         references = [match.reference for match in self.matches()]
-        if not (method := _method_without(left_out, selector, old.settings, references)):
+        if not (method := _method_without(left_out, selector, self.settings, references)):
             return None
         if has_sources and not old.settings.sources:  # the new method cannot tell which was which: new names
             self._first_identity = self._next_identity
@@ -140,8 +148,10 @@ class Stream:
         channels, mode = saved.integer("channels", least=1), MODES[str(settings.mode)]
         saved.require(channels <= MOST_CHANNELS, "channels")
         selector = ChannelSelector.from_arrays(saved.part("selector"), channels, mode.takes_sound)
-        method = mode.method_type().from_arrays(saved.part("method"), settings, len(selector.used))
-        stream = cls(method, selector, saved.flag("scales_pcm"))
+        method = mode.method_type().from_arrays(
+            saved.part("method"), _for_channels(settings, selector.used), len(selector.used)
+        )
+        stream = cls(settings, method, selector, saved.flag("scales_pcm"))
         stream.schedule = Schedule.from_arrays(saved.part("schedule"), method)
         stream.samples_seen = saved.integer("samples_seen", least=stream.schedule.samples_seen)
         stream.skipped_samples = saved.integer("skipped_samples", least=0)
@@ -169,6 +179,8 @@ def start_method(settings: Settings, channels: int, references: Sequence[Referen
     mode = mode_for(settings, channels)
     if references:
         require_states(mode)
+    if settings.as_heard_at and not MODES[mode].removes_echo:
+        raise StreambssError(f"as_heard_at is for microphones in a room, not for {mode} mode; drop it")
     method = MODES[mode].method_type()(replace(settings, mode=mode), channels)
     use_references(method, references)
     return method
@@ -188,5 +200,13 @@ def _method_without(
     """None if the mode cannot work with the channels that would be left. Its verdict then names the cause."""
     with suppress(StreambssError):
         if used := selector.used_without(left_out):
-            return start_method(settings, len(used), references)
+            return start_method(_for_channels(settings, used), len(used), references)
     return None
+
+
+def _for_channels(settings: Settings, used: list[int]) -> Settings:
+    """A method numbers only the channels in use. If `as_heard_at` was left out, the first stands in."""
+    if settings.as_heard_at is None:
+        return settings
+    channel = settings.as_heard_at - 1
+    return replace(settings, as_heard_at=used.index(channel) + 1 if channel in used else 1)

@@ -75,6 +75,16 @@ REASONS = {
         "the channels are duplicates, but for their gain: a single source, or one channel copied; "
         "room mode can work on one of them"
     ),
+    ReasonCode.STILL_FITTING: "the outputs still share their sound; more of each source is needed",
+    ReasonCode.TOO_MANY_SOURCES: (
+        "the outputs share their sound, probably because there are more sources than microphones"
+    ),
+    ReasonCode.SOURCES_CLOSE: (
+        "the outputs share their sound, probably because two sources are in nearly the same direction"
+    ),
+    ReasonCode.DELAYED_CHANNEL: (
+        "channel {channel:g} lags the first by {delay_s:.2f} s, as if from another recorder; line them up"
+    ),
     ReasonCode.NOISE_FILTERED: (
         "A is the sound with its background noise turned down, and B is the rest; "
         "with one microphone, their independence cannot be tested"
@@ -126,6 +136,8 @@ def explain(reason: Reason, mode: Mode) -> str:
         at_limit=", the most supported," if figures.get("dimensions") == MOST_DIMENSIONS else "",
         residue_db=_decibels(figures.get("residue", 0)),
     )
+    if "separation_db" in figures:
+        return f"{words} (the worst output's separation is about {figures['separation_db']:.0f} dB)"
     if "crosstalk" in figures:
         return f"{words} (crosstalk {_decibels(figures['crosstalk'])} on unseen sound)"
     if "dependence" in figures:

@@ -34,6 +34,7 @@ class Scene(NamedTuple):
     truth: Course
     sources: tuple[int, ...]  # each source's dimensions
     waves: np.ndarray | None = None  # (samples, sources), where the truth is sound
+    dry: np.ndarray | None = None  # the same before any echo
 
 
 def voices(motions: Sequence[Targets], rng: Generator, seconds: float, last_joins: float = 0.0) -> Scene:
@@ -75,22 +76,21 @@ def sounds(mix: Callable[..., np.ndarray], count: int, rng: Generator, seconds: 
 def room(count: int, microphones: int, rng: Generator, seconds: float) -> Scene:
     """The truth is each talker as the first microphone hears them."""
     bearings = np.linspace(-0.8, 0.8, count) + rng.uniform(-0.2, 0.2, count)
-    heard = np.array(
-        [
-            heard_in_a_room(babble(rng, seconds, pitch_hz), bearing, microphones, rng)
-            for pitch_hz, bearing in zip(BABBLE_HZ, bearings, strict=False)
-        ]
-    )
+    dry, images = [], []
+    for pitch_hz, bearing in zip(BABBLE_HZ, bearings, strict=False):
+        dry.append(babble(rng, seconds, pitch_hz))
+        images.append(heard_in_a_room(dry[-1], bearing, microphones, rng))
+    heard = np.array(images)
     heard *= 0.9 / np.abs(heard.sum(axis=0)).max()
     hiss = MICROPHONE_NOISE * heard.std() * rng.standard_normal(heard.shape[1:])
-    return _of_sounds(heard.sum(axis=0) + hiss, heard[..., 0].T)
+    return _of_sounds(heard.sum(axis=0) + hiss, heard[..., 0].T)._replace(dry=np.column_stack(dry))
 
 
 def _of_sounds(samples: np.ndarray, waves: np.ndarray) -> Scene:
     def truth(time_s: np.ndarray) -> np.ndarray:
         return waves[np.rint(time_s * AUDIO_HZ).astype(int)]
 
-    return Scene(samples, AUDIO_HZ, truth, (1,) * waves.shape[1], waves)
+    return Scene(samples, AUDIO_HZ, truth, (1,) * waves.shape[1], waves, waves)
 
 
 SCENES: dict[str, Callable[[Generator, float], Scene]] = {

@@ -1,6 +1,7 @@
 """Score σ against the truth. Order, sign and any monotonic warp are undetermined, so ranks are compared."""
 
 import numpy as np
+from scipy.linalg import solve_toeplitz
 from scipy.optimize import linear_sum_assignment
 
 from streambss.core.numerics.linear import regress, standardised
@@ -53,3 +54,20 @@ def source_score(sigma: np.ndarray, sources: Sources, truth: np.ndarray, true_so
         [[agreement(sigma[:, a], truth[:, b]) for b in axes_of(true_sources)] for a in axes_of(sources)]
     )
     return float(table[linear_sum_assignment(table, maximize=True)].min())
+
+
+def clarity_db(found: np.ndarray, dry: np.ndarray, early: int = 864) -> float:
+    """The worst source's signal-to-distortion ratio, as in BSS Eval, with its best output.
+
+    What a filter of `early` taps (54 ms at 16 kHz) makes of `dry` is signal. Later echo is distortion.
+    """
+    size = 2 * len(dry)
+    outputs, shares = np.fft.rfft(found, size, axis=0), []
+    for source in np.fft.rfft(dry, size, axis=0).T:
+        autocorrelation = np.fft.irfft(np.abs(source) ** 2)[:early] * np.r_[1 + 1e-9, np.ones(early - 1)]
+        cross = np.fft.irfft(outputs * source.conj()[:, None], axis=0)[:early]
+        explained = (cross * solve_toeplitz(autocorrelation, cross)).sum(axis=0)
+        shares.append(explained / ((found**2).sum(axis=0) + 1e-30))
+    table = np.array(shares)
+    share = table[linear_sum_assignment(table, maximize=True)].min() if table.shape[1] >= len(table) else 0.0
+    return float(10 * np.log10(share / (1 - share) + 1e-9))

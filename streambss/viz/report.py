@@ -37,6 +37,7 @@ MEANINGS = {
     "crosstalk": "the share of the outputs' power that is a copy of another's",
     "newest_crosstalk": "the same in the last two seconds",
     "likeness": "of the outputs' harmonics, which a further source would give both",
+    "separation_db": "in a room, how far each output's own source is above the others in it",
     "tie": "the rank correlation of the outputs' loudness",
 }
 PAGE = """<!doctype html>

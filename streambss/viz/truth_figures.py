@@ -11,11 +11,12 @@ from streambss.core.numerics.sampling import spread_indices
 from streambss.engine.chunk import Chunk
 from streambss.methods.states.chart.time_scales import measure_time_scales
 from streambss.methods.states.features.segments import Segments
-from streambss.synth.score import rank_score, sound_score
+from streambss.synth.score import clarity_db, rank_score
 from streambss.viz.style import WIDTH, Picture, colour
 
 TURNS_SHOWN = 60  # a state's excerpt has about this many changes of direction
 SAMPLES_SHOWN = 800  # in a sound's excerpt
+LEAD = 64  # samples by which the true sound may be ahead of the one found
 
 
 def truth_picture(chunk: Chunk, truth: np.ndarray, names: Sequence[str], is_sound: bool) -> Picture:
@@ -23,9 +24,8 @@ def truth_picture(chunk: Chunk, truth: np.ndarray, names: Sequence[str], is_soun
     figure = Figure(figsize=(WIDTH, 2.8 * len(names)), layout="constrained")
     grid = figure.add_gridspec(2 * len(names), 2, width_ratios=(5, 2))
     for k, (name, true) in enumerate(zip(names, truth.T, strict=True)):
-        label, found = max(
-            _estimates(chunk, true), key=lambda own: rank_score(own[1][:, None], true[:, None])
-        )
+        scorer = _sound_score if is_sound else rank_score
+        label, found = max(_estimates(chunk, true), key=lambda own: scorer(own[1][:, None], true[:, None]))
         shown, some = _excerpt(true, is_sound), spread_indices(len(true), 4000)
         above = figure.add_subplot(grid[2 * k, 0])
         below, against = (
@@ -39,7 +39,7 @@ def truth_picture(chunk: Chunk, truth: np.ndarray, names: Sequence[str], is_soun
         above.tick_params(labelbottom=False)
         below.set(ylabel=label, xlabel="seconds")
         pair = found[:, None], true[:, None]
-        score = f"{sound_score(*pair):.1f} dB" if is_sound else f"rank correlation {rank_score(*pair):.4f}"
+        score = f"{_sound_score(*pair):.1f} dB" if is_sound else f"rank correlation {rank_score(*pair):.4f}"
         against.set(title=score, xlabel=name, ylabel=label)
     warp = (
         ""
@@ -49,6 +49,11 @@ def truth_picture(chunk: Chunk, truth: np.ndarray, names: Sequence[str], is_soun
     return Picture(
         "σ against the truth", f"Each true source, and the one found that is most like it.{warp}", figure
     )
+
+
+def _sound_score(found: np.ndarray, true: np.ndarray) -> float:
+    """In a room, a source may be given at another microphone than the truth was, so a filter is forgiven."""
+    return clarity_db(np.roll(true, LEAD, axis=0), found)
 
 
 def _estimates(chunk: Chunk, true: np.ndarray) -> list[tuple[str, np.ndarray]]:

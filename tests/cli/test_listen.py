@@ -15,7 +15,7 @@ import pytest
 import soundfile
 
 from streambss import Separator, Status, Trajectory, subscribe
-from streambss.synth.score import rank_score, sound_score
+from streambss.synth.score import clarity_db, rank_score
 from support import PATIENCE_S, PLAIN_SUBSCRIBER, assert_refused, run, scene, summary, wait_for_line
 
 MONO = ["--rate", 16_000, "--channels", 1]
@@ -102,9 +102,9 @@ def test_two_talkers_at_a_stereo_microphone_reach_a_subscriber_apart(sound_serve
 
     heard, played = soundfile.read(recording)[0], soundfile.read(tmp_path / "room.wav")[0]
     start_of_last = played.tobytes().index(heard[-16_000:].tobytes()) // 16
-    truth = made.waves[: start_of_last + 16_000][-64_000:]
+    truth = made.dry[: start_of_last + 16_000][-64_000:]
     sounds = np.hstack([np.vstack([m.sigma for m in messages if m.name == n])[-64_000:] for n in "AB"])
-    assert sound_score(sounds, truth) > 8 > 3 > sound_score(heard[-64_000:], truth)
+    assert clarity_db(sounds, truth) > 8 > 3 > clarity_db(heard[-64_000:], truth)
     assert messages[-1].mode == "room"
 
 

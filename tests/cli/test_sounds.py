@@ -6,15 +6,16 @@ import soundfile
 
 from streambss import Trajectory
 from streambss.io.sinks.pcm import Pcm
-from streambss.synth.score import sound_score
 from streambss.synth.sounds import wrung
 from support import (
     PATIENCE_S,
     RECORDINGS,
     assert_refused,
+    during,
     needs_recordings,
     run,
     scene,
+    score_db,
     speech,
     summary,
 )
@@ -29,7 +30,7 @@ def room_wav(tmp_path):
 def test_a_stereo_file_gives_a_channel_for_each_talker_aligned_with_it(room_wav, tmp_path):
     found = summary("separate", room_wav, "--out", tmp_path / "apart.wav")
     assert (found["mode"], found["verdict"]) == ("room", "separable")
-    assert sound_score(soundfile.read(tmp_path / "apart.wav")[0], scene("sounds-room", 30).waves) > 12
+    assert score_db(soundfile.read(tmp_path / "apart.wav")[0], scene("sounds-room", 30), during(0)) > 12
 
 
 def test_pcm_is_one_sources_sound_and_ends_quietly_when_its_reader_leaves(room_wav, tmp_path, start):
@@ -95,4 +96,4 @@ def test_channels_are_chosen_like_columns_and_the_model_remembers_them(room_wav,
     options = ["--model", tmp_path / "model", "--freeze", "--out", tmp_path / "apart.wav"]
     said = run("replay", wide, "--speed", "max", *options).stderr
     assert ("channels left out: '4' (silent)" in said, "left out:   '4' (silent)" in said) == (True, True)
-    assert sound_score(soundfile.read(tmp_path / "apart.wav")[0], scene("sounds-room", 30).waves) > 12
+    assert score_db(soundfile.read(tmp_path / "apart.wav")[0], scene("sounds-room", 30), during(0)) > 12

@@ -59,7 +59,8 @@ def test_a_format_1_model_opens_whole_and_goes_on_learning():
 def test_a_format_1_model_of_sounds_opens_and_goes_on_learning(mode):
     made, separator = scene("sounds-linear", 16), Separator.load(FORMAT_1.with_stem(f"format-1-{mode}"))
     assert (separator.mode, separator.samples_seen, separator.models_adopted > 0) == (mode, 16_500, True)
-    separator.process(made.samples[33_000:96_000:2])
+    assert separator.settings.as_heard_at == (1 if mode == "room" else None)
+    separator.process(made.samples[33_000:160_000:2])
     assert sound_score(separator.transform(made.samples[::2]).sigma, made.waves[::2]) > 10
 
 

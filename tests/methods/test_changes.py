@@ -5,8 +5,8 @@ import pytest
 
 from streambss import Separator
 from streambss.engine import schedule
-from streambss.synth.score import rank_score, sound_score
-from support import during, listened, scene, streamed
+from streambss.synth.score import rank_score
+from support import during, listened, scene, score_db, streamed
 
 
 def settled(name):
@@ -49,4 +49,4 @@ def test_a_spell_of_clipping_is_not_taken_for_a_talkers_move():
     samples = made.samples.copy()
     samples[during(14, 24)] = samples[during(14, 24)].clip(-0.05, 0.05)
     sounds, _ = listened(Separator(rate_hz=16_000), samples[during(0, 27)])
-    assert sound_score(sounds[during(24.3, 26.8)], made.waves[during(24.3, 26.8)]) > 12
+    assert score_db(sounds[during(24.3, 26.8)], made, during(24.3, 26.8)) > 12

@@ -5,8 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from streambss import Separator, StreambssError
-from streambss.synth.score import sound_score
-from support import during, joined, listened, scene
+from support import during, joined, listened, scene, score_db
 
 SCENES = {"room": "sounds-room", "waveform": "sounds-saturated"}
 both_modes = pytest.mark.parametrize("mode", SCENES)
@@ -27,15 +26,25 @@ def test_the_default_mode_follows_the_input_also_after_saving(tmp_path, rate_hz,
 
 
 @both_modes
-def test_neither_the_blocks_nor_saving_and_resuming_change_a_bit(tmp_path, mode):
-    samples, whole, cut = mixture(mode, 7), *(Separator(rate_hz=16_000, mode=mode) for _ in range(2))
-    *early, last = np.split(samples, [1, 2, 777, 20_001, 70_003])
-    chunks = list(map(cut.process, early))
-    cut.save(tmp_path / "model")
-    cut = Separator.load(tmp_path / "model")
+def test_the_blocks_change_no_bit_and_a_saved_model_holds_no_sound_but_goes_on(tmp_path, mode):
+    made, whole, cut = scene(SCENES[mode], 30), *(Separator(rate_hz=16_000, mode=mode) for _ in range(2))
+    samples = mixture(mode, 9)
+    chunks = [*map(cut.process, np.split(samples, [1, 2, 777, 20_001, 70_003])), cut.flush()]
     expected = joined([whole.process(samples), whole.flush()])
-    np.testing.assert_equal(joined([*chunks, cut.process(last), cut.flush()]), expected)
+    np.testing.assert_equal(joined(chunks), expected)
     assert (cut.evidence, len(expected[0])) == (whole.evidence, len(samples))
+
+    cut.save(tmp_path / "model")
+    with np.load(tmp_path / "model") as arrays:
+        saved = b"".join(array.tobytes() for array in arrays.values())
+    for sound in samples, expected[1]:  # `waveform` keeps blocks of 32 ms, out of order
+        tenths = sound.astype(np.float32)[6400:].reshape(-1, 1600, 2)
+        assert not any(tenth.tobytes() in saved for tenth in tenths)
+    resumed = Separator.load(tmp_path / "model")
+    assert (resumed.evidence, resumed.verdict) == (cut.evidence, cut.verdict)
+    time_s, sigma = joined([resumed.process(made.samples[during(9, 14)]), resumed.flush()])
+    assert (time_s[0], resumed.learnt_s) == (9, pytest.approx(14))
+    assert score_db(sigma[during(0.5, 4.8)], made, during(9.5, 13.8), mode) > 12
 
 
 @both_modes
@@ -50,7 +59,7 @@ def test_a_whole_recording_comes_apart_from_its_first_sample_and_its_map_can_be_
     made, separator = scene(SCENES[mode], 30), Separator(rate_hz=16_000, mode=mode)
     time_s, sigma = joined(separator.process_whole(mixture(mode)))
     assert (len(time_s), separator.verdict) == (480_000, "separable")
-    assert sound_score(sigma[during(0, 5)], made.waves[during(0, 5)]) > 12
+    assert score_db(sigma[during(0, 5)], made, during(0, 5), mode) > 12
 
     later = made.samples[during(20)]
     expected = separator.transform(later).sigma
@@ -71,7 +80,7 @@ def test_a_gap_leaves_no_rows_and_harms_nothing(mode):
     samples[during(5, 5.5)], samples[100_000, 1] = np.nan, np.inf
     time_s, sigma = joined([separator.process(samples), separator.flush()])
     assert (separator.skipped_samples, len(time_s), np.isfinite(sigma).all()) == (8001, 224_000 - 8001, True)
-    assert sound_score(sigma[-64_000:], made.waves[during(10, 14)]) > 10
+    assert score_db(sigma[-64_000:], made, during(10, 14), mode) > 10
 
 
 FAULTS = {

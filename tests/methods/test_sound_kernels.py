@@ -7,12 +7,10 @@ import naive
 from streambss.core.numerics.farthest_points import farthest_points
 from streambss.core.ring_buffer import RingBuffer
 from streambss.methods.common.clipping import clipped_samples
-from streambss.methods.room.algebra import adjoint, product, solve
-from streambss.methods.room.covariances import unpacked, weighted_moments
 from streambss.methods.room.model import filtered
-from streambss.methods.room.permutations import aligning_order
-from streambss.methods.room.talkers import activity
-from streambss.methods.room.variances import output_powers, precisions
+from streambss.methods.room.moments import weighted_covariances
+from streambss.methods.room.permutations import aligned_orders
+from streambss.methods.room.prediction import eliminate_past, output_powers
 from streambss.methods.waveform.grid import compressed, expanded
 from streambss.methods.waveform.likelihood import log_determinants
 from streambss.methods.waveform.multiquadrics import MultiquadricBasis, SampleMap
@@ -62,47 +60,33 @@ def test_the_covering_points_match_their_twin(rng, most):
     assert_allclose(expanded(compressed(10 * points))[0], 10 * points)
 
 
-@given(rngs, sizes, st.sampled_from([1, 128, 300]), st.floats(0, 1))
-def test_weighted_moments_match_their_twin(rng, microphones, bins, smoothing):
-    spectra, weights = complex_noise(rng, 9, microphones, bins), rng.random((2, 9, bins), np.float32)
-    for packed, own in zip(weighted_moments(spectra, weights), weights, strict=True):
-        assert_allclose(
-            unpacked(packed, smoothing, 0.01),
-            naive.weighted_moments(spectra, own, smoothing, 0.01),
-            atol=1e-4,
-        )
+@given(rngs, sizes, st.integers(1, 11), st.floats(0, 1))
+def test_weighted_covariances_and_their_elimination_match_their_twins(rng, microphones, lags, shrinkage):
+    spectra, weights = complex_noise(rng, 3, microphones, 149 + lags), rng.random((2, 3, 150), np.float32)
+    sums, expected = weighted_covariances(spectra, weights), naive.weighted_covariances(spectra, weights)
+    assert_allclose(np.triu(sums), np.triu(expected), atol=1e-3)
+    past = microphones * rng.integers(lags)
+    twins = eliminate_past(sums, past, shrinkage), naive.eliminate_past(expected, past, shrinkage)
+    for found, wanted in zip(*twins, strict=True):
+        assert_allclose(found, wanted, atol=1e-3, rtol=1e-3)
 
 
-@given(rngs, sizes)
-def test_the_algebra_of_all_bins_at_once_matches_numpys(rng, n):
-    a, b = (complex_noise(rng, n, columns, 11).astype(complex) for columns in (n + 2, 2))
-    gram = product(a, adjoint(a))
-    assert_allclose(gram, np.einsum("ikf,jkf->ijf", a, a.conj()), atol=1e-12)
-    expected = np.linalg.solve(gram.transpose(2, 0, 1), b.transpose(2, 0, 1))
-    assert_allclose(solve(gram, b).transpose(2, 0, 1), expected, atol=1e-9)
-
-
-@given(rngs, sizes, st.booleans())
-def test_outputs_their_variances_and_their_tallies_match_their_twins(rng, outputs, local):
+@given(rngs, sizes, st.integers(1, 3))
+def test_the_outputs_match_their_twins(rng, outputs, lags):
     filters, spectra = complex_noise(rng, outputs, 4, 33), complex_noise(rng, 6, 4, 33)
-    expected = naive.filtered(filters, spectra)
-    assert_allclose(filtered(filters, spectra), expected, atol=1e-5)
-    powers = output_powers(filters, spectra)
-    assert_allclose(powers, np.abs(expected.swapaxes(0, 1)) ** 2, atol=1e-3)
-    emphasis, scales = rng.random(33, np.float32), 0.1 + rng.random((outputs, 33), np.float32)
-    assert_allclose(
-        precisions(powers, emphasis, scales, local), naive.precisions(powers, emphasis, scales, local), 1e-4
-    )
-    assert_allclose(activity(powers, scales), naive.activity(powers, scales), 1e-4)
+    assert_allclose(filtered(filters, spectra), naive.filtered(filters, spectra), atol=1e-5)
+    filters = complex_noise(rng, outputs, 6, 4 * lags)
+    expected = np.abs(np.einsum("kfi,fit->kft", filters, naive.stacked(spectra, lags))) ** 2
+    assert_allclose(output_powers(filters, spectra), expected, atol=1e-3)
 
 
 @given(rngs, st.integers(2, 3))
 def test_exchanged_bands_are_put_back(rng, talkers):
-    powers = (rng.random((talkers, 60, 1)) ** 4 * rng.uniform(0.5, 2, (talkers, 60, 400))).astype(np.float32)
+    powers = (rng.random((talkers, 1, 60)) ** 4 * rng.uniform(0.5, 2, (talkers, 400, 60))).astype(np.float32)
     shuffled = np.tile(np.arange(talkers)[:, None], 400)
     shuffled[:, rng.integers(150, 350) :] = np.roll(np.arange(talkers), 1)[:, None]
-    order = aligning_order(np.take_along_axis(powers, shuffled[:, None], axis=0), inertia=0)
-    assert np.ptp(np.take_along_axis(shuffled, order, axis=0), axis=1).max() == 0
+    orders = aligned_orders(np.take_along_axis(powers, shuffled[..., None], axis=0), None, top=400)
+    assert np.ptp(np.take_along_axis(shuffled, orders.T, axis=0), axis=1).max() == 0
 
 
 @given(st.lists(st.integers(0, 25), max_size=8), st.integers(-5, 60), st.integers(0, 30))

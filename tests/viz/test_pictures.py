@@ -19,8 +19,8 @@ STATES = ["The feature surface", "Cell coverage and the local frames", "The inva
     [
         ("one-voice", 30, None, STATES),
         ("sensors-2+1", 60, None, [*STATES, "σ's grid lines", "Does the motion factorise?"]),
-        ("sounds-room", 5, None, ["The talkers' directions, and their filters", "The newest sound"]),
-        ("sounds-wrung", 3, "waveform", ["The stored samples, and σ's grid lines", "The newest sound"]),
+        ("sounds-room", 5, None, ["The sources' spectra, and their filters"]),
+        ("sounds-wrung", 3, "waveform", ["The stored samples, and σ's grid lines"]),
         ("sensors", 1, None, []),
     ],
 )

@@ -13,7 +13,7 @@ from streambss.core.errors import StreambssError
 from streambss.engine.storage.migrations import migrated, present_version
 
 VERSION_KEY = "streambss_{}_version"  # by the kind of file: "model" or "profile"
-LARGEST_BYTES = 256 * 2**20  # unpacked; eight microphones at 192 kHz make about 150 MB
+LARGEST_BYTES = 640 * 2**20  # unpacked; eight sources at 192 kHz, with their echo kept, make about 520 MB
 
 
 def pack(arrays: Arrays, kind: str) -> dict[str, np.ndarray]:

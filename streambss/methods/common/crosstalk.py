@@ -37,6 +37,8 @@ class SoundEvidence(Evidence):
     likeness: float  # the correlation of their spectra's fine structure; high if both hold a third source
     tie: float  # the rank correlation of their loudness
     distinctness: float  # the crosstalk of their sum and difference; low if the separation is not unique
+    # In a room, for each output: the estimated ratio of its own source to all the others
+    separation_db: tuple[float, ...] = ()
 
     def to_arrays(self) -> Arrays:
         return {
@@ -46,6 +48,7 @@ class SoundEvidence(Evidence):
             "likeness": self.likeness,
             "tie": self.tie,
             "distinctness": self.distinctness,
+            "separation_db": np.array(self.separation_db, float),
         }
 
     @classmethod
@@ -57,6 +60,7 @@ class SoundEvidence(Evidence):
             likeness=saved.number("likeness"),
             tie=saved.number("tie"),
             distinctness=saved.number("distinctness"),
+            separation_db=saved.numbers("separation_db"),
         )
 
 
@@ -138,14 +142,19 @@ def _distorted(windows: np.ndarray) -> float:
     return float(max(shares) + envelope_coupling**2)
 
 
+def fine_structure(spectra: np.ndarray) -> np.ndarray:
+    """The magnitudes (outputs, windows, bins) less their moving average over bins, and their means."""
+    magnitudes = np.abs(spectra)
+    magnitudes -= uniform_filter1d(magnitudes, SMOOTHED_BINS)
+    return magnitudes - magnitudes.mean(axis=1, keepdims=True)
+
+
 def _likeness(spectra: np.ndarray) -> float:
     """The highest correlation between the fine structure of two outputs' magnitude spectra.
 
     Echo scrambles the phases of a sound that two outputs share, but leaves its harmonics in place.
     """
-    magnitudes = np.abs(spectra)
-    magnitudes -= uniform_filter1d(magnitudes, SMOOTHED_BINS)
-    fine = (magnitudes - magnitudes.mean(axis=1, keepdims=True)).reshape(len(magnitudes), -1)
+    fine = fine_structure(spectra).reshape(len(spectra), -1)
     products = fine @ fine.T
     return float(np.triu(2 * products / (np.diag(products)[:, None] + np.diag(products) + 1e-20), 1).max())
 

@@ -36,6 +36,7 @@ class Learner(Protocol[Memory, Model]):
     """Picklable and stateless, so that it can run in another process. Samples are float32, NaN in gaps."""
 
     context: Context
+    fit_context: int  # how many samples before a segment a fit needs, to learn from all of the segment
     rate_hz: float
     recent_s: float  # how much of the newest input `learn` is given
     waits_s: tuple[float, float]  # the longest time between fits: while `separable`, and otherwise

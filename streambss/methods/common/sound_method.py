@@ -84,13 +84,18 @@ class SoundMethod(Method, Generic[Memory, Model]):
         if frozen:
             self.assessment = self._test_segments(recording, live[:: max(1, len(live) // MOST_HELD_OUT)])
         else:
-            held_out = live[1 :: max(3, len(live) // MOST_HELD_OUT)][:MOST_HELD_OUT]
+            held_out = live[1 :: max(2 if len(live) < MOST_HELD_OUT else 3, len(live) // MOST_HELD_OUT)][
+                :MOST_HELD_OUT
+            ]
             self._learn_segments(recording, sorted(set(live) - set(held_out)))
             tested, assessment = self.model.active, self._test_segments(recording, held_out)
             self._learn_segments(recording, held_out)
             self.assessment = assessment if self.model.active.identities == tested.identities else UNTESTED
-        self.samples, self._fitted_until = self._input_buffer(recording.rows), recording.rows
-        self.published = self._output_buffer(self.model, recording.rows)
+        # A channel that lags by more than a segment shows only in unbroken sound.
+        unbroken = self._test_segments(recording, live[len(live) // 2 - min(len(live) // 2, 4) :][:8])
+        if unbroken.reason.code == ReasonCode.DELAYED_CHANNEL:
+            self.assessment = unbroken
+        self._skip_to(recording.rows)
         return self.transform(rows.values for _, rows in recording.in_order(PIECE_SAMPLES))
 
     def rebuild(self, frozen: bool) -> Rebuild:
@@ -120,15 +125,12 @@ class SoundMethod(Method, Generic[Memory, Model]):
         self.assessment = UNTESTED
 
     def to_arrays(self) -> Arrays:
+        """No samples and no rows are saved, so that a model holds no conversation."""
         return {
             "memory": self.memory.to_arrays(),
             "model": self.model.to_arrays(),
-            "previous_model": self.previous_model.to_arrays(),
-            "fade_began": self._fade_began,
-            "samples": self.samples.to_arrays(),
-            "published": self.published.to_arrays(),
+            "samples_seen": self.samples.end,
             "assessment": self.assessment.to_arrays(),
-            "fitted_until": self._fitted_until,
             "samples_learnt": self._samples_learnt,
             "models_adopted": self._models_adopted,
         }
@@ -138,20 +140,19 @@ class SoundMethod(Method, Generic[Memory, Model]):
         method = cls(settings, channels)
         learner = method._learner
         method.memory = learner.read_memory(saved.part("memory"))
-        method.model = learner.read_model(saved.part("model"))
-        method.previous_model = learner.read_model(saved.part("previous_model"))
-        method._fade_began = saved.integer("fade_began")
-        method.samples.restore(saved.part("samples"))
-        method.published = method._output_buffer(method.model)
-        method.published.restore(saved.part("published"))
-        saved.require(0 <= method.samples.end - method.published.end <= sum(learner.context), "published.end")
+        method.model = method.previous_model = learner.read_model(saved.part("model"))
+        method._skip_to(saved.integer("samples_seen", least=0))
         method.assessment = read_sound_assessment(
             saved.part("assessment"), len(method.model.active.identities)
         )
-        method._fitted_until = saved.integer("fitted_until")
         method._samples_learnt = saved.integer("samples_learnt", least=0)
         method._models_adopted = saved.integer("models_adopted", least=0)
         return method
+
+    def _skip_to(self, sample: int) -> None:
+        """Go on from that sample, with nothing kept of the sound before it."""
+        self.samples, self._fitted_until = self._input_buffer(sample), sample
+        self.published = self._output_buffer(self.model, sample)
 
     def _publish(self, last: int) -> TimedRows:
         if last == (first := self.published.end):
@@ -182,28 +183,44 @@ class SoundMethod(Method, Generic[Memory, Model]):
         at_once, length = int(self._learner.recent_s / SEGMENT_S), self._samples_in(SEGMENT_S)
         groups = [firsts[start : start + at_once] for start in range(0, len(firsts), at_once)]
         self.memory, model = self._learner.learn_whole(
-            self.memory, self.model, lambda: (self._joined(recording, group) for group in groups)
+            self.memory,
+            self.model,
+            lambda: (self._joined(recording, group, self._learner.fit_context) for group in groups),
         )
         self._samples_learnt += sum(min(length, recording.rows - first) for first in firsts)
         self._models_adopted += model is not self.model
         self.model = self.previous_model = model
 
     def _test_segments(self, recording: DiskBuffer, firsts: list[int]) -> SoundAssessment:
-        samples = self._joined(recording, firsts[:MOST_HELD_OUT])
-        published = np.full((len(samples), len(self.model.active.identities)), np.nan, np.float32)
-        pieces = np.split(samples, range(PIECE_SAMPLES, len(samples), PIECE_SAMPLES))
-        for time_s, sigma in self.transform(pieces):
-            published[np.rint(time_s * self.row_rate_hz).astype(int)] = sigma
+        """Each run of segments is mapped with the sound around it, as it would be in a stream."""
+        behind, ahead, _ = self._learner.context
+        inputs, outputs = [np.empty((0, self.channels))], [np.empty((0, len(self.model.active.identities)))]
+        for run in self._runs(firsts[:MOST_HELD_OUT]):
+            first = max(run.start - behind, 0)
+            samples = _with_gaps(recording.read(first, run.stop + ahead - first).values)
+            buffer = RingBuffer(len(samples), self.channels, np.float32, first)
+            buffer.append(samples)
+            inputs += [buffer.read(run.start, run.stop + 1)]
+            outputs += [play(buffer, range(run.start, run.stop + 1), self.model, self._learner.context)]
+            inputs[-1][-1] = outputs[-1][-1] = np.nan
+        samples, published = (np.concatenate(parts, dtype=np.float32) for parts in (inputs, outputs))
         return self._learner.assess(samples, published, self.model, UNTESTED)
 
-    def _joined(self, recording: DiskBuffer, firsts: list[int]) -> np.ndarray:
-        """Those segments in single precision, with a NaN row wherever the next one does not follow on."""
-        length, parts = self._samples_in(SEGMENT_S), [np.empty((0, self.channels))]
-        for first in firsts:
-            parts.append(_with_gaps(recording.read(first, length).values))
-            if first + length not in firsts:
-                parts.append(np.full((1, self.channels), np.nan))
+    def _joined(self, recording: DiskBuffer, firsts: list[int], context: int) -> np.ndarray:
+        """Each run of those segments in single precision, after its `context` and before a NaN row."""
+        parts = [np.empty((0, self.channels))]
+        for run in self._runs(firsts):
+            first = max(run.start - context, 0)
+            parts.append(_with_gaps(recording.read(first, run.stop - first).values))
+            parts.append(np.full((1, self.channels), np.nan))
         return np.concatenate(parts, dtype=np.float32)
+
+    def _runs(self, firsts: list[int]) -> list[range]:
+        """The samples of the segments that begin there, with those that follow on joined."""
+        length = self._samples_in(SEGMENT_S)
+        starts = [first for first in firsts if first - length not in firsts]
+        stops = [first + length for first in firsts if first + length not in firsts]
+        return list(map(range, starts, stops))
 
     def _input_buffer(self, end: int = 0) -> RingBuffer:
         capacity = max(self._samples_in(self._learner.recent_s), PIECE_SAMPLES + sum(self._learner.context))

@@ -1,7 +1,7 @@
 """The verdict on sounds, from rows that the map had not seen when it mapped them."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,13 +10,9 @@ from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.channels import Redundancy, RedundantChannel, redundant_channels
 from streambss.core.verdict import TOO_EARLY, Assessment, Reason, ReasonCode, Verdict, undecided
 from streambss.methods.common.active_sources import LOUD, ActiveSources
-from streambss.methods.common.crosstalk import RUN, SoundEvidence, levels_of, measure, windows_of
+from streambss.methods.common.crosstalk import RUN, SoundEvidence, levels_of, windows_of
 
 FEWEST_WINDOWS = 8 * RUN  # 3 s
-MOST_TIE = 0.15
-MOST_LIKENESS = (0.07, 0.16)  # to become `separable`, and to stay so
-DISTINCT = 0.12  # the least distinctness at which the separation is unique
-HYSTERESIS = 3.0  # `separable` is kept up to this multiple of the limits, so that it does not flicker
 SUDDEN = 10  # crosstalk of this many times the limit in the newest windows means that the mixing changed
 HEARD = 0.3  # a source counts as heard in a test if it reaches this share of its remembered level
 LEVEL_DECAY = 0.93  # remembered levels shrink by this factor at each test, until the first `separable`
@@ -62,23 +58,28 @@ def read_sound_assessment(saved: ArrayReader, sources: int) -> SoundAssessment:
 UNTESTED = SoundAssessment.of(TOO_EARLY)
 
 
-class SoundCriteria(NamedTuple):
-    rate_hz: float
-    most_crosstalk: float
+class SoundTest(Protocol):
+    @property
+    def rate_hz(self) -> float: ...
+
+    def __call__(
+        self, windows: np.ndarray, levels: np.ndarray, was_separable: bool
+    ) -> tuple[SoundEvidence, ReasonCode | None]:
+        """The evidence in the outputs' windows, and the objection to `separable` if there is one."""
 
 
 def assess(
     samples: np.ndarray,
     published: np.ndarray,
     active: ActiveSources,
-    criteria: SoundCriteria,
+    test: SoundTest,
     previous: SoundAssessment = UNTESTED,
 ) -> SoundAssessment:
     """`samples` are the newest input, and `published` the newest rows; both have NaN in their gaps.
 
     In a pause the result is `previous` itself.
     """
-    inputs, outputs = windows_of(samples, criteria.rate_hz), windows_of(published, criteria.rate_hz)
+    inputs, outputs = windows_of(samples, test.rate_hz), windows_of(published, test.rate_hz)
     if not inputs.size:
         return _undecided(ReasonCode.NO_SIGNAL)
     redundant = _redundant_channels(inputs)
@@ -88,7 +89,7 @@ def assess(
     if len(inputs) - len(redundant) < 2:
         duplicates = SoundAssessment(Verdict.INSEPARABLE, Reason(ReasonCode.DUPLICATE_CHANNELS))
         return _undecided(ReasonCode.SILENT_CHANNEL, channel=silent[0]) if silent else duplicates
-    result = _assess_outputs(outputs, inputs.shape[1], active, criteria, previous)
+    result = _assess_outputs(outputs, inputs.shape[1], active, test, previous)
     if silent and result.verdict != Verdict.SEPARABLE:  # a microphone has died, which is the likeliest cause
         reason = Reason(ReasonCode.SILENT_CHANNEL, {"channel": silent[0]})
         return replace(result, verdict=Verdict.UNDECIDED, reason=reason)
@@ -99,7 +100,7 @@ def _assess_outputs(
     outputs: np.ndarray,
     input_windows: int,
     active: ActiveSources,
-    criteria: SoundCriteria,
+    test: SoundTest,
     previous: SoundAssessment,
 ) -> SoundAssessment:
     if (input_windows if active.heard == 1 else outputs.shape[1]) < FEWEST_WINDOWS or not active.heard:
@@ -112,17 +113,19 @@ def _assess_outputs(
         return _undecided(ReasonCode.COMMON_LOUDNESS)
     if active.heard < len(outputs):
         return _undecided(ReasonCode.SOURCES_UNHEARD, heard=active.heard, sources=len(outputs))
-    return _tested(outputs, criteria, previous)
+    return _tested(outputs, test, previous)
 
 
-def _tested(windows: np.ndarray, criteria: SoundCriteria, previous: SoundAssessment) -> SoundAssessment:
+def _tested(windows: np.ndarray, test: SoundTest, previous: SoundAssessment) -> SoundAssessment:
     """Talkers may take turns, so the first `separable` needs each to be heard in a run of passed tests."""
     present = levels_of(windows)
     remembered = present if previous.recent_levels is None else LEVEL_DECAY * previous.recent_levels
     levels = np.maximum(present, remembered if previous.levels is None else previous.levels)
-    evidence = measure(windows, levels, criteria.rate_hz)
-    figures = {"sources": len(windows), "crosstalk": evidence.crosstalk}
-    if code := _objection(evidence, criteria, was_separable=previous.verdict == Verdict.SEPARABLE):
+    evidence, code = test(windows, levels, previous.verdict == Verdict.SEPARABLE)
+    figures: dict[str, float] = {"sources": len(windows), "crosstalk": evidence.crosstalk}
+    if evidence.separation_db:
+        figures["separation_db"] = min(evidence.separation_db)
+    if code:
         return SoundAssessment(Verdict.UNDECIDED, Reason(code, figures), evidence, previous.levels, levels)
     confirmed = (present > HEARD * levels) | (False if previous.confirmed is None else previous.confirmed)
     if previous.levels is None and not confirmed.all():
@@ -132,20 +135,6 @@ def _tested(windows: np.ndarray, criteria: SoundCriteria, previous: SoundAssessm
     return SoundAssessment(
         Verdict.SEPARABLE, reason, evidence, levels if previous.levels is None else previous.levels
     )
-
-
-def _objection(evidence: SoundEvidence, criteria: SoundCriteria, was_separable: bool) -> ReasonCode | None:
-    allowance = HYSTERESIS if was_separable else 1.0
-    is_tied = evidence.likeness > MOST_LIKENESS[was_separable] or (
-        evidence.tie > MOST_TIE and not was_separable
-    )
-    if is_tied or evidence.crosstalk > allowance * criteria.most_crosstalk:
-        return ReasonCode.SHARED_SOUND
-    if evidence.newest_crosstalk > SUDDEN * criteria.most_crosstalk:
-        return ReasonCode.NEWLY_DEPENDENT
-    if evidence.distinctness < DISTINCT / allowance:
-        return ReasonCode.NOT_UNIQUE
-    return None
 
 
 def _is_pause(windows: np.ndarray, levels: np.ndarray) -> bool:

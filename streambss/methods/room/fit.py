@@ -1,139 +1,158 @@
-"""Fit a room's unmixing to the running moments and to the newest windows, which each sweep reweights."""
+"""Fit the filters to the running moments and to the newest windows, whose weights depend on the filters."""
 
+import math
 from copy import copy
-from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
-from streambss.methods.room.algebra import adjoint, product, solve
-from streambss.methods.room.covariances import unpacked, weighted_moments
-from streambss.methods.room.iva import iterative_projection, mixing, power_iteration, powers, projected_back
-from streambss.methods.room.moments import LOADING, RoomMoments
-from streambss.methods.room.permutations import aligning_order
-from streambss.methods.room.talkers import activity, heard_talkers, worth_keeping
-from streambss.methods.room.variances import output_powers, precisions
+from streambss.methods.room.counting import BY_CHANCE, solo_powers
+from streambss.methods.room.iva import (
+    convolutive_filters,
+    iterative_projection,
+    principal_axes,
+    steering_vectors,
+)
+from streambss.methods.room.moments import RoomMoments, band_covariances, reordered, weighted_covariances
+from streambss.methods.room.permutations import activities, agreement, aligned_orders
+from streambss.methods.room.prediction import eliminate_past, output_powers, predict
+from streambss.methods.room.stft import Stft
+from streambss.methods.room.variances import TINY, variances
 
-SILENT_MICROPHONE = 1e-7  # a microphone below this share of the loudest one's power cannot be the reference
-INERTIA = 0.2  # in a warm fit, a new permutation must beat the present one by up to this much correlation
-THOROUGH_PROJECTIONS = 8  # for each sweep of a thorough cold start with more microphones than outputs
-# Up to this many windows, each bin is averaged equally with its neighbours, as a shorter window would do.
-# With more, the neighbours' weight falls in inverse proportion.
-SMOOTHED_WINDOWS = 4
+SPEECH_HZ = 6000  # envelopes come from the bins below this
+COLD_ITERATIONS = 8
 
 
-class IvaFit:
-    """One fit, to the running `moments` plus the newest windows' `spectra` (windows, M, bins).
+class RoomFit:
+    """A convolutional beamformer by maximum likelihood: WPE and IVA, with one variance for each source.
 
-    Fitting changes the unmixing in `moments`, and the number and order of its outputs. It never adds the
-    newest windows to its sums; `split` returns their moments for that.
+    `filters` (outputs, bins, x̄) are scaled so that an output has its source's power summed over the
+    microphones. `gains` (outputs, bins, microphones) take an output back to each microphone.
     """
 
-    def __init__(self, moments: RoomMoments, spectra: np.ndarray) -> None:
-        self.moments, self._spectra = moments, spectra
-        self.windows = moments.windows + len(spectra)
-        self.smoothing = min(1.0, SMOOTHED_WINDOWS / self.windows)
-        self._newest = weighted_moments(spectra, np.ones((1, len(spectra), spectra.shape[2]), np.float32))[0]
-        total = moments.shares.sum(axis=0) + self._newest
-        self.covariance = unpacked(total, self.smoothing, LOADING)
-        levels = np.einsum("mmf->mf", total).astype(float)
-        live = np.flatnonzero(levels.sum(axis=1) > SILENT_MICROPHONE * levels.sum(axis=1).max())
-        self.microphone, self._last_microphone = int(live[0]), int(live[-1])
-        emphasis = levels.sum(axis=0) ** 0.25
-        self._emphasis = (emphasis / emphasis.sum()).astype(np.float32)
+    def __init__(
+        self, stft: Stft, samples: np.ndarray, earlier: RoomMoments | None, memory_windows: float
+    ) -> None:
+        self._stft, self._top = stft, stft.bins_up_to(SPEECH_HZ)
+        self._spectra, self._usable = stft.spectra(samples)
+        self._present = np.ascontiguousarray(self._spectra[..., stft.past :][..., : len(self._usable)])
+        self._input_powers = (self._present.real**2 + self._present.imag**2).sum(axis=1)
+        self.earlier, self.windows = earlier, int(self._usable.sum())
+        self.decay = math.exp(-self.windows / memory_windows)  # of the earlier moments, as these windows join
+
+    def use(self, filters: np.ndarray) -> None:
+        self.filters = np.ascontiguousarray(filters, np.complex64)
+        self._powers = output_powers(self.filters, self._spectra) * self._usable
+
+    def start_cold(self, outputs: int) -> None:
+        """Plain IVA on the present windows, from their principal components."""
+        self._axes = principal_axes(self._present_covariances(np.ones_like(self._input_powers)[None])[0])
+        unmixing = self._axes[..., :outputs]
+        for _ in range(COLD_ITERATIONS):
+            rows = np.ascontiguousarray(unmixing.transpose(2, 0, 1), np.complex64)
+            powers = output_powers(rows, self._present)
+            weights = 1 / variances(powers, powers.mean(axis=2), self._top, broadband=1.0)
+            unmixing = iterative_projection(
+                unmixing, self._present_covariances(weights), self._axes[..., :outputs]
+            )
+        self.use(self._without_prediction(self._scaled(unmixing)))
+
+    def iterate(self, broadband: float) -> RoomMoments:
+        """Weight the windows by the outputs' `variances`, and fit again. Returns all the moments."""
+        moments, microphones = self._own_moments(broadband), self._stft.microphones
+        if self.earlier:
+            moments = self.earlier.plus(moments, self.decay)
+        self._prediction = prediction = predict(self._stft, moments)
+        covariances = prediction.residuals[..., :microphones, :microphones]
+        # Were the sources free to lie anywhere, a faint part of a talker could pass for the whole.
+        self._axes = principal_axes(covariances[-1])
+        unmixing = iterative_projection(self._unmixing(), covariances, self._axes[..., : len(self.filters)])
+        self.use(convolutive_filters(self._scaled(unmixing), prediction))
+        return moments
+
+    def align(self) -> None:
+        powers = self._powers[..., self._usable]
+        self._reorder(aligned_orders(powers, self.earlier.agreement if self.earlier else None, self._top))
+
+    def solo_shares(self) -> np.ndarray:
+        """For n = 1, 2, …: the share of all power with which each bin's n-th output is alone, beyond chance.
+
+        Each bin ranks its outputs by that power, so their order does not matter.
+        """
+        solo, total = solo_powers(self._powers) / self.windows, self.power
+        if earlier := self.earlier:
+            solo, total = np.maximum(solo, earlier.solo_powers / earlier.windows), max(total, earlier.power)
+        ranked = -np.sort(-solo, axis=0)
+        chance = BY_CHANCE * self._powers.sum(axis=2).min(axis=0) / self.windows
+        has_others = np.vstack([ranked[:1], ranked[:-1]]) > chance  # elsewhere, no output can be the n-th
+        return (ranked - chance * has_others).sum(axis=1) / (total + 1e-30)
 
     @property
-    def outputs(self) -> int:
-        return len(self.moments.unmixing)
+    def power(self) -> float:
+        """Of all the outputs, in a mean window."""
+        return float(self._powers.sum(dtype=float)) / self.windows
 
-    def sweep(self, count: int, local: bool = True, projections: int = 1) -> None:
-        """Run `count` AuxIVA iterations. Each estimates the variances anew; see `precisions` for `local`."""
-        if self.outputs == 1:  # with no other source to reject, every filter is equally likely
-            self.moments = replace(
-                self.moments, unmixing=power_iteration(self.moments.unmixing, self.covariance)
-            )
-            return
-        for _ in range(count):
-            moments = self.moments.weighted + weighted_moments(self._spectra, self._precisions(local))
-            matrices = [unpacked(one, self.smoothing, LOADING) for one in moments]
-            for _ in range(projections):
-                unmixing = iterative_projection(self.moments.unmixing, matrices, self.covariance)
-                self.moments = replace(self.moments, unmixing=unmixing)
+    @property
+    def last_share(self) -> float:
+        """The last output's share of `power`."""
+        return float(self._powers[-1].sum(dtype=float)) / (self.windows * self.power + 1e-30)
 
-    def align(self, is_warm: bool) -> None:
-        """Permutation alignment: give each talker the same output in every bin."""
-        if self.outputs > 1:
-            columns = self._scaled_powers()
-            if self.moments.windows:  # if talkers take turns, the past says as much as the newest windows
-                past = powers(
-                    self.scaled_unmixing(), unpacked(self.moments.shares.sum(axis=0), self.smoothing, LOADING)
-                )
-                copies = round(min(self.moments.windows, len(self._spectra)) / 2)
-                columns = np.hstack([columns, past[:, None].repeat(copies, axis=1)], dtype=np.float32)
-            self.moments = self.moments.reordered(
-                aligning_order(columns, INERTIA * is_warm * self.moments.windows / self.windows)
-            )
+    def mean_powers(self) -> np.ndarray:
+        """(outputs, bins), with the earlier windows."""
+        sums, earlier = self._powers.sum(axis=2).astype(float), self.earlier
+        return (sums + earlier.powers) / (self.windows + earlier.windows) if earlier else sums / self.windows
 
-    def cold_start(self, is_thorough: bool = False) -> None:
-        """Fit from a poor start. Broadband variances come first, because they tie the bins together."""
-        # With more microphones than outputs, a loud talker's echo is slow to leave a faint one's output.
-        projections = THOROUGH_PROJECTIONS if is_thorough and self.outputs < self._spectra.shape[1] else 1
-        self.sweep(4, False, projections)
-        for _ in range(2):
-            self.align(is_warm=False)
-            self.sweep(1, projections == 1, projections)
-            self.sweep(1, True, projections)
-
-    def with_extra_output(self) -> "IvaFit":
-        """A copy with one more output, refitted."""
+    def with_further_output(self) -> Self:
+        """A copy with one more output, along the next principal axis. Call after `iterate`."""
         wider = copy(self)
-        wider.moments = self.moments.with_extra_output(self.covariance, self._last_microphone)
-        wider.cold_start()
+        column = self._axes[..., len(self.filters)]
+        head = np.pad(column, [(0, 0), (0, self._stft.later * self._stft.microphones)])
+        new = self._prediction.filter(-1, head)[None].astype(np.complex64)
+        wider.filters = np.concatenate([self.filters, new])
+        wider._powers = np.concatenate([self._powers, output_powers(new, self._spectra) * self._usable])
+        wider.earlier = self.earlier and self.earlier.with_further_output(self._stft.microphones)
         return wider
 
-    def scaled_unmixing(self) -> np.ndarray:
-        """The unmixing after projection back to the reference microphone."""
-        return projected_back(self.moments.unmixing, self.covariance, self.microphone)
+    def drop_output(self) -> None:
+        """In each bin, drop the output that is least often alone. Only while there are no earlier moments."""
+        # Where none is ever alone, the weakest goes.
+        least = (solo_powers(self._powers) + 1e-3 * self._powers.sum(axis=2)).argmin(axis=0)
+        places = np.arange(len(self.filters))
+        self._reorder(np.argsort(places == least[:, None], axis=1, kind="stable"))
+        self.filters, self._powers = self.filters[:-1], self._powers[:-1]
 
-    def residual_share(self) -> float:
-        """The share of the newest windows' power outside the span of the talkers' steering vectors."""
-        newest, directions = unpacked(self._newest, 0.0, 0.0), mixing(self.moments.unmixing, self.covariance)
-        pseudoinverse = solve(product(adjoint(directions), directions), adjoint(directions))
-        inside = np.einsum("kmf,mkf->", product(pseudoinverse, newest), directions).real
-        return max(0.0, float(1 - inside / np.einsum("mmf->", newest).real))
-
-    def talkers(self, is_expected: bool) -> np.ndarray:
-        sums = self.moments.activity + self._activity(self._scaled_powers()).sum(axis=1)
-        return heard_talkers(sums, self.windows, is_expected)
-
-    def split(self, due: int, slack: float) -> tuple[RoomMoments, RoomMoments]:
-        """The newest windows' moments in two parts: those that may join the running moments, and the others.
-
-        Only the first `due` windows may join, and only if they are `worth_keeping`.
-        """
-        scaled_powers = self._scaled_powers()
-        each, shares = self._activity(scaled_powers), scaled_powers + np.float32(1e-30)
-        weights = np.concatenate([self._precisions(local=True), shares / shares.sum(axis=0)])
-
-        def moments_of(chosen: np.ndarray) -> RoomMoments:
-            sets = np.split(weighted_moments(self._spectra[chosen], weights.compress(chosen, axis=1)), 2)
-            return RoomMoments(
-                self.moments.unmixing, sets[0], sets[1], each[:, chosen].sum(axis=1), float(chosen.sum())
-            )
-
-        kept = worth_keeping(self.moments.activity, each, slack)
-        kept[due:] = False
-        return moments_of(kept), moments_of(~kept)
-
-    def _activity(self, scaled_powers: np.ndarray) -> np.ndarray:
-        long_term = powers(self.scaled_unmixing(), self.covariance)
-        return activity(scaled_powers, (long_term / long_term.sum(axis=0)).astype(np.float32))
-
-    def _scaled_powers(self) -> np.ndarray:
-        return output_powers(self.scaled_unmixing().astype(np.complex64), self._spectra)
-
-    def _precisions(self, local: bool) -> np.ndarray:
-        means = powers(self.moments.unmixing, self.covariance) / self.windows
-        relative = output_powers(
-            (self.moments.unmixing / np.sqrt(means)[:, None]).astype(np.complex64), self._spectra
+    def _own_moments(self, broadband: float) -> RoomMoments:
+        powers, means = self._powers, self.mean_powers()
+        expected = variances(powers, means, self._top, broadband)
+        if len(powers) < self._stft.microphones:  # the background follows the input, so a bang counts little
+            background = self._input_powers + means.sum(axis=0).astype(np.float32)[:, None] + TINY
+            expected = np.concatenate([expected, background[None]])
+        return RoomMoments(
+            band_covariances(self._stft, self._spectra, self._usable / expected),
+            powers.sum(axis=2).astype(float),
+            solo_powers(powers),
+            agreement(activities(powers[..., self._usable]), self._top),
+            float(self.windows),
         )
-        return precisions(relative, self._emphasis, (1 / means).astype(np.float32), local)
+
+    def _reorder(self, orders: np.ndarray) -> None:
+        if (orders != np.arange(orders.shape[1])).any():
+            self.filters, self._powers = reordered(self.filters, orders), reordered(self._powers, orders)
+            self.earlier = self.earlier and self.earlier.reordered(orders, self._stft)
+
+    def _unmixing(self) -> np.ndarray:
+        first = self._stft.past * self._stft.microphones
+        return self.filters[..., first : first + self._stft.microphones].transpose(1, 2, 0).astype(complex)
+
+    def _without_prediction(self, unmixing: np.ndarray) -> np.ndarray:
+        margins = self._stft.microphones * np.array([(0, 0), (0, 0), (self._stft.past, self._stft.later)])
+        return np.pad(unmixing.transpose(2, 0, 1), margins)
+
+    def _scaled(self, unmixing: np.ndarray) -> np.ndarray:
+        steering = steering_vectors(unmixing, self._axes[..., : unmixing.shape[2]])
+        norms = np.linalg.norm(steering, axis=1, keepdims=True)
+        self.gains = (steering.conj() / norms).transpose(2, 0, 1)
+        return unmixing * norms
+
+    def _present_covariances(self, weights: np.ndarray) -> np.ndarray:
+        return eliminate_past(weighted_covariances(self._present, weights * self._usable), 0, 0.0)[0]

@@ -1,69 +1,58 @@
-"""Auxiliary-function independent vector analysis (AuxIVA): the paper's linear case, a matrix for each bin.
+"""Independent vector analysis (IVA): in each bin, the matrix that unmixes what prediction leaves.
 
-Bins run along the last axis. `unmixing` W is (K, M, bins) for K outputs of M microphones, y = W x.
-`covariance` C is Σ x xᴴ.
+Matrices are stacked over the bins. The unmixing W is (bins, microphones, outputs), with y = xᵀ W.
 """
 
 import numpy as np
 
-from streambss.methods.room.algebra import adjoint, product, solve
+from streambss.methods.room.prediction import Prediction
+
+SWEEPS = 2
 
 
-def iterative_projection(
-    unmixing: np.ndarray, weighted: list[np.ndarray], covariance: np.ndarray
-) -> np.ndarray:
-    """One sweep: w_k ∝ V_k⁻¹ a_k, with V_k = Σ x xᴴ / output k's variance, given as `weighted[k]`.
+def principal_axes(covariance: np.ndarray) -> np.ndarray:
+    """Its eigenvectors as columns, the strongest first."""
+    return np.linalg.eigh(covariance)[1][..., ::-1]
 
-    Output k thus passes its own steering vector a_k, and suppresses whatever is loud while it is quiet.
+
+def steering_vectors(unmixing: np.ndarray, spanning: np.ndarray) -> np.ndarray:
+    """A, with Wᴴ A = 1 and columns in the span of `spanning`: the conjugates of each output's gains.
+
+    With spare microphones, many A would do. `spanning` says where the sources lie.
     """
-    unmixing = unmixing.copy()
-    for k, moments in enumerate(weighted):
-        direction = np.ascontiguousarray(mixing(unmixing, covariance)[:, k : k + 1])
-        row = solve(moments, direction)[:, 0].conj()
-        unmixing[k] = row / np.sqrt((row.real**2 + row.imag**2).sum(axis=0))
+    return spanning @ np.linalg.inv(_adjoint(unmixing) @ spanning)
+
+
+def iterative_projection(unmixing: np.ndarray, covariances: np.ndarray, spanning: np.ndarray) -> np.ndarray:
+    """Ono's update, w_k ← S_k⁻¹ a_k, for each output in turn."""
+    unmixing, inverses = unmixing.astype(complex), np.linalg.inv(covariances[: unmixing.shape[2]])
+    for _ in range(SWEEPS):
+        for k, inverse in enumerate(inverses):
+            column = np.einsum("fmn,fn->fm", inverse, steering_vectors(unmixing, spanning)[..., k])
+            unmixing[..., k] = column / np.linalg.norm(column, axis=1, keepdims=True)
     return unmixing
 
 
-def power_iteration(unmixing: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """Two steps of power iteration, which move a single output towards each bin's principal component."""
-    row = product(product(unmixing, covariance), covariance)
-    return row / np.linalg.norm(row, axis=1)
+def convolutive_filters(unmixing: np.ndarray, prediction: Prediction) -> np.ndarray:
+    """Each output's filter over x̄: (outputs, bins, x̄).
 
-
-def mixing(unmixing: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """The steering vectors A (M, K, bins) = C Wᴴ (W C Wᴴ)⁻¹.
-
-    This is W⁻¹ if K = M. With more microphones than outputs, the residual x − A y is uncorrelated with y.
+    One matrix cannot cancel a source whose early echo spills out of its window. So each output also
+    gives up what the other outputs' later windows predict of it. That leaves the determinant as it is.
     """
-    cross = product(unmixing, covariance)
-    return adjoint(solve(product(cross, adjoint(unmixing)), cross))
+    _, microphones, outputs = unmixing.shape
+    size = prediction.residuals.shape[2]
+    heads = np.pad(unmixing.transpose(2, 0, 1), [(0, 0), (0, 0), (0, size - microphones)])
+    filters = np.array([prediction.filter(k, head) for k, head in enumerate(heads)])
+    for k in range(outputs if size > microphones and outputs > 1 else 0):
+        others, shifts = np.delete(filters, k, axis=0), range(microphones, size, microphones)
+        advanced = np.concatenate([others[..., -size - shift : -shift] for shift in shifts]).transpose(
+            1, 2, 0
+        )
+        projected = _adjoint(advanced) @ prediction.residuals[k]
+        shares = np.linalg.solve(projected @ advanced, projected @ heads[k][..., None])
+        filters[k] = prediction.filter(k, heads[k] - (advanced @ shares)[..., 0])
+    return filters.astype(np.complex64)
 
 
-def projected_back(unmixing: np.ndarray, covariance: np.ndarray, microphone: int) -> np.ndarray:
-    """Projection back: rescale W in each bin so that each output sounds as it does at that microphone."""
-    return unmixing * mixing(unmixing, covariance)[microphone, :, None]
-
-
-def residual_of(scaled: np.ndarray, microphone: int) -> np.ndarray:
-    """(1, M, bins): the filter for that microphone minus all outputs. `scaled` is W after projection back."""
-    residual = -scaled.sum(axis=0, keepdims=True)
-    residual[0, microphone] += 1
-    return residual
-
-
-def with_echoes(
-    scaled: np.ndarray, shares: list[np.ndarray], covariance: np.ndarray, microphone: int
-) -> np.ndarray:
-    """Share out the residual at that microphone, which is mostly late echo, among the outputs.
-
-    `scaled` is W after projection back. Each output gains the least-squares linear estimate of m_k times the
-    residual, where m_k is its share of the power and `shares[k]` is Σ m_k x xᴴ.
-    """
-    residual = residual_of(scaled, microphone)
-    wanted = np.concatenate([product(residual, share) for share in shares])
-    return scaled + adjoint(solve(covariance, adjoint(wanted)))
-
-
-def powers(unmixing: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """(K, bins): the diagonal of W C Wᴴ."""
-    return (product(unmixing, covariance) * unmixing.conj()).sum(axis=1).real.clip(1e-300)
+def _adjoint(matrices: np.ndarray) -> np.ndarray:
+    return matrices.conj().mT

@@ -17,6 +17,7 @@ class RoomModel:
     active: ActiveSources
     filters: np.ndarray  # (talkers, M, length / 2 + 1) complex64 frequency responses
     hop: int
+    is_provisional: bool  # whether its sources are so new that their sound is still being weighted anew
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         """Overlap-save convolution, a hop at a time, so that a row is the same to the bit in any block."""
@@ -27,14 +28,21 @@ class RoomModel:
         return rows.mT.astype(float, order="C").reshape(-1, len(self.filters))
 
     def to_arrays(self) -> Arrays:
-        return {"active": self.active.to_arrays(), "filters": self.filters, "hop": self.hop}
+        return {
+            "active": self.active.to_arrays(),
+            "filters": self.filters,
+            "hop": self.hop,
+            "is_provisional": self.is_provisional,
+        }
 
     @classmethod
     def from_arrays(cls, saved: ArrayReader, microphones: int, length: int, hop: int) -> Self:
         active = ActiveSources.from_arrays(saved.part("active"))
         saved.require(saved.integer("hop") == hop, "hop")
         shape = (len(active.identities), microphones, length // 2 + 1)
-        return cls(active, saved.array("filters", *shape, dtype=np.complex64), hop)
+        return cls(
+            active, saved.array("filters", *shape, dtype=np.complex64), hop, saved.flag("is_provisional")
+        )
 
 
 @kernel()

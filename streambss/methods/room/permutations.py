@@ -1,64 +1,58 @@
-"""Permutation alignment: give each talker the same output in every frequency bin.
+"""Each bin is unmixed by itself, so its outputs come in any order. This puts them in one order.
 
-A fit may converge with whole bands swapped between outputs. A talker dominates at much the same times in
-every band, so correlating the outputs' power ratios over time shows which belong to the same talker. Bins are
-aligned within each band, then the bands with each other, then the bins again.
+A source leads in all its bins at much the same times (Sawada's clustering of power ratios).
 """
 
-from itertools import combinations
-
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.optimize import linear_sum_assignment
 
-BANDS = 24  # narrower at low frequencies
-MEAN_WEIGHT = 0.3  # the weight of an output's time-averaged power ratio, the only cue in a monologue
+NEIGHBOURS = 25  # bins, or about 500 Hz
+GROUP_BINS = 4
+CHAIN_DECAY = 0.85  # a group, so that it is matched to the 600 Hz below it
+ROUNDS = 3
 
 
-def aligning_order(powers: np.ndarray, inertia: float) -> np.ndarray:
-    """(K, bins): the old output to put in each position, from powers (K, windows, bins).
+def activities(powers: np.ndarray) -> np.ndarray:
+    """Each output's share of a bin's power, less its mean over time: (bins, outputs, t)."""
+    shares = (powers / (powers.sum(axis=0) + np.float32(1e-30))).transpose(1, 0, 2)
+    return np.ascontiguousarray(shares - shares.mean(axis=2, keepdims=True))
 
-    `inertia` is the correlation by which another order must beat the present one.
+
+def agreement(activity: np.ndarray, top: int) -> np.ndarray:
+    """[f, k, j]: how output k of bin f goes with output j of the bins near it, and of all below `top`."""
+    centroids = activity[:top].mean(axis=0) + uniform_filter1d(activity, NEIGHBOURS, axis=0)
+    return (activity @ centroids.mT).astype(float)
+
+
+def best_orders(scores: np.ndarray) -> np.ndarray:
+    """For each bin, the output that should take each place: (bins, outputs)."""
+    orders = np.tile(np.arange(scores.shape[1]), (len(scores), 1))
+    for f in np.flatnonzero((scores.argmax(axis=1) != orders).any(axis=1)):
+        orders[f] = linear_sum_assignment(scores[f].T, maximize=True)[1]
+    return orders
+
+
+def aligned_orders(powers: np.ndarray, earlier: np.ndarray | None, top: int) -> np.ndarray:
+    """`best_orders` by the agreement in `powers` (outputs, bins, t), added to an `earlier` one."""
+    activity, bins = activities(powers), np.arange(powers.shape[1])[:, None]
+    if earlier is not None:
+        return best_orders(agreement(activity, top) + earlier)
+    orders = np.tile(np.arange(len(powers)), (len(bins), 1))
+    for step in range(ROUNDS):
+        ordered = activity[bins, orders]
+        orders = orders[bins, _chained_orders(ordered) if step == 1 else best_orders(agreement(ordered, top))]
+    return orders
+
+
+def _chained_orders(activity: np.ndarray) -> np.ndarray:
+    """Order each group of bins by the groups below it.
+
+    A whole band that is exchanged agrees with its own neighbours, so only this finds it.
     """
-    count, _, bins = powers.shape
-    shares = powers / (powers.sum(axis=0) + np.float32(1e-30))
-    shares -= shares.mean(axis=0)
-    shares -= (1 - MEAN_WEIGHT) * shares.mean(axis=1, keepdims=True)
-    shares /= np.sqrt(np.einsum("ktf,ktf->f", shares, shares)) + np.float32(1e-30)
-    order, keep_bonus = np.tile(np.arange(count)[:, None], bins), (inertia + 1e-9) / count * np.eye(count)
-    edges = np.unique(np.r_[0, bins * np.linspace(0.1, 1, BANDS) ** 2].astype(int))
-    bands = list(map(slice, edges[:-1], edges[1:]))
-
-    def centroid(band: slice) -> np.ndarray:
-        places = order[:, None, band] == np.arange(count)[:, None]
-        return _unit((shares[..., band] @ places.transpose(1, 2, 0).astype(np.float32)).sum(axis=0).T)
-
-    def align_bins(centroids: list[np.ndarray]) -> None:
-        similarity = np.concatenate(
-            [own @ shares[..., band] for band, own in zip(bands, centroids, strict=True)], axis=2
-        )
-        _swap_pairs(order, similarity + keep_bonus[..., None])
-
-    align_bins([centroid(band) for band in bands])
-    centroids, first = [centroid(band) for band in bands], int(np.searchsorted(edges, bins // 8))
-    whole = centroids[first].copy()
-    # Work outwards from a low band, where speech is strong.
-    for k in sorted(range(len(bands)), key=lambda k: abs(k - first))[1:]:
-        guide = _unit(_unit(whole) + centroids[k - 1 if k > first else k + 1])
-        permutation = linear_sum_assignment(guide @ centroids[k].T + keep_bonus, maximize=True)[1]
-        order[:, bands[k]], centroids[k] = order[permutation, bands[k]], centroids[k][permutation]
-        whole += centroids[k]
-    align_bins([_unit(own + _unit(whole)) for own in centroids])
-    return order
-
-
-def _swap_pairs(order: np.ndarray, similarity: np.ndarray) -> None:
-    """Improve `order` in place, by greedy swaps in each bin. `similarity` is (outputs, positions, bins)."""
-    count, every = len(order), np.arange(order.shape[1])
-    for i, j in list(combinations(range(count), 2)) * (count - 1):
-        a, b = similarity[order[i], :, every].T, similarity[order[j], :, every].T
-        better = a[j] + b[i] > a[i] + b[j]
-        order[i, better], order[j, better] = order[j, better], order[i, better]
-
-
-def _unit(values: np.ndarray) -> np.ndarray:
-    return values / (np.linalg.norm(values) + np.float32(1e-30))
+    groups = np.add.reduceat(activity, np.arange(0, len(activity), GROUP_BINS))
+    below, orders = groups[0], []
+    for group in groups:
+        orders.append(linear_sum_assignment(below @ group.T, maximize=True)[1])
+        below = CHAIN_DECAY * below + group[orders[-1]]
+    return np.repeat(orders, GROUP_BINS, axis=0)[: len(activity)]

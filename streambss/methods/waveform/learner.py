@@ -10,13 +10,14 @@ from streambss.core.errors import StreambssError
 from streambss.core.settings import Settings
 from streambss.core.verdict import Verdict
 from streambss.methods.common.learner import Context
-from streambss.methods.common.verdict import UNTESTED, SoundAssessment, SoundCriteria, assess
+from streambss.methods.common.verdict import UNTESTED, SoundAssessment, assess
 from streambss.methods.waveform.centres import fit_multiquadrics
 from streambss.methods.waveform.likelihood import Likelihood
 from streambss.methods.waveform.model import WaveformModel, model_of
 from streambss.methods.waveform.multiquadrics import SampleMap
 from streambss.methods.waveform.patches import Patches
 from streambss.methods.waveform.store import MOST_BLOCKS, BlockStore, blocks_of
+from streambss.methods.waveform.verdict import WaveformTest
 
 MEMORY_S = 600.0  # by default
 FEWEST_BLOCKS = 16  # needed for a fit
@@ -28,11 +29,11 @@ LEAST_GAIN = 0.06
 STRICT_GAIN = 0.25
 WARM_ROUNDS, COLD_ROUNDS = 2, 5  # of `Likelihood.fit`: from the previous map, and from scratch
 NEWEST_S = 3.2  # of sound that is fitted by itself, to check whether the mixing has changed
-MOST_CROSSTALK = 0.005  # for the verdict `separable`
 
 
 class WaveformLearner:
     context = Context(behind=0, ahead=0, hop=1)
+    fit_context = 0
     recent_s = 8.5
     waits_s = (5.5, 3.0)
 
@@ -54,7 +55,7 @@ class WaveformLearner:
     def assess(
         self, samples: np.ndarray, published: np.ndarray, model: WaveformModel, previous: SoundAssessment
     ) -> SoundAssessment:
-        return assess(samples, published, model.active, SoundCriteria(self.rate_hz, MOST_CROSSTALK), previous)
+        return assess(samples, published, model.active, WaveformTest(self.rate_hz), previous)
 
     def learn(
         self,

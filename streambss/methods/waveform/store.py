@@ -32,7 +32,9 @@ class BlockStore:
         return cls(np.empty((0, LENGTH, channels), np.float32), np.empty(0))
 
     def to_arrays(self) -> Arrays:
-        return {"blocks": self.blocks, "recency": self.recency}
+        """In the order of their first values, not of time, so that they do not play back as words."""
+        order = np.argsort(self.blocks[:, 0, 0], kind="stable")
+        return {"blocks": self.blocks[order], "recency": self.recency[order]}
 
     @classmethod
     def from_arrays(cls, saved: ArrayReader, channels: int) -> Self:

@@ -19,6 +19,9 @@ def model_from_1(old: Flat) -> Flat:
     new = _with_vectors(old)
     _fill(new, {"settings.mode": "", "settings.sources": ()})
     _as_vector(new, "settings.memory_s")
+    # A room's sources were given as the first microphone heard them.
+    is_room = new["settings.mode"] == "room" and "progress.channels" in new
+    new |= flattened({"settings.as_heard_at": (1,) if is_room else ()})
     if "progress.channels" not in new:
         for key in "samples_seen", "skipped_samples", "rebuild_due":
             del new[f"progress.{key}"]
@@ -71,13 +74,42 @@ def _states_from_1(arrays: Flat) -> np.ndarray:
 
 
 def _sounds_from_1(arrays: Flat) -> np.ndarray:
-    """Likewise."""
-    del arrays["learnt.invariant_maps.length"]
-    for key in "learnt.samples", "learnt.published":
-        _unroll(arrays, key, arrays.pop(f"{key}.ring"), arrays[f"{key}.end"])
+    """Likewise. The stored sound is dropped."""
+    arrays["learnt.samples_seen"] = arrays.pop("learnt.samples.end")
+    for part in "invariant_maps", "samples", "published", "fading", "fade_began", "fitted_until":
+        _drop(arrays, f"learnt.{part}")
+    if _has(arrays, "learnt.assessment.evidence"):
+        arrays["learnt.assessment.evidence.separation_db"] = np.empty(0)
+    if arrays["settings.mode"] == "room":
+        _room_from_1(arrays)
     empty = {"levels": np.empty(0), "loudest": np.empty(0), "vouched": np.empty(0, bool)}
     _fill(arrays, {"learnt.assessment": empty})
     return np.ones(len(arrays["learnt.model.census.identities"]), int)
+
+
+def _room_from_1(arrays: Flat) -> None:
+    """Its moments had no past windows, so they are of no use. Its map serves until there are new ones."""
+    _drop(arrays, "learnt.memory")
+    is_fitted = int(arrays["learnt.model.census.heard"]) > 0
+    memory: Arrays = {
+        "filters": [],
+        "echo_moments.present": False,
+        "identities": (),
+        "microphones": (),
+        "moments.present": False,
+        "input_power": 0.0,
+        "is_provisional": True,
+        "least_windows": 400 if is_fitted else 0,  # 6.4 s
+        "refused_share": 0.0,
+        "usual_crosstalk": 1.0,
+        "suspects_move": False,
+    }
+    arrays |= flattened({"learnt.memory": memory, "learnt.model.is_provisional": False})
+
+
+def _drop(arrays: Flat, part: str) -> None:
+    for key in [key for key in arrays if key == part or key.startswith(f"{part}.")]:
+        del arrays[key]
 
 
 def _reason_from_1(arrays: Flat, sources: np.ndarray) -> None:
@@ -163,13 +195,9 @@ _MODEL_KEYS = {  # applied in order
     r"\.vigil\.": ".monitor.",
     r"\.take\.": ".reference.",
     r"\.standard\.": ".to_standard.",
-    r"\.fading\.": ".previous_model.",
     r"\.census\.": ".active.",
     r"\.loudest$": ".recent_levels",
     r"\.vouched$": ".confirmed",
-    r"\.tallies$": ".activity",
-    r"\.is_alarmed$": ".suspects_move",
-    r"\.refused_rest$": ".refused_residual",
     r"\.youth$": ".recency",
 }
 _REASON_SENTENCES = {  # how each began

@@ -37,7 +37,7 @@ def usable_windows(samples: np.ndarray, spectra: ShortTimeSpectra) -> np.ndarray
     steps = samples[: len(samples) // spectra.step * spectra.step].reshape(-1, spectra.step)
     if len(steps) < OVERLAP:
         return np.zeros(0, bool)
-    return sliding_window_view(np.ptp(steps, axis=1), OVERLAP).min(axis=1) > 0
+    return np.asarray(sliding_window_view(np.ptp(steps, axis=1), OVERLAP).min(axis=1) > 0)
 
 
 def peakiness(log_powers: np.ndarray, spectra: ShortTimeSpectra) -> np.ndarray:

@@ -25,6 +25,7 @@ MOST_MISFIT = (0.25, 0.32)
 
 
 class OneMicrophoneLearner:
+    fit_context = 0
     recent_s = 4.3
     waits_s = (0.5, 0.5)  # a fit is cheap, so every rebuild has one
 

@@ -1,0 +1,68 @@
+"""Blind measures of how well a room's outputs are separated. Sounds are (channels, samples)."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import irfft, next_fast_len, rfft
+from scipy.ndimage import uniform_filter1d
+
+from streambss.methods.common.crosstalk import TOP_HZ, WINDOW_S, fine_structure
+
+LEAK_WINDOW_S = 0.128
+LEAK_LAGS = (-1, 0, 1, 2)  # half windows by which a leak may follow its source
+FOLD = 4  # windows; the two halves of the cross-validation take turns in runs of this many
+# A leak's filter is long and ragged, so only about −7.5 dB of it is coherent, as measured in real rooms.
+LEAK_GAIN = 5.6
+
+
+def leaks(outputs: np.ndarray, rate_hz: float) -> np.ndarray:
+    """The power that each output holds of the others, as a share of its own.
+
+    In each bin, an output is regressed on each other one, with the most weight where it is itself quiet.
+    The product of two halves' coefficients estimates the squared gain without the bias of chance.
+    """
+    spectra = _spectra(outputs, rate_hz, LEAK_WINDOW_S)
+    spectra = spectra[:, spectra.shape[1] % (2 * FOLD) :]
+    powers = spectra.real**2 + spectra.imag**2
+    totals = powers.sum(axis=1) + 1e-20
+    weights = 1 / (np.abs(uniform_filter1d(powers, 5)) + 1e-3 * totals[:, None] / powers.shape[1])
+    weighted = spectra * weights
+
+    def by_half(values: np.ndarray) -> np.ndarray:
+        return values.reshape(len(values), -1, 2, FOLD, values.shape[2]).sum(axis=(1, 3))
+
+    leaked = np.zeros(totals.shape)
+    for other in range(len(outputs)):
+        rest = np.arange(len(outputs)) != other
+        for lag in LEAK_LAGS:
+            gains = by_half(weighted[rest] * np.roll(spectra[other], lag, axis=0).conj())
+            gains /= by_half(weights[rest] * np.roll(powers[other], lag, axis=0)) + 1e-20
+            leaked[rest] += (gains[:, 0] * gains[:, 1].conj()).real * totals[other]
+    return LEAK_GAIN * np.minimum(leaked, totals).sum(axis=1) / totals.sum(axis=1)
+
+
+def likenesses(outputs: np.ndarray, rate_hz: float) -> np.ndarray:
+    """The correlation of each pair's spectral fine structure, which is high if they share a source."""
+    fine = _unit_fine_structure(outputs, rate_hz).reshape(len(outputs), -1)
+    return fine @ fine.T * (1 - np.eye(len(outputs)))
+
+
+def delays(inputs: np.ndarray, rate_hz: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each channel, the delay in seconds at which it is most like the first, and that likeness."""
+    fine = _unit_fine_structure(inputs, rate_hz)
+    size = next_fast_len(2 * fine.shape[1], real=True)
+    series = rfft(fine, size, axis=1)
+    by_lag = irfft(np.vecdot(series[:1], series), size)
+    return np.fft.fftfreq(size, 1 / size)[by_lag.argmax(axis=1)] * WINDOW_S / 2, by_lag.max(axis=1)
+
+
+def _unit_fine_structure(sounds: np.ndarray, rate_hz: float) -> np.ndarray:
+    fine = fine_structure(_spectra(sounds, rate_hz, WINDOW_S))
+    return fine / np.sqrt((fine * fine).sum(axis=(1, 2), keepdims=True) + np.float32(1e-30))
+
+
+def _spectra(sounds: np.ndarray, rate_hz: float, window_s: float) -> np.ndarray:
+    """(channels, windows, bins), half overlapped."""
+    hop = round(window_s * rate_hz / 2)
+    length = next_fast_len(2 * hop, real=True)
+    windows = sliding_window_view(sounds, length, axis=1)[:, ::hop] * np.hanning(length).astype(np.float32)
+    return rfft(windows)[..., 2 : round(TOP_HZ * length / rate_hz)]
