@@ -22,6 +22,7 @@ POOR_DB, GOOD_DB, NEAR_DB = 6, 15, 5
 
 class Outcome(NamedTuple):
     claimed_falsely: bool
+    ended_falsely: bool
     counted: bool
     good: bool
     confirmed: bool  # it was good, and ended `separable`
@@ -49,8 +50,16 @@ def outcome_of(made: Room, is_separable: bool) -> Outcome:
     good = counted and len(truth) > 1 and truth.min() >= GOOD_DB
     estimates = getattr(separator.evidence, "separation_db", ())
     near = len(estimates) == len(truth) and np.abs(np.minimum(truth, 40) - estimates).max() <= NEAR_DB
-    claimed_falsely |= ends_separable and truth.min() < POOR_DB
-    return Outcome(claimed_falsely, counted, good, good and ends_separable, bool(estimates), near)
+    ended_falsely = ends_separable and truth.min() < POOR_DB
+    return Outcome(
+        claimed_falsely or ended_falsely,
+        ended_falsely,
+        counted,
+        good,
+        good and ends_separable,
+        bool(estimates),
+        near,
+    )
 
 
 @click.command()
@@ -58,8 +67,10 @@ def outcome_of(made: Room, is_separable: bool) -> Outcome:
 @click.option("--seed", default=100)
 @click.option("--streams", default=20, help="Of each inseparable kind; half as many of each separable kind.")
 def main(recordings: Path, seed: int, streams: int) -> None:
-    print("| streams | count | false claims | counted right | good | confirmed | estimates | within 5 dB |")
-    print("|---" * 8 + "|")
+    print(
+        "| streams | count | ever false | ended false | counted | good | confirmed | estimated | within 5 dB |"
+    )
+    print("|---" * 9 + "|")
     for number, (name, family) in enumerate((INSEPARABLE | SEPARABLE).items()):
         seeds = range(seed, seed + (streams // 2 if name in SEPARABLE else streams))
         rooms = (family(np.random.default_rng([own, number]), recordings, SECONDS) for own in seeds)

@@ -1,7 +1,7 @@
 """Set up `.venv` in the checkout, if that is still to do, and run something in it.
 
     python tools/bootstrap.py demo     or any other streambss command, with its options
-    python tools/bootstrap.py test     the tests; further arguments go to pytest
+    python tools/bootstrap.py test     the tests; further arguments go to pytest, such as `-m long`
     python tools/bootstrap.py lint     ruff on everything, and mypy on the source
 
 Needs only Python 3.11 or later.
@@ -48,7 +48,8 @@ def main(task: str = "--help", *arguments: str) -> None:
     install(task if task in ("test", "lint") else None)
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the command, which ends in its own time
     if task == "test":
-        run("pytest", "--numprocesses=3", "--dist=worksteal", *arguments)  # many tests wait in real time
+        # Three workers, because many tests wait in real time. A later `-m` replaces this one.
+        run("pytest", "--numprocesses=3", "--dist=worksteal", "-m", "not long", *arguments)
     elif task == "lint":
         run("ruff", "check")
         run("ruff", "format", "--check")

@@ -63,6 +63,7 @@ def sound_server(request, alsa_config, runtime_folder, start):
     return server
 
 
+@pytest.mark.long
 def test_a_plain_subscriber_receives_two_voices_from_one_microphone(
     sound_server, tmp_path, voices_wav, endpoint, start
 ):

@@ -53,6 +53,7 @@ def test_a_mimic_is_known_by_its_motion_alone():
 
 
 @pytest.mark.parametrize("cast", [(orbit, unrelated, True, orbit), (chase, unrelated, False, chase)])
+@pytest.mark.long
 def test_a_two_dimensional_source_is_calibrated(cast):
     mixture, take = sensors(*cast)
     separator, error = error_with(mixture, profile_of(take, coordinates=["x", "y"]))
@@ -69,6 +70,7 @@ def test_a_two_dimensional_source_is_calibrated(cast):
         (sensors, (unrelated, unrelated, False, orbit), "unmatched", "2 dimension"),
     ],
 )
+@pytest.mark.long
 def test_without_an_answer_no_source_takes_the_name(make, cast, status, words):
     mixture, take = make(*cast)
     separator, _ = error_with(mixture, profile_of(take))

@@ -101,6 +101,7 @@ def test_a_dead_microphone_is_named_and_the_others_are_judged():
     assert (verdicts[-1], separator.left_out_channels) == ("separable", {2: ("silent", None)})
 
 
+@pytest.mark.long
 def test_names_last_through_a_pause_and_turn_taking():
     waves = voices(40)
     waves[during(10, 18)], waves[during(18, 27), 0], waves[during(27, 36), 1] = 0, 0, 0

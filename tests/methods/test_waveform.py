@@ -70,6 +70,7 @@ def test_a_sample_far_louder_than_any_before_stays_within_full_scale():
     assert np.abs(separator.transform([[5.0, -5.0], [1e6, 1e6], [0.99, -0.99]]).sigma).max() <= 1
 
 
+@pytest.mark.long
 def test_silence_and_a_monologue_do_not_undo_what_was_learnt():
     waves = scene("sounds-saturated", 45).waves.copy()
     waves[during(12, 22)], waves[during(22, 42), 1] = 0, 0

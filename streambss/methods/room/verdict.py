@@ -15,6 +15,8 @@ MOST_LIKENESS = 0.075
 # One clean output rules out a further source, so a leak into the other may explain this much likeness.
 MOST_LOPSIDED_LIKENESS, CLEAN_DB, LEAKY_DB = 0.14, 18, 12
 HYSTERESIS = 1.7  # `separable` is kept up to this multiple of either limit
+# After a test has found too many sources, one may only be pausing. So the likeness falls no faster than this.
+LIKENESS_DECAY = 0.88
 SHARED_GAIN = 3.5  # an output with too much likeness L holds about (3.5 L)² of other sources
 USUAL_POWER = (
     0.15  # of its level; an output with less has mostly been pausing, and is scored as if it had not
@@ -31,7 +33,10 @@ def assess_room(
         return SoundAssessment(Verdict.UNDECIDED, reason)
     if model.is_provisional:  # its outputs' levels still change from fit to fit
         previous = replace(previous, recent_levels=None)
-    return assess(samples, published, model.active, RoomTest(rate_hz, _likeliest_cause(model)), previous)
+    had_too_many = previous.reason.code == ReasonCode.TOO_MANY_SOURCES and not model.is_provisional
+    remembered = LIKENESS_DECAY * previous.evidence.likeness if had_too_many and previous.evidence else 0.0
+    test = RoomTest(rate_hz, _likeliest_cause(model), remembered)
+    return assess(samples, published, model.active, test, previous)
 
 
 def delayed_channel(samples: np.ndarray, rate_hz: float) -> Reason | None:
@@ -50,6 +55,7 @@ def delayed_channel(samples: np.ndarray, rate_hz: float) -> Reason | None:
 class RoomTest:
     rate_hz: float
     cause: ReasonCode  # to name if the outputs share their sound
+    least_likeness: float  # what is remembered of failed tests
 
     def __call__(
         self, windows: np.ndarray, levels: np.ndarray, was_separable: bool
@@ -59,18 +65,19 @@ class RoomTest:
         shares = np.clip(presence * leaks(outputs, self.rate_hz), 10 ** (-BEST_DB / 10), 1)
         alike = (likenesses(outputs, self.rate_hz) * np.sqrt(np.outer(presence, presence))).max(axis=1)
         is_lopsided = shares.min() < 10 ** (-CLEAN_DB / 10) and shares.max() > 10 ** (-LEAKY_DB / 10)
-        limit = MOST_LOPSIDED_LIKENESS if is_lopsided else MOST_LIKENESS
-        is_shared = alike > limit * (HYSTERESIS if was_separable else 1)
-        shares = np.maximum(shares, is_shared * np.minimum(SHARED_GAIN * alike, 1) ** 2)
+        limit = (MOST_LOPSIDED_LIKENESS if is_lopsided else MOST_LIKENESS) * (
+            HYSTERESIS if was_separable else 1
+        )
+        shares = np.maximum(shares, (alike > limit) * np.minimum(SHARED_GAIN * alike, 1) ** 2)
         evidence = replace(
             measure(windows, levels, self.rate_hz),
-            likeness=float(alike.max()),
+            likeness=max(float(alike.max()), self.least_likeness),
             separation_db=tuple(map(float, np.round(10 * np.log10(1 / shares), 1))),
         )
         is_sudden = evidence.newest_crosstalk > SUDDEN * LEAST_CROSSTALK
         if was_separable and is_sudden:
             return evidence, ReasonCode.NEWLY_DEPENDENT
-        return evidence, self.cause if is_shared.any() or is_sudden else None
+        return evidence, self.cause if evidence.likeness > limit or is_sudden else None
 
 
 def _likeliest_cause(model: RoomModel) -> ReasonCode:

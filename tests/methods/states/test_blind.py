@@ -38,6 +38,7 @@ def learnt_whole(made, **settings):
         ([orbit, unrelated, sawtooth], "separable"),
     ],
 )
+@pytest.mark.long
 def test_the_sources_are_counted_grouped_and_separated(motions, verdict):
     separator, score = learnt_whole(made_of(*motions, seconds=240))
     assert (separator.verdict, score > 0.98) == (verdict, True)
@@ -45,6 +46,7 @@ def test_the_sources_are_counted_grouped_and_separated(motions, verdict):
     assert [found.values.shape[1] for found in separator.invariant_maps] == [3 * d for d in separator.sources]
 
 
+@pytest.mark.long
 def test_six_dimensions_are_found_and_eight_are_called_too_many():
     separator, score = learnt_whole(made_of(*[unrelated, sawtooth] * 3, seconds=240))
     assert (separator.sources, score > 0.95) == ((1,) * 6, True)
@@ -80,6 +82,7 @@ def test_a_faint_slow_drift_is_not_a_source():
     assert learnt_whole(made._replace(samples=made.samples + drift))[1] > 0.99
 
 
+@pytest.mark.long
 def test_a_multidimensional_source_keeps_its_coordinates_from_model_to_model():
     made, separator, maps = scene("sensors-2+1", 150), Separator(rate_hz=100), {}
     for second, block in enumerate(np.split(made.samples, 150)[:100]):
@@ -91,6 +94,7 @@ def test_a_multidimensional_source_keeps_its_coordinates_from_model_to_model():
     assert max(np.std(sigma - first, axis=0).max() for sigma in later) < 0.2
 
 
+@pytest.mark.long
 def test_the_papers_route_works_for_a_source_of_two_dimensions():
     made = made_of(ratchet, sawtooth, seconds=3000)
     separator, score = learnt_whole(made, route="invariants")
@@ -98,6 +102,7 @@ def test_the_papers_route_works_for_a_source_of_two_dimensions():
     assert [found.shape for found in separator.invariant_maps] == ["manifold", "curve"]
 
 
+@pytest.mark.long
 def test_whistles_come_apart():
     trial = run_trial(scene("whistles", 130), Separator(rate_hz=16_000))
     assert (trial.verdicts[-1][1], trial.score(100, 130) > 0.99) == ("separable", True)
@@ -146,6 +151,7 @@ def by_sources(separator, blocks):
     return {names: joined(own) for names, own in groupby(chunks, lambda chunk: chunk.names) if names}
 
 
+@pytest.mark.long
 def test_when_a_voice_joins_the_others_keep_their_names_and_directions():
     made = scene("voices-joining", 160)
     runs = by_sources(Separator(rate_hz=16_000), np.split(made.samples, 160))
@@ -157,6 +163,7 @@ def test_when_a_voice_joins_the_others_keep_their_names_and_directions():
     assert (correlations * np.r_[np.sign(signs), np.sign(correlations[2])] > 0.97).all()
 
 
+@pytest.mark.long
 def test_a_source_that_stops_for_good_is_dropped_and_the_others_stay():
     truth = np.c_[states("sensors", 180), states("sensors", 180, seed=1)[:, 0]]
     truth[6000:, 2] = 0.5

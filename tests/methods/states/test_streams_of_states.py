@@ -72,6 +72,7 @@ def test_room_noise_before_and_between_the_sounds_is_passed_over():
     assert verdicts(trial)[-1] == "separable"
 
 
+@pytest.mark.long
 def test_three_sources_come_apart_when_asked_for():
     truth = np.c_[states("sensors", 100), states("sensors", 100, seed=1)[:, 0]]
     separator = Separator(rate_hz=100, sources=[1, 1, 1])
@@ -80,6 +81,7 @@ def test_three_sources_come_apart_when_asked_for():
     assert rank_score(chunk.sigma[-3000:], truth[-3000:]) > 0.98
 
 
+@pytest.mark.long
 def test_each_source_keeps_its_name_direction_and_scale():
     made, separator = scene("voices", 150), Separator(rate_hz=16_000)
     probe, maps = made.samples[: 10 * 16_000], {}
@@ -113,6 +115,7 @@ def test_the_papers_route_reads_sigma_off_the_invariants():
     assert [found.shape for found in separator.invariant_maps] == ["curve", "curve"]
 
 
+@pytest.mark.long
 def test_the_papers_route_fails_on_reversible_motion_and_makes_no_claim():
     trial = trial_of(scene("sensors", 90), route="invariants")
     assert trial.score(60, 90) < 0.9
@@ -142,11 +145,13 @@ NOTHING_TO_SEPARATE = {
 
 @pytest.mark.parametrize("sources", [None, (1, 1)])
 @pytest.mark.parametrize("name", NOTHING_TO_SEPARATE)
+@pytest.mark.long
 def test_no_separation_is_claimed_where_there_is_none(name, sources):
     assert_no_claim(*NOTHING_TO_SEPARATE[name](np.random.default_rng(0)), sources)
 
 
 @needs_recordings
+@pytest.mark.long
 def test_two_real_talkers_at_one_microphone_are_not_called_separable():
     first, second = (
         soundfile.read(RECORDINGS / f"speech/libri_{n}.flac", 640_000)[0] for n in ("19_f", "26_m")
