@@ -67,9 +67,7 @@ def outcome_of(made: Room, is_separable: bool) -> Outcome:
 @click.option("--seed", default=100)
 @click.option("--streams", default=20, help="Of each inseparable kind; half as many of each separable kind.")
 def main(recordings: Path, seed: int, streams: int) -> None:
-    print(
-        "| streams | count | ever false | ended false | counted | good | confirmed | estimated | within 5 dB |"
-    )
+    print("| streams | count | ever false | ended false | counted | good | confirmed | estimated | near |")
     print("|---" * 9 + "|")
     for number, (name, family) in enumerate((INSEPARABLE | SEPARABLE).items()):
         seeds = range(seed, seed + (streams // 2 if name in SEPARABLE else streams))
