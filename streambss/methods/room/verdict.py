@@ -12,6 +12,7 @@ from streambss.methods.room.moves import LEAST_CROSSTALK
 from streambss.methods.room.separation import delays, leaks, likenesses
 
 MOST_LIKENESS = 0.075
+LEAST_BEST_DB = 16  # some output must be this clear, or a short test could pass by chance
 # One clean output rules out a further source, so a leak into the other may explain this much likeness.
 MOST_LOPSIDED_LIKENESS, CLEAN_DB, LEAKY_DB = 0.14, 18, 12
 HYSTERESIS = 1.7  # `separable` is kept up to this multiple of either limit
@@ -77,7 +78,8 @@ class RoomTest:
         is_sudden = evidence.newest_crosstalk > SUDDEN * LEAST_CROSSTALK
         if was_separable and is_sudden:
             return evidence, ReasonCode.NEWLY_DEPENDENT
-        return evidence, self.cause if evidence.likeness > limit or is_sudden else None
+        is_unproven = not was_separable and max(evidence.separation_db) < LEAST_BEST_DB
+        return evidence, self.cause if evidence.likeness > limit or is_sudden or is_unproven else None
 
 
 def _likeliest_cause(model: RoomModel) -> ReasonCode:
