@@ -1,10 +1,12 @@
 import numpy as np
+import pytest
 import soundfile
 
 from streambss import Status, subscribe
 from support import PATIENCE_S, assert_refused, read_csv, run, scene
 
 
+@pytest.mark.long
 def test_a_profile_from_files_publishes_its_source_under_its_name(tmp_path, voices_wav, start):
     take, time_s = scene("one-voice", 60, seed=5), np.arange(3000) / 50
     soundfile.write(tmp_path / "clean.wav", take.samples, 16_000)

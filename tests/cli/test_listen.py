@@ -91,6 +91,7 @@ def test_a_plain_subscriber_receives_two_voices_from_one_microphone(
 
 
 @pytest.mark.parametrize("sound_server", [STEREO], indirect=True)
+@pytest.mark.long
 def test_two_talkers_at_a_stereo_microphone_reach_a_subscriber_apart(sound_server, tmp_path, start):
     made, recording = scene("sounds-room", 30), tmp_path / "heard.wav"
     soundfile.write(tmp_path / "room.wav", made.samples, 16_000, "PCM_16")

@@ -35,6 +35,7 @@ def test_synth_then_separate_recovers_the_written_truth(tmp_path):
     assert rank_score(sigma, truth) > 0.997
 
 
+@pytest.mark.long
 def test_a_saved_model_is_applied_unchanged_or_goes_on_learning(tmp_path, voices_wav):
     model, other = tmp_path / "model.npz", tmp_path / "other.wav"
     soundfile.write(other, scene("voices", 60, seed=1).samples, 16_000, "FLOAT")

@@ -86,6 +86,7 @@ def test_rows_on_standard_input_come_out_while_the_pipe_is_open(tmp_path, start)
 
 
 @unix_only
+@pytest.mark.long
 def test_a_new_source_is_announced_and_starts_a_numbered_file_with_nothing_lost(tmp_path, start):
     table = save(tmp_path / "in.csv", third_joins())
     (tmp_path / "sent-2.csv").write_text("mine")

@@ -63,6 +63,7 @@ def test_states_are_refused_as_pcm_and_as_speech(voices_wav, start):
 
 
 @needs_recordings
+@pytest.mark.long
 def test_replayed_speech_goes_through_zeromq_to_each_talkers_words(tmp_path):
     talkers = ["libri_26_m", "libri_27_m"]
     waves = np.column_stack([speech(name, 15) for name in talkers])

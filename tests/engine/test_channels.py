@@ -73,6 +73,7 @@ def test_a_stream_separates_and_its_rows_keep_their_times(mode, scene_name, name
     assert (verdicts[-1], separator.names, separator.left_out_channels) == ("separable", ("A", "B"), left_out)
 
 
+@pytest.mark.long
 def test_a_channel_that_comes_alive_is_taken_in_with_no_row_lost_whatever_the_blocks(tmp_path):
     made = scene("sounds-array", 30)
     samples = made.samples.copy()

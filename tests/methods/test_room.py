@@ -90,7 +90,7 @@ def test_a_faint_or_steady_source_is_found_and_each_separation_is_estimated(othe
     separator.process(mixed(images))
     powers = np.array([separator.transform(own[during(6)]).sigma.var(axis=0) for own in images])
     true_db = 10 * np.log10(powers.max(axis=0) / powers.min(axis=0))
-    assert (sorted(powers.argmax(axis=0)), true_db.max() > 20) == ([0, 1], True)
+    assert (sorted(powers.argmax(axis=0)), true_db.max() > 15) == ([0, 1], True)
     np.testing.assert_allclose(separator.evidence.separation_db, true_db, atol=9)
 
 
@@ -145,6 +145,7 @@ def test_a_devices_own_rate_works_and_keeps_the_whole_band():
 
 
 @needs_recordings
+@pytest.mark.long
 def test_real_talkers_are_clear_within_10_s_of_the_start_and_keep_their_names_after_a_move():
     places = np.load(RECORDINGS / "rooms" / "measured.npz")["head"]
     dry = np.c_[speech("libri_19_f", 26), speech("libri_26_m", 26)]

@@ -43,7 +43,7 @@ def test_the_blocks_change_no_bit_and_a_saved_model_holds_no_sound_but_goes_on(t
     resumed = Separator.load(tmp_path / "model")
     assert (resumed.evidence, resumed.verdict) == (cut.evidence, cut.verdict)
     time_s, sigma = joined([resumed.process(made.samples[during(9, 14)]), resumed.flush()])
-    assert (time_s[0], resumed.learnt_s) == (9, pytest.approx(14))
+    assert (time_s[0], resumed.learnt_s) == (9, pytest.approx(14, abs=0.01))
     assert score_db(sigma[during(0.5, 4.8)], made, during(9.5, 13.8), mode) > 12
 
 

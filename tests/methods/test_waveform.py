@@ -30,6 +30,7 @@ def heard(name):
 
 
 @pytest.mark.parametrize("name", ["sounds-saturated", "sounds-wrung", "sounds-three"])
+@pytest.mark.long
 def test_sounds_come_apart_where_a_matrix_fails(name):
     made, separator, sounds, verdicts = heard(name)
     late, straight = during(11), fastica(made.samples)

@@ -17,6 +17,7 @@ from streambss.synth.score import rank_score
 from support import read_csv, scene
 
 
+@pytest.mark.long
 def test_a_paced_replay_rebuilds_in_the_background_and_misses_no_row(tmp_path, voices_wav):
     separator, statuses, began = Separator(rate_hz=16_000), [], time.perf_counter()
     slept_s = 0.0

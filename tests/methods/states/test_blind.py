@@ -176,6 +176,7 @@ def test_a_source_that_stops_for_good_is_dropped_and_the_others_stay():
     assert rank_score(after, truth[-len(after) :, :2]) > 0.99
 
 
+@pytest.mark.long
 def test_a_chunk_ends_where_the_sources_change_and_no_row_is_lost(tmp_path):
     separator, (before, samples) = Separator(rate_hz=100), np.split(third_joins(), [6000])
     separator.process(before)

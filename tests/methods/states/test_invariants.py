@@ -81,6 +81,7 @@ def test_frames_and_invariants_match_their_twin():
 
 
 @pytest.mark.parametrize("frames_of", [paper_frames, local_frames])
+@pytest.mark.long
 def test_invariants_agree_under_two_nonlinear_changes_of_coordinates(frames_of):
     """Eqs. 9-10. The cells of each system are its own, so they are compared at the nearest state."""
     x = separable_hops()
