@@ -14,6 +14,8 @@ def one_microphone_pictures(model: OneMicrophoneModel) -> Iterator[Picture]:
     if (machine := model.machine) is None:
         return
     figure, (usual, factors) = panels(2, xscale="log", xlabel="Hz", ylabel="dB")
+    for axes in usual, factors:
+        axes.xaxis.set_major_formatter("{x:g}")  # the default is math text, which the style turns off
     usual.plot(
         model.spectra.hz[1:], 10 * np.log10(machine.spectrum / machine.spectrum.max())[1:], color="0.2"
     )

@@ -23,6 +23,7 @@ def room_pictures(method: RoomMethod, layout: Layout) -> Iterator[Picture]:
         for identity, level_db in zip(memory.identities, levels_db, strict=True):
             axes.semilogx(hz[1:], level_db[1:], color=colour(model.active.identities.index(identity)))
         axes.set(title="mean spectra", xlabel="Hz", ylabel="dB")
+        axes.xaxis.set_major_formatter("{x:g}")  # the default is math text, which the style turns off
     responses = np.fft.irfft(model.filters)
     delays_ms = 1000 * (np.arange(responses.shape[2]) - np.abs(responses).sum(axis=(0, 1)).argmax()) / rate_hz
     for k, own in enumerate(responses):
