@@ -95,7 +95,7 @@ def test_a_plain_subscriber_receives_two_voices_from_one_microphone(
 def test_two_talkers_at_a_stereo_microphone_reach_a_subscriber_apart(sound_server, tmp_path, start):
     made, recording = scene("sounds-room", 30), tmp_path / "heard.wav"
     soundfile.write(tmp_path / "room.wav", made.samples, 16_000, "PCM_16")
-    options = ["--rate", 16_000, "--channels", 2, "--seconds", 15, "--wait-for", 1, "--record", recording]
+    options = ["--rate", 16_000, "--channels", 2, "--seconds", 24, "--wait-for", 1, "--record", recording]
     listening = start("listen", *options)
     wait_for_line(listening, "publishing on")
     start(tmp_path / "room.wav", program=["paplay"])
