@@ -29,6 +29,7 @@ WAITS_S = (0.5, 2.0)  # between rebuilds, at least and at most
 REBUILD_GROWTH = 0.25
 SEGMENT_S = 1.05  # a whole recording is fitted and held out in segments of this length
 MOST_HELD_OUT = 12  # segments
+UNBROKEN = 8  # consecutive segments, in which to look for a delayed channel
 LARGEST_SAMPLE = 1e12  # sums of squares of smaller ones stay finite in single precision
 
 
@@ -84,15 +85,15 @@ class SoundMethod(Method, Generic[Memory, Model]):
         if frozen:
             self.assessment = self._test_segments(recording, live[:: max(1, len(live) // MOST_HELD_OUT)])
         else:
-            held_out = live[1 :: max(2 if len(live) < MOST_HELD_OUT else 3, len(live) // MOST_HELD_OUT)][
-                :MOST_HELD_OUT
-            ]
+            stride = max(2 if len(live) < MOST_HELD_OUT else 3, len(live) // MOST_HELD_OUT)
+            held_out = live[1::stride][:MOST_HELD_OUT]
             self._learn_segments(recording, sorted(set(live) - set(held_out)))
             tested, assessment = self.model.active, self._test_segments(recording, held_out)
             self._learn_segments(recording, held_out)
             self.assessment = assessment if self.model.active.identities == tested.identities else UNTESTED
         # A channel that lags by more than a segment shows only in unbroken sound.
-        unbroken = self._test_segments(recording, live[len(live) // 2 - min(len(live) // 2, 4) :][:8])
+        middle = live[max(len(live) // 2 - UNBROKEN // 2, 0) :][:UNBROKEN]
+        unbroken = self._test_segments(recording, middle)
         if unbroken.reason.code == ReasonCode.DELAYED_CHANNEL:
             self.assessment = unbroken
         self._skip_to(recording.rows)

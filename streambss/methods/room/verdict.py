@@ -19,9 +19,8 @@ HYSTERESIS = 1.7  # `separable` is kept up to this multiple of either limit
 # After a test has found too many sources, one may only be pausing. So the likeness falls no faster than this.
 LIKENESS_DECAY = 0.88
 SHARED_GAIN = 3.5  # an output with too much likeness L holds about (3.5 L)² of other sources
-USUAL_POWER = (
-    0.15  # of its level; an output with less has mostly been pausing, and is scored as if it had not
-)
+# An output whose mean power is below this share of its level has mostly paused. Its leaks count for less.
+USUAL_POWER = 0.15
 BEST_DB = 40  # the estimates tell nothing beyond this
 # Channels that are most alike at a delay this long, and this alike there, come from recorders out of step.
 LEAST_DELAYED_LIKENESS, LEAST_DELAY_S = 0.2, 0.09
