@@ -46,6 +46,7 @@ def test_an_unevenly_stamped_table_separates_and_keeps_its_stamps(tmp_path, comm
     assert rank_score(sigma[-3000:], made.truth(stamps[-3000:] - 1000)) > 0.995
 
 
+@pytest.mark.long
 def test_a_model_finds_its_columns_in_another_order(tmp_path):
     samples, options = scene("sensors", 90).samples, ["--rate", 100, "--out"]
     first = save(tmp_path / "first.csv", samples, header="a,b,c,d,e,f,g,h")
@@ -57,6 +58,7 @@ def test_a_model_finds_its_columns_in_another_order(tmp_path):
     assert not (tmp_path / "3.wav").exists()
 
 
+@pytest.mark.long
 def test_csv_npy_and_a_pipe_give_one_result_with_the_unmixing_matrix(tmp_path, start):
     made = scene("sensors-linear", 150)
     np.save(tmp_path / "in.npy", made.samples)

@@ -19,6 +19,7 @@ def in_one_block(name):
 
 @settings(max_examples=6)
 @given(st.sampled_from(["voices", "sensors"]), st.lists(st.floats(0, 1), min_size=1, max_size=12))
+@pytest.mark.long
 def test_how_the_stream_is_cut_changes_no_bit(name, cuts):
     made = scene(name, 20)
     (whole, expected), cut = in_one_block(name), Separator(rate_hz=made.rate_hz)

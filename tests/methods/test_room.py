@@ -73,6 +73,7 @@ def test_a_wrong_as_heard_at_is_refused(options, cause):
 
 
 @pytest.mark.parametrize(("talkers", "microphones"), [(1, 2), (1, 4), (2, 4), (3, 4)])
+@pytest.mark.long
 def test_the_talkers_are_counted_and_only_they_are_published(talkers, microphones):
     waves, separator = voices(15, talkers), Separator(rate_hz=16_000)
     samples = in_a_room(waves, microphones=microphones)

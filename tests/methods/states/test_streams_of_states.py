@@ -125,6 +125,7 @@ def test_the_papers_route_fails_on_reversible_motion_and_makes_no_claim():
     assert separator.verdict == "undecided"
 
 
+@pytest.mark.long
 def test_coupled_states_are_inseparable():
     found = verdicts(trial_of(scene("sensors-coupled", 90)))
     assert found[-1] == "inseparable"
