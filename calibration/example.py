@@ -16,7 +16,7 @@ import soundfile
 import speech
 
 from streambss.core.numerics.linear import regress
-from streambss.io.sinks.outputs import CsvRows
+from streambss.io.sinks.row_files import CsvRows
 from streambss.methods.states.features.log_mel import LogMel
 from streambss.synth.mixing import AUDIO_HZ, voice
 from streambss.synth.motion import course, unrelated

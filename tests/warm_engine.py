@@ -1,5 +1,6 @@
 """Importing this loads the engine and the kernels of the state modes. The commands' fork server does so."""
 
+import av  # noqa: F401
 import numpy as np
 
 from streambss import Separator

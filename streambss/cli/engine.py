@@ -1,7 +1,6 @@
 """From the shared options to a separator, and from a finished separator to its model file."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import click
@@ -20,7 +19,7 @@ before_compiling(lambda: click.echo("compiling the kernels, which a later run wi
 
 def check_files(options: EngineOptions, recording: str | None = None, more: Sequence[Output] = ()) -> None:
     outputs = [Output(options.out, ROW_SUFFIXES), Output(options.save_model, updates=options.model), *more]
-    inputs = [options.model, *options.profiles, Path(recording) if recording else None]
+    inputs = [options.model, *options.profiles, recording]
     check_outputs(outputs, inputs=inputs, overwrite=options.overwrite)
 
 

@@ -1,6 +1,7 @@
 """Check every output path before any work is done, so that nothing is lost later."""
 
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,8 +9,10 @@ from typing import NamedTuple
 import click
 
 from streambss.core.errors import StreambssError
+from streambss.io.sources.source import STANDARD_INPUT
 
-ROW_SUFFIXES = (".csv", ".wav")
+SOUND_SUFFIXES = (".wav", ".flac")
+ROW_SUFFIXES = (".csv", *SOUND_SUFFIXES)
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 
 
@@ -20,10 +23,10 @@ class Output(NamedTuple):
 
 
 def check_outputs(
-    outputs: Sequence[Output], *, inputs: Sequence[Path | None] = (), overwrite: bool | None
+    outputs: Sequence[Output], *, inputs: Sequence[Path | str | None] = (), overwrite: bool | None
 ) -> None:
     """`overwrite` is None for a command that has no such option."""
-    taken = [path for path in inputs if path]
+    taken = [Path(path) for path in inputs if path and path != STANDARD_INPUT]
     for path, suffixes, updates in outputs:
         if path is None:
             continue
@@ -38,6 +41,8 @@ def check_outputs(
         if not (updates and _same(path, updates)):
             if any(_same(path, other) for other in taken):
                 raise StreambssError(f"{path} is named twice in this command; choose another name")
+            if STANDARD_INPUT in inputs and _is_standard_input(path):
+                raise StreambssError(f"{path} is this command's standard input; choose another name")
             if path.exists() and not overwrite:
                 advice = "" if overwrite is None else ", or add --overwrite"
                 raise StreambssError(f"{path} exists; choose another name{advice}")
@@ -50,3 +55,7 @@ def tell_of_new_file(path: Path) -> None:
 
 def _same(a: Path, b: Path) -> bool:
     return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
+
+
+def _is_standard_input(path: Path) -> bool:
+    return path.exists() and os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()))

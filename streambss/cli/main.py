@@ -59,7 +59,9 @@ def main() -> None:
         command = error.ctx.command_path if error.ctx else "streambss"
         click.echo(f"streambss: {error.format_message()} See `{command} --help`.", err=True)
         sys.exit(error.exit_code)
-    except click.Abort:
+    except click.Abort as error:
+        if isinstance(error.__cause__, EOFError):  # click takes any for the end of a prompt's input
+            raise error.__cause__ from None
         sys.exit(INTERRUPTED)
     except StreambssError as error:
         sys.exit(f"streambss: {error}")

@@ -12,7 +12,7 @@ import click
 
 from streambss.core.settings import DEFAULT_ROUTE, ROUTES
 from streambss.engine.modes import MODES
-from streambss.io.sources.raw_formats import RAW_FORMATS
+from streambss.io.sources.source import DATE_ORDERS, DECIMAL_MARKS, RAW_FORMATS, TIME_UNITS_S
 
 Command = Callable[..., Any]
 
@@ -127,7 +127,7 @@ engine_options = _bundled(
     click.option("--model", type=FILE, help="Resume learning from a saved model."),
     click.option("--freeze", is_flag=True, help="Apply --model unchanged."),
     click.option("--save-model", type=FILE, help="Save what was learnt, at the end."),
-    click.option("--out", type=FILE, help="Write the sources to a .csv or .wav file."),
+    click.option("--out", type=FILE, help="Write the sources to a .csv, .wav or .flac file."),
     overwrite_option,
     click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON on standard output."),
 )
@@ -140,6 +140,10 @@ class InputOptions:
     rate_hz: float | None = None
     channels: int | None = None
     raw: str | None = None
+    decimal: str | None = None
+    time_unit: str | None = None
+    dates: str | None = None
+    sheet: str | None = None
 
 
 input_options = _bundled(
@@ -160,6 +164,14 @@ input_options = _bundled(
         help="How many a device or raw PCM has.  [default: the microphone's own, up to 8]",
     ),
     click.option("--raw", type=click.Choice(list(RAW_FORMATS)), help="The input is PCM with no header."),
+    click.option(
+        "--decimal", type=click.Choice(list(DECIMAL_MARKS)), help="A table's mark.  [default: found]"
+    ),
+    click.option(
+        "--time-unit", type=click.Choice(list(TIME_UNITS_S)), help="Of its stamps.  [default: found]"
+    ),
+    click.option("--dates", type=click.Choice(DATE_ORDERS), help="For such as 01/02/2024.  [default: found]"),
+    click.option("--sheet", metavar="NAME", help="Of a workbook that has several."),
 )
 
 

@@ -10,9 +10,9 @@ import click
 from streambss.cli.files import tell_of_new_file
 from streambss.engine.modes import MODES, gives_sound
 from streambss.engine.separator import Separator
-from streambss.io.sinks.outputs import RowWriter, fits_in_wav, open_rows
+from streambss.io.sinks.restamped import Restamped
+from streambss.io.sinks.row_files import RowWriter, open_rows
 from streambss.io.sources.source import Source
-from streambss.io.sources.tables.resampling import Restamped
 from streambss.io.sources.tables.table import Table
 
 
@@ -27,24 +27,26 @@ def rows_for(
     if path is None:
         yield None
         return
-    is_long = gives_sound(separator.mode) and not fits_in_wav(source)
     stamped = isinstance(source, Table) and source.has_stamps and path.suffix.lower() == ".csv"
     with open_rows(
         path,
         rate_hz,
-        separator.layout,
+        separator.mode,
         awaited=None if is_whole else separator.profile_layout,
         exact_times=stamped,
-        is_long=is_long,
+        is_atomic=is_whole,
         moved=tell_of_new_file,
     ) as rows:
         if path.suffix.lower() == ".wav" and not gives_sound(separator.mode):
             needs = "--mode room" if MODES[separator.mode].takes_sound else "audio and --mode room"
             click.echo(f"{path} will hold each source's states, not sound; for sound, give {needs}", err=True)
-        if not (stamped and isinstance(source, Table)):
+        if stamped and isinstance(source, Table):
+            source.stamps = deque()
+            yield (restamped := Restamped(rows, rate_hz, source.stamps))
+            restamped.finish()
+        else:
             yield rows
-            return
-        source.stamps = deque()
-        restamped = Restamped(rows, rate_hz, source.stamps)
-        yield restamped
-        restamped.finish()
+    if not rows.rows_written:
+        source.notes.append(
+            f"it gave no rows, so {path} {'stays as it was' if path.exists() else 'was not written'}"
+        )

@@ -15,14 +15,14 @@ from streambss.cli.options import EngineOptions, PublishOptions
 from streambss.cli.publishing import open_publisher
 from streambss.cli.row_files import rows_for
 from streambss.cli.summary import print_summary
+from streambss.core.children import child_process
 from streambss.core.errors import StreambssError
 from streambss.engine.separator import Separator
-from streambss.io.sinks.outputs import open_recording
 from streambss.io.sinks.pcm import require_sound
 from streambss.io.sinks.recogniser import pocketsphinx
+from streambss.io.sinks.sound_file import open_sound
 from streambss.io.sources.source import Block, Source
 from streambss.runtime.checkpoints import Checkpoints
-from streambss.runtime.children import child_process
 from streambss.runtime.pipeline import Pipeline
 from streambss.runtime.stopping import orderly_stop
 from streambss.runtime.worker import Worker
@@ -70,7 +70,7 @@ def stream(
 
         pipeline.rows = stack.enter_context(rows_for(engine.out, source, separator, pipeline.row_rate_hz))
         if record:
-            pipeline.recording = stack.enter_context(open_recording(record, source))
+            pipeline.recording = stack.enter_context(open_sound(record, source.channels, source.rate_hz))
         pipeline.watch = stack.enter_context(StatusLine(separator, source.length)).show
         try:
             with (
@@ -85,7 +85,11 @@ def stream(
                 save_model(separator, engine)
         if recogniser:  # one that has lost messages may never hear of the end
             recogniser.join(None if lossless and not interrupted() else LAST_WORDS_S)
-    if recogniser and recogniser.exitcode == 1:
+        words_failed, recogniser = (
+            recogniser and recogniser.exitcode == 1,
+            None,
+        )  # others may still be reading
+    if words_failed:
         raise StreambssError("the recogniser failed, as it says above")
     print_summary(separator, source, engine.as_json)
     return interrupted()

@@ -39,6 +39,7 @@ def print_summary(separator: Separator, source: Source, as_json: bool) -> None:
         "invariants": shapes and f"{shapes} (for information; the verdict does not rest on them)",
         "input": f"{summary['seconds']:.1f} s of {channels} channel(s){averaged} "
         f"at {summary['rate_hz']:g} Hz, in {summary['mode']} mode",
+        "note": ("\n" + 12 * " ").join(summary["notes"]),
         **(_column_lines(summary["columns"]) if summary["columns"] else {}),
         "left out": listed_left_out(left_out),
         "dropped": summary["dropped_samples"] and f"{summary['dropped_samples']} samples, lost or not finite",
@@ -76,6 +77,7 @@ def _summary(separator: Separator, source: Source) -> dict[str, Any]:
         "columns": source.summary() if isinstance(source, Table) else None,
         "rate_hz": separator.settings.rate_hz,
         "seconds": separator.samples_seen / separator.settings.rate_hz,
+        "notes": source.notes,
         "learnt_s": separator.learnt_s,
         "dropped_samples": separator.skipped_samples,
         "models": separator.models_adopted,

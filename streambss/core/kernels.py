@@ -1,20 +1,38 @@
 """How every Numba kernel is compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+
+
+class KernelCache(FunctionCache):
+    """A file that is damaged or cannot be written costs a compilation. Numba's own cache would raise."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling damaged bytes can raise nearly anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
 
 
 def kernel(**options: Any) -> Callable[[Callable], Any]:
     """`numba.njit`, cached beside the source or in the user's cache folder, if either can be written."""
 
     def compiled(function: Callable) -> Any:
-        try:
-            return numba.njit(cache=True, **options)(function)
-        except RuntimeError:  # no cache folder is writable
-            return numba.njit(**options)(function)
+        dispatcher = numba.njit(**options)(function)
+        with suppress(RuntimeError):  # no cache folder is writable
+            dispatcher._cache = KernelCache(function)  # as `cache=True` does; Numba has no public way
+        return dispatcher
 
     return compiled
 

@@ -1,6 +1,8 @@
 """From whatever a caller gives to the one array type that the kernels are compiled for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,14 +12,42 @@ from streambss.core.settings import MOST_CHANNELS, PIECE_SAMPLES
 
 
 def as_samples(block: ArrayLike) -> np.ndarray:
-    """A float64 copy in C order, (samples, channels)."""
+    """A float64 copy in C order, (samples, channels). Masked and missing values become NaN."""
     given = np.asarray(block)
+    if given.dtype == object and hasattr(block, "isna"):  # pandas, with nullable or mixed columns
+        with suppress(TypeError, ValueError):
+            given = np.asarray(cast(Any, block).astype(float))
     if given.dtype.kind not in "fiu" or given.ndim not in (1, 2):
         raise StreambssError(
             f"a block holds real numbers as (samples,) or (samples, channels), "
             f"not {given.dtype} of shape {given.shape}"
         )
-    return np.array(given[:, None] if given.ndim == 1 else given, dtype=float, order="C")
+    samples = np.array(given, dtype=float, order="C")
+    if given is not block and np.ma.isMaskedArray(block):
+        samples[np.ma.getmaskarray(block)] = np.nan
+    return samples[:, None] if samples.ndim == 1 else samples
+
+
+def column_names(block: object) -> tuple[str, ...]:
+    """Those of a data frame, if they tell its columns apart."""
+    if not (names := tuple(getattr(block, "columns", ()))):
+        return ()
+    return names if all(isinstance(name, str) for name in names) and are_distinct_names(names) else ()
+
+
+def are_distinct_names(names: Sequence[str]) -> bool:
+    """Whether columns can be found by these names, in any order. Numbers are only places."""
+    return len(set(names)) == len(names) and not all(map(str.isdecimal, names))
+
+
+def with_columns(frame: Any, names: Sequence[str]) -> ArrayLike:
+    """A data frame's columns of those names, in that order."""
+    if absent := set(names) - set(frame.columns):
+        raise StreambssError(
+            f"the model was learnt with a column {min(absent)!r}, which this data frame lacks; rename its "
+            f"columns, or give an array with the model's order: {', '.join(map(repr, names))}"
+        )
+    return frame if tuple(frame.columns) == tuple(names) else frame[list(names)]
 
 
 def at_full_scale(samples: np.ndarray, given: np.dtype) -> np.ndarray:

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,7 +31,16 @@ from streambss.engine.names import (
     source_names,
 )
 from streambss.engine.profile import Calibration, calibrations_of, loaded_profiles
-from streambss.engine.samples import as_samples, at_full_scale, check_width, in_pieces, of_width
+from streambss.engine.samples import (
+    are_distinct_names,
+    as_samples,
+    at_full_scale,
+    check_width,
+    column_names,
+    in_pieces,
+    of_width,
+    with_columns,
+)
 from streambss.engine.schedule import single_threaded
 from streambss.engine.storage import archive
 from streambss.engine.stream import Stream, use_references
@@ -57,7 +66,8 @@ class Separator:
     Attributes:
         sources, names, columns: The present sources' dimensions and names, and σ's column names.
         layout: Those column names by source.
-        channel_names: Saved with the model, so that a command can find the same channels in another input.
+        channel_names: From the first data frame, or from a command's table. They are saved with the model,
+            and find the same channels in another frame or table, in any order.
         frozen: Set it to keep the map as it is. Rows are still tested, so the verdict stays true.
         executor: Set it to have rebuilds run there and be adopted when ready. Without one,
             `process` completes each rebuild, and the result does not depend on block sizes.
@@ -251,7 +261,7 @@ class Separator:
         """
         self.restart()
         pieces = in_pieces(
-            map(self._as_samples, [np.asarray(blocks)] if hasattr(blocks, "shape") else blocks)
+            map(self._as_samples, [cast(ArrayLike, blocks)] if hasattr(blocks, "shape") else blocks)
         )
         if (first := next(pieces, None)) is None:
             raise StreambssError("the recording holds no samples; check how it was made")
@@ -327,8 +337,13 @@ class Separator:
         return stream
 
     def _as_samples(self, block: ArrayLike) -> np.ndarray:
-        samples = as_samples(given := np.asarray(block))
-        if given.dtype.kind == "f":
+        if (names := column_names(block)) and are_distinct_names(self.channel_names):
+            block = with_columns(block, self.channel_names)
+        samples, given = as_samples(block), np.asarray(block)
+        if names and not self.channel_names:
+            check_width(len(names), self.channels)
+            self.channel_names = names
+        if given.dtype.kind not in "iu":
             return samples
         is_pcm = (
             self._stream.scales_pcm

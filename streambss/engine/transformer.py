@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from streambss.core.errors import StreambssError
 from streambss.core.settings import DEFAULT_ROUTE
 from streambss.engine.names import columns_of
+from streambss.engine.samples import as_samples, column_names, with_columns
 from streambss.engine.separator import Separator
 
 try:
@@ -80,9 +81,13 @@ class SeparatorTransformer(TransformerMixin, BaseEstimator):
         return tags
 
     def _samples(self, X: ArrayLike, reset: bool) -> np.ndarray:
+        if not reset and column_names(X) and hasattr(self, "feature_names_in_"):
+            X = with_columns(X, self.feature_names_in_)
+        X = as_samples(X) if np.ma.isMaskedArray(X) else X  # scikit-learn would drop the mask
         return validate_data(self, X, reset=reset, dtype=float, ensure_all_finite=False)
 
     def _described(self) -> Self:
+        self.separator_.channel_names = tuple(getattr(self, "feature_names_in_", ()))
         self.sources_ = self.separator_.sources
         self.verdict_, self.reason_ = self.separator_.verdict, self.separator_.reason
         return self

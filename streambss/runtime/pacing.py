@@ -41,4 +41,4 @@ def paced(
         due += len(block.samples) / source.rate_hz / speed
         if (early := due - clock.now()) > 0:
             clock.sleep(early)
-        yield Block(block.samples, max(due, block.arrived))
+        yield block._replace(arrived=max(due, block.arrived))

@@ -13,7 +13,8 @@ from streambss.engine.separator import Separator
 from streambss.engine.wording import LeftOutChannel, describe_left_out
 from streambss.io.network.messages import Status
 from streambss.io.network.publisher import Publisher
-from streambss.io.sinks.outputs import RowWriter, WavRows
+from streambss.io.sinks.row_files import RowWriter
+from streambss.io.sinks.sound_file import SoundRows
 from streambss.io.sources.source import Block, numbered_channels
 from streambss.runtime.checkpoints import Checkpoints
 from streambss.runtime.pacing import FASTEST_LIVE, REAL_TIME, Clock
@@ -37,7 +38,7 @@ class Pipeline:
     row_rate_hz: float
     publisher: Publisher | None = None
     rows: RowWriter | None = None
-    recording: WavRows | None = None
+    recording: SoundRows | None = None
     watch: Callable[[Reading], None] = lambda _: None
     checkpoints: Checkpoints | None = None
     stopping: Callable[[], bool] = lambda: False
@@ -78,6 +79,9 @@ class Pipeline:
                 if (block_due := max(block_due, now - 1) + block_s / FASTEST_LIVE) > now:
                     separator.catch_up()  # blocks that had queued up must not outrun the rebuilds
             self._deliver(separator.flush())
+        except Exception as error:
+            self._fault = f"the engine failed: {error}"
+            raise
         finally:
             self._send_status(ended=True)
 

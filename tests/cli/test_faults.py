@@ -1,4 +1,5 @@
 import os
+import runpy
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,7 +10,7 @@ import soundfile
 
 import streambss
 from streambss import Separator, Trajectory, subscribe
-from support import PATIENCE_S, assert_refused, run, scene, unix_only
+from support import PATIENCE_S, assert_refused, run, scene, summary, unix_only
 
 pytestmark = unix_only
 
@@ -23,9 +24,7 @@ def test_kill_9_leaves_a_checkpoint_and_whole_output_and_no_orphan(tmp_path, sta
     replay.kill()
     replay.communicate(timeout=PATIENCE_S)  # the pipes close only once its worker has gone too
     assert Separator.load(tmp_path / "model").models_adopted > 0
-    header = (tmp_path / "out.wav").read_bytes()[:200]
-    stated = int.from_bytes(header[header.index(b"data") + 4 :][:4], "little")  # a strict reader goes by this
-    assert stated / 8 / 16_000 > heard_s - 0.1
+    assert soundfile.info(tmp_path / "out.wav").duration > heard_s - 0.1
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.wav"])
@@ -61,3 +60,38 @@ def test_an_install_that_can_cache_nothing_says_that_it_compiles_and_works(tmp_p
     blocked = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(package / "__pycache__"))
     done = run("separate", "in.npy", "--rate", 100, cwd=tmp_path, env=os.environ | blocked)
     assert (done.returncode, done.stderr.count("compiling")) == (0, 1), done.stderr
+
+
+def test_a_damaged_or_unwritable_cache_costs_a_compilation(tmp_path):
+    (tmp_path / "doubling.py").write_text(
+        "from streambss.core.kernels import kernel\n@kernel()\ndef doubled(x):\n    return 2 * x"
+    )
+
+    def compilations():
+        doubled = runpy.run_path(str(tmp_path / "doubling.py"), run_name="__main__")["doubled"]
+        assert doubled(21) == 42
+        return len(doubled.stats.cache_misses)
+
+    assert [compilations(), compilations()] == [1, 0]
+    for suffix in ".nbi", ".nbc":
+        (cached := next(tmp_path.rglob(f"*{suffix}"))).write_bytes(b"")
+        assert [compilations(), compilations()] == [1, 0]
+    cached.unlink()
+    cached.mkdir()  # which even root cannot replace with a file
+    assert [compilations(), compilations()] == [1, 1]
+
+
+@pytest.mark.parametrize("command", [["replay", "-"], ["listen", "--from", "-"], ["separate", "-"]])
+def test_standard_input_is_never_overwritten(tmp_path, command):
+    (table := tmp_path / "rig.csv").write_text("mine")
+    with table.open() as file:
+        assert_refused(run(*command, "--out", table, "--overwrite", stdin=file), "standard input")
+    assert table.read_text() == "mine"
+
+
+@pytest.mark.parametrize("command", [["separate"], ["replay", "--speed", "max"]])
+def test_a_run_with_no_rows_says_so_and_writes_nothing(tmp_path, command):
+    np.save(tmp_path / "in.npy", scene("sensors", 1).samples)
+    found = summary(*command, "in.npy", "--rate", 100, "--out", "out.csv", cwd=tmp_path)
+    assert found["notes"] == ["it gave no rows, so out.csv was not written"]
+    assert not (tmp_path / "out.csv").exists()

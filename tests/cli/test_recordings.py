@@ -72,7 +72,7 @@ def test_a_short_recording_on_standard_input_is_undecided(tmp_path, start, comma
         ("separate missing.wav", ["missing.wav", "No such file"]),
         ("separate empty.wav", ["no samples"]),
         ("replay header.wav", ["no samples"]),
-        ("replay notes.m4a", ["notes.m4a", "ffmpeg"]),
+        ("replay notes.m4a", ["notes.m4a", "as sound"]),
         ("separate old.csv", ["no column of numbers"]),
         ("separate old.xlsx", [".csv"]),
         ("separate good.wav --time-column 1", ["for tables"]),
@@ -83,7 +83,7 @@ def test_a_short_recording_on_standard_input_is_undecided(tmp_path, start, comma
         ("separate good.wav --out old.csv", ["old.csv exists", "--overwrite"]),
         ("separate good.wav --save-model old.csv", ["old.csv exists"]),
         ("separate good.wav --out good.wav --overwrite", ["named twice"]),
-        ("separate good.wav --out x.xlsx", [".csv or .wav"]),
+        ("separate good.wav --out x.xlsx", [".csv or .wav or .flac"]),
         ("separate good.wav --out nowhere/x.csv", ["no folder"]),
         ("separate good.wav --model notes.txt", ["not a streambss model"]),
         ("separate good.wav --freeze", ["--model"]),
@@ -103,6 +103,7 @@ def test_bad_input_gets_one_line_and_changes_no_file(tmp_path, arguments, words)
         "notes.txt": "no model",
         "notes.m4a": "no sound",
         "old.csv": "mine",
+        "old.xlsx": "mine",
     }.items():
         (tmp_path / name).write_text(text)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
@@ -113,4 +114,4 @@ def test_bad_input_gets_one_line_and_changes_no_file(tmp_path, arguments, words)
 def test_help_and_subscribing_do_not_load_the_engine():
     probe = "import sys, streambss.cli.main; from streambss import subscribe; print(sorted(sys.modules))"
     loaded = subprocess.check_output([sys.executable, "-c", probe], text=True)
-    assert ("'zmq'" in loaded, "'numba'" in loaded, "'scipy'" in loaded) == (True, False, False)
+    assert [name for name in ("zmq", "numba", "scipy", "pandas", "av") if repr(name) in loaded] == ["zmq"]

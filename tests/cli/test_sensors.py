@@ -2,15 +2,19 @@
 
 import json
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import soundfile
 import zmq
 
-from streambss import Separator, Status, subscribe
+from streambss import Separator, Status, StreambssError, subscribe
+from streambss.io.network.publisher import publishing
+from streambss.io.sources.source import Block
 from streambss.synth.score import rank_score
 from support import (
     COPY_TO_PIPE,
@@ -146,3 +150,23 @@ def test_any_program_can_send_and_its_faults_are_survived(tmp_path, endpoint, st
 def test_a_sender_stays_on_this_machine_unless_told(voices_wav):
     assert_refused(run("send", voices_wav, "--publish", "tcp://*:5571"), "--unencrypted")
     assert_refused(run("send", voices_wav), "--publish")
+
+
+@unix_only
+def test_a_senders_faults_and_its_failure_reach_the_engines_subscribers(endpoint, start):
+    listening = start("listen", "--from", endpoint)
+    statuses = (message for message in subscribe(timeout_s=PATIENCE_S) if isinstance(message, Status))
+
+    def blocks():
+        while not first.done():
+            yield Block(np.ones((1, 2)), 0, "unplugged\x1b")
+            time.sleep(0.01)
+        raise StreambssError("time runs backwards")
+
+    with ThreadPoolExecutor(1) as pool, publishing(endpoint) as sender:
+        first = pool.submit(next, (status.fault for status in statuses if status.fault))
+        with pytest.raises(StreambssError):
+            sender.send_samples(SimpleNamespace(rate_hz=100, channels=2, mode=None), blocks())
+    assert first.result() == "at the sender: unplugged"
+    assert list(statuses)[-1].fault.endswith("the sender failed: time runs backwards")
+    assert listening.wait(PATIENCE_S) == 1

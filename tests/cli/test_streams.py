@@ -16,7 +16,6 @@ from support import (
     assert_refused,
     read_csv,
     run,
-    scene,
     summary,
     unix_only,
     wait_for_line,
@@ -46,7 +45,7 @@ def test_messages_are_as_documented(voices_wav, endpoint, start):
     messages = list(map(json.loads, lines))
     common = {"topic", "values", "version", "stream", "seq", "verdict"}
     keys = {"status/": {"reason", "sources", "dropped_samples", "ended", "profiles", "fault"}}
-    keys["status/"] |= {"reason_code", "reason_figures", "left_out"}
+    keys["status/"] |= {"reason_code", "reason_figures", "left_out", "sent"}
     keys["sigma/A/"] = keys["sigma/B/"] = {"time_s", "rate_hz", "shape", "columns", "mode", "model"}
     for topic, own in keys.items():
         on_topic = [message for message in messages if message["topic"] == topic]
@@ -99,12 +98,13 @@ def test_a_very_quick_replay_waits_for_its_rebuilds(tmp_path, voices_wav):
 
 
 def test_a_replay_that_fails_before_its_first_row_replaces_nothing(tmp_path):
-    soundfile.write(cut := tmp_path / "cut.flac", scene("voices", 5).samples, 16_000)
-    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 2])
+    np.save(cut := tmp_path / "cut.npy", np.full((100, 2), np.nan))
     out, model = tmp_path / "out.csv", tmp_path / "model"
     for path in (out, model):
         path.write_text("mine")
-    done = run("replay", cut, "--speed", "max", "--out", out, "--save-model", model, "--overwrite")
+    done = run(
+        "replay", cut, "--rate", 100, "--speed", "max", "--out", out, "--save-model", model, "--overwrite"
+    )
     assert (done.returncode, out.read_text(), model.read_text()) == (1, "mine", "mine")
 
 

@@ -19,7 +19,7 @@ def keys(tmp_path):
     return lambda name, secret=False: tmp_path / (f"{name}.key" + "_secret" * secret)
 
 
-def test_only_an_allowed_key_receives_anything(keys):
+def test_only_an_allowed_key_receives_anything(keys, caplog):
     server_keys = server_keys_of(keys("engine", True), [keys("friend")])
     with publishing("tcp://127.0.0.1:*", server_keys=server_keys) as publisher, ThreadPoolExecutor(3) as pool:
 
@@ -36,6 +36,28 @@ def test_only_an_allowed_key_receives_anything(keys):
             time.sleep(0.02)
     assert friend.result().reason == "a secret"
     assert [type(client.exception()) for client in (stranger, keyless)] == [TimeoutError] * 2
+    assert ("does not allow your key" in caplog.text, "may be encrypted" in caplog.text) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("own", "allowed", "cause"), [("engine", "stranger", "allow"), ("stranger", "friend", "another key")]
+)
+def test_a_refused_client_is_told_and_gets_in_once_the_keys_are_right(keys, caplog, own, allowed, cause):
+    with ThreadPoolExecutor(1) as pool:
+        with publishing(
+            "tcp://127.0.0.1:*", server_keys=server_keys_of(keys(own, True), [keys(allowed)])
+        ) as wrong:
+            options = {"timeout_s": 20, "key": keys("friend", True), "server_key": keys("engine")}
+            first = pool.submit(next, subscribe(wrong.endpoint, **options))
+            while "refused" not in caplog.text and not first.done():
+                time.sleep(0.02)
+        with publishing(
+            wrong.endpoint, server_keys=server_keys_of(keys("engine", True), [keys("friend")])
+        ) as right:
+            while not first.done():
+                right.send_status(Status("", 0, "learning", "a secret", {}, 0, False))
+                time.sleep(0.02)
+    assert (first.result().reason, cause in caplog.text) == ("a secret", True)
 
 
 def test_an_encrypted_sender_feeds_an_engine(keys, voices_wav, start):

@@ -62,7 +62,7 @@ def test_rows_arrive_with_their_instants_even_across_a_gap(endpoint):
     ]
     np.testing.assert_allclose(np.r_[first.times_s, second.times_s], [0.05, 0.06, 0.07, 0.1, 0.11])
     assert second.sigma.tolist() == [[-10], [-11]]
-    assert status == Status(first.stream, 0, "separable", "why", SOURCES, 7, True)
+    assert status == Status(first.stream, 0, "separable", "why", SOURCES, 7, True, sent={"A": 2, "B": 2})
 
 
 def test_one_subscriber_with_two_topics_counts_once(endpoint):
@@ -227,3 +227,10 @@ def test_a_dropped_message_leaves_a_hole_in_its_own_column():
     status = Status("s", 0, "separable", "why", SOURCES, 0, False)
     parts = joined([trajectory("A", 0), trajectory("A", 1), status, trajectory("B", 1), trajectory("B", 2)])
     np.testing.assert_equal([part.values[0] for part in parts], [[1, np.nan], [1, 1], [np.nan, 1]])
+
+
+def test_where_python_has_no_unix_sockets_the_default_is_tcp(monkeypatch, endpoint):
+    monkeypatch.delattr(socket, "AF_UNIX")
+    assert default_endpoint() == "tcp://127.0.0.1:5570"
+    with pytest.raises(StreambssError, match="no ipc"), publishing(endpoint):
+        pass

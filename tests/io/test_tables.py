@@ -1,18 +1,22 @@
 """Tables as people save them."""
 
+import os
+import re
 from collections import deque
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from streambss import StreambssError
+from streambss.io.sinks.restamped import Restamped
 from streambss.io.sources.recordings import open_input
 from streambss.io.sources.source import TableOptions
-from streambss.io.sources.tables.resampling import LONGEST_GAP, Resampler, Restamped
-from support import RECORDINGS, needs_recordings
+from streambss.io.sources.tables.resampling import LONGEST_GAP, Resampler
+from support import RECORDINGS, needs_recordings, unix_only
 
 ROWS = 300
 TIMES = np.arange(ROWS) / 50
@@ -69,6 +73,30 @@ SAME_TABLE = {
     "dates": text("{date},{x},{y},{z}", "when,x,y,z\n"),
     "blank lines and a second header": with_line(with_line(text(), 250, "time,x,y,z"), 40, ",,,"),
     "a total": text() + "Total,1,2,3\n",
+    "a decimal comma first seen late": text("{ms};{x};{y};{z}", "t_ms;x;y;z\n").replace(".", ","),
+    "a row of units": text("{ms},{x},{y},{z}", "Time,x,y,z\n(ms),(V),(V),(V)\n"),
+    **{
+        name: text("{ms},{x},{y},{z}", f"{name},x,y,z\n") for name in ("Time [mS]", "TIMEMS", "t (millisecs)")
+    },
+    "names that look like numbers": text("{ms},{x},{y},{z}", "t_ms,10Hz,20Hz,30Hz\n"),
+    "microseconds": text("{ms}000,{x},{y},{z}", "Time (µSec),x,y,z\n"),
+    "nanoseconds since boot": text("2510{ms:05}000000,{x},{y},{z}", "timestamp,x,y,z\n"),
+    "units in the cells": text("{ms} ms,{x} mV,{y}°C,${z}"),
+    "accountants' negatives": re.sub(r"-([\d.]+)", r"(\1)", text()),
+    "R's write.table": text('"{k}" {t} {x} {y} {z}', '"time" "x" "y" "z"\n'),
+    "dates day first": text("{date:%d/%m/%Y %T.%f},{x},{y},{z}"),
+    "dates month first, AM and PM": text("{date:%m/%d/%y %I:%M:%S.%f %p},{x},{y},{z}"),
+    "dates with points": text("{date:%d.%m.%Y %T,%f};{x};{y};{z}", "Zeit;x;y;z\n"),
+    "compact dates": text("{date:%Y%m%dT%H%M%S.%f},{x},{y},{z}"),
+    "dates with a zone": text("{date:%m/%d/%Y %T.%f} -0500,{x},{y},{z}"),
+    "pandas' durations": text("0 days 00:00:{t:09.6f},{x},{y},{z}"),
+    "months by name": text("{date:%d-%b-%Y %T.%f},{x},{y},{z}"),
+    "a date apart from the time": text(
+        "{date:%m/%d/%Y},{date:%I:%M:%S.%f%p},{x},{y},{z}", "Date,Time,x,y,z\n"
+    ),
+    "a clock alone past midnight": text("{date:%T.%f},{x},{y},{z}"),
+    "minutes past the hour": text("{date:%M:%S.%f},{x},{y},{z}"),
+    "a message among the rows": with_line(text(), 250, "sensor reset"),
     "a repeated row": with_line(text(), 2, text().splitlines()[1]),
 }
 
@@ -132,12 +160,30 @@ def test_a_few_missing_cells_are_interpolated_and_a_long_run_is_a_gap(read, capl
         (text(), {"columns": ("time", "x")}, "'time' .* holds time"),
         (with_line(text(), 280, "0.5,1,2,3"), {}, "line 280: time runs backwards"),
         (text("{date:%H:%M:%S},{x}", "time,x\n"), {}, "coarser than the samples"),
-        (text("{date:%d/%m/%Y %H:%M:%S.%f},{x}", "time,x\n"), {}, "ISO 8601"),
+        (text("01/02/2026 00:00:{t:05.2f},{x}", "time,x\n"), {}, "several days; give --dates"),
+        ("x\n" + "".join(f"{k % 7},{k}\n" for k in range(30)), {"rate_hz": 1}, "--decimal comma"),
+        (text("sol {k},{x}", "time,x\n"), {}, "neither numbers nor stamps"),
+        (text("{k}0000000,{x}", "time,x\n"), {}, "steps of 1e.07, in an unknown unit; give --time-unit"),
+        (text("{k},{x}", "time (ticks),x\n"), {}, "unknown unit"),
+        (
+            "time,x\n" + "".join(f"{k // 60:02}:{k % 60:02},{k % 7}\n" for k in range(99)),
+            {},
+            "hours or minutes",
+        ),
+        (
+            "t_s;x\n" + "".join(f"{k};{987 + k * k:_}\n" for k in range(30)).replace("_", "."),
+            {},
+            "line 6: the point in 1.003",
+        ),
         (text("-{t},{x}", "time,x\n"), {}, "does not rise"),
         (text("{ms},{x}", "time,x\n"), {"rate_hz": 50}, "name their unit"),
-        (text('{k},"1,{k:03}"', "time,x\n"), {}, "line 2: the comma in 1,000 may mark"),
+        (
+            "time,x\n" + "".join(f'{k},"1,{k * k:03}"\n' for k in range(30)),
+            {},
+            "line 2: the comma in 1,000 may mark",
+        ),
         (text().replace(".", ","), {}, "decimal marks"),
-        (text("{t},{x},{y} V", "t,x,y\n"), {}, "'y' .* holds '1.0 V'"),
+        (text("{t},{x},{y} V", "t,x,y\n").replace("1 V", "1 mV"), {}, "mV' under 'y' .* in one unit"),
         ("t,x\n" + "".join(f"{k // 10 + k / 1e4},{k % 7}\n" for k in range(99)), {}, "in bursts"),
         (text(), {"model_columns": ("x", "w")}, "a column 'w', which .* lacks"),
         (text("{t},{x},", "t,x,y\n"), {"columns": ("y",)}, "hold no values"),
@@ -168,6 +214,101 @@ def test_a_long_pause_is_a_gap_of_bounded_length(read):
     np.testing.assert_array_equal(samples[-ROWS:], VALUES)
 
 
+def test_a_decimal_mark_that_shows_late_holds_for_the_rows_before(read):
+    values = np.r_[np.zeros(250), np.full(20, 1.677), 0.5]
+    rows = "".join(f"{k}\t{value:g}\n" for k, value in enumerate(values))
+    np.testing.assert_array_equal(read("t_s\tx\n" + rows.replace(".", ","))[1][:, 0], values)
+
+
+@pytest.mark.parametrize(
+    ("cell", "options", "step_s", "began_s"),
+    [
+        (lambda k: f"{8 + k // 60}:{k % 60:02}", {}, 60, 8 * 3600),
+        (lambda k: f"{k // 60}:{k % 60:02}", {"time_unit": "min"}, 1, 0),
+        (lambda k: f"{11 + k // 60}:{k % 60:02} {'AP'[k >= 60]}M", {}, 60, 11 * 3600),
+        (lambda k: f"{45322 + k / 86_400:.10f}", {}, 1, datetime(2024, 1, 31, tzinfo=UTC).timestamp()),
+        (lambda k: f"{45322 + k / 288:.10f}", {}, 300, datetime(2024, 1, 31, tzinfo=UTC).timestamp()),
+        (lambda k: f"{45322 + k / 100:.2f}", {}, 0.01, 45322),
+        (lambda k: f"{(k + 1400) % 1440 / 1440:.9f}", {}, 60, 84_000),
+        (lambda k: f"{k}0000000", {"time_unit": "ns"}, 0.01, 0),
+        (lambda k: f"1/2/1970 0:{k // 60}:{k % 60:02}", {"dates": "day-first"}, 1, 31 * 86_400),
+        (lambda k: f"1/2/1970 00:{k // 60:02}:{k % 60:02}", {"dates": "month-first"}, 1, 86_400),
+    ],
+    ids=range(9),
+)
+def test_stamps_give_their_true_step_and_start(read, cell, options, step_s, began_s):
+    table, samples = read("time,x\n" + "".join(f"{cell(k)},{k % 7}.5\n" for k in range(100)), **options)
+    assert (table.rate_hz, table.began_s) == (pytest.approx(1 / step_s), pytest.approx(began_s, abs=1e-3))
+    np.testing.assert_allclose(samples[:, 0], np.arange(100) % 7 + 0.5, atol=1e-3)
+
+
+def test_thousands_points_are_read_when_told_or_shown(read):
+    counts = 987 + np.arange(30) ** 2
+    rows = "".join(f"{k};{count:_}\n" for k, count in enumerate(counts)).replace("_", ".")
+    np.testing.assert_array_equal(read("t;x\n" + rows, decimal="comma", time_column="t")[1][:, 0], counts)
+    np.testing.assert_array_equal(read("t;x\n" + rows.replace(";", ",5;"))[1][:, 0], counts)
+
+
+def test_a_workbook_gives_its_sheet_of_data(tmp_path):
+    stamps = pd.date_range("2026-03-01 23:59:58", periods=ROWS, freq="20ms")
+    frame = pd.DataFrame({"when": stamps, **dict(zip("xyz", VALUES.T, strict=True))})
+
+    def samples_of(sheets, **options):
+        with pd.ExcelWriter(tmp_path / "rig.xlsx") as workbook:
+            for name, sheet in sheets.items():
+                sheet.to_excel(workbook, sheet_name=name, index=False, startrow=1)
+        with open_input(str(tmp_path / "rig.xlsx"), TableOptions(**options)) as table:
+            assert (table.rate_hz, table.labels) == (50, ["x", "y", "z"])
+            return np.vstack([block.samples for block in table.blocks(64)])
+
+    np.testing.assert_array_equal(samples_of({"notes": pd.DataFrame(["run 7"]), "data": frame}), VALUES)
+    np.testing.assert_array_equal(samples_of({"a": frame, "b": frame[100:]}, sheet="b"), VALUES[100:])
+    with pytest.raises(StreambssError, match="'a', 'b'; choose one with --sheet"):
+        samples_of({"a": frame, "b": frame})
+
+
+def piped(content, **options):
+    outlet, inlet = os.pipe()
+    with os.fdopen(inlet, "w") as pipe:
+        pipe.write(content)
+    with (
+        os.fdopen(outlet),
+        open_input(f"/dev/fd/{outlet}", TableOptions(is_whole=False, is_live=True, **options)) as table,
+    ):
+        return np.vstack([block.samples for block in table.blocks(1)])
+
+
+@unix_only
+@pytest.mark.parametrize("name", ["clean", "continental thousands", "dates", "units in the cells", "a total"])
+def test_a_live_pipe_gives_the_files_samples(name):
+    np.testing.assert_array_equal(piped(SAME_TABLE[name]), VALUES)
+
+
+@unix_only
+def test_a_live_pipe_does_not_guess_a_mark_that_its_first_rows_left_open():
+    idle = "t_s\tx\n" + "".join(f"{k}\t0\n" for k in range(50))
+    assert piped(idle + "50\t0,5\n51\t1,677\n")[-1] == 1.677
+    with pytest.raises(StreambssError, match="line 52: the comma in 1,677"):
+        piped(idle + "50\t1,677\n51\t0,5\n")
+
+
+@pytest.mark.parametrize(("rate_hz", "size"), [(100, 7), (130, 5000)])
+def test_a_lower_rate_keeps_what_it_can_hold_and_nothing_aliases(read, rate_hz, size):
+    times = np.arange(4000) / 1000
+    table = np.rec.fromarrays([times, *np.sin(2 * np.pi * np.outer([5, 95], times))], names="time,slow,fast")
+    samples = read(table, ".npy", size, rate_hz=rate_hz)[1]
+    expected = np.sin(2 * np.pi * 5 * np.arange(4 * rate_hz) / rate_hz)
+    np.testing.assert_allclose(samples[20:-20], np.c_[expected, 0 * expected][20:-20], atol=1e-3)
+    assert np.isfinite(samples).all()
+
+
+@pytest.mark.parametrize("quick_rows", [300, 6000])
+def test_a_logger_that_slows_down_gives_rows_in_proportion_to_its_own(read, quick_rows):
+    times = np.r_[np.arange(quick_rows) / 100, 60 * np.arange(2, 10_002 - quick_rows)]
+    table = np.rec.fromarrays([times, np.sin(np.arange(10_000))], names="time,x")
+    assert 9000 < len(read(table, ".npy")[1]) < 15 * len(table)
+
+
 class Kept(list):
     def write(self, time_s, values, sources):
         self.extend(np.c_[time_s, values])
@@ -179,8 +320,8 @@ def test_uneven_samples_go_to_an_even_grid_and_come_back_at_their_own_instants(s
     resampler, stamps, kept, made = Resampler(100, 0.01, 1), deque(), Kept(), 0
     restamped = Restamped(kept, 100, stamps)
     for part in np.array_split(times, pieces):
-        stamps.append(np.stack([places := resampler.places(part), part]))
-        rows = resampler.push(places, np.sin(part)[:, None])
+        places, rows = resampler.push(part, np.sin(part)[:, None])
+        stamps.append(np.stack([places, part]))
         grid_s, made = (made + np.arange(len(rows))) / 100, made + len(rows)
         np.testing.assert_allclose(rows[:, 0], np.sin(times[0] + grid_s), atol=2e-4)
         restamped.write(grid_s, rows, {"A": ("A1",)})

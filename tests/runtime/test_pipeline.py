@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streambss import Separator
-from streambss.io.sinks.outputs import open_rows
+from streambss.io.sinks.row_files import open_rows
 from streambss.io.sources.recordings import open_input
 from streambss.io.sources.source import TableOptions
 from streambss.runtime.pacing import Clock, paced
@@ -33,7 +33,7 @@ def test_a_paced_replay_rebuilds_in_the_background_and_misses_no_row(tmp_path, v
     publisher = SimpleNamespace(send_status=statuses.append, send_rows=lambda *_: None)
     with (
         open_input(str(voices_wav), TableOptions()) as source,
-        open_rows(tmp_path / "out.csv", 100, {}) as rows,
+        open_rows(tmp_path / "out.csv", 100, "sensors") as rows,
         Worker() as separator.executor,
     ):
         Pipeline(separator, 100, publisher, rows, clock=clock).run(paced(source, 1, clock=clock))

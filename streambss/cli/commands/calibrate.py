@@ -35,9 +35,9 @@ def calibrate(
     from streambss.io.sources.tables.table import Table
     from streambss.io.sources.trajectory_file import read_trajectory
 
-    check_outputs([Output(out)], inputs=[Path(clean), coordinates], overwrite=overwrite)
-    time_s, states, names = read_trajectory(coordinates)
-    with open_file(clean, table, None) as source:
+    check_outputs([Output(out)], inputs=[clean, coordinates], overwrite=overwrite)
+    time_s, states, names = read_trajectory(coordinates, table.decimal, table.dates)
+    with open_file(clean, table, None, is_whole=True) as source:
         blocks = (block.samples for block in source.blocks(2**16 // source.channels))
         first = next(blocks)
         profile = profiles.calibrate(
@@ -50,5 +50,7 @@ def calibrate(
             mode=mode or source.mode,
         )
     profile.save(out)
+    for note in source.notes:
+        click.echo(f"{clean}: {note}", err=True)
     seconds = len(profile.known) / profile.row_rate_hz
     click.echo(f"wrote {name} ({', '.join(map(repr, names))}) to {out}, from {seconds:.0f} s", err=True)

@@ -19,7 +19,7 @@ def demo(seconds: int, seed: int, out: Path | None, overwrite: bool) -> None:
     Two synthetic voices sound at one microphone. The engine hears only their sum, and its rows are
     scored afterwards against the hidden states.
     """
-    from streambss.io.sinks.outputs import unused_path
+    from streambss.io.sinks.row_files import unused_path
 
     out = out or unused_path(Path("streambss-demo.png"))
     check_outputs([Output(out, PICTURE_SUFFIXES)], overwrite=overwrite)

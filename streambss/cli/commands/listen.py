@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from streambss.cli.files import Output
+from streambss.cli.files import SOUND_SUFFIXES, Output
 from streambss.cli.options import (
     FILE,
     EngineOptions,
@@ -24,11 +24,11 @@ from streambss.core.errors import StreambssError
 @click.command()
 @microphone_options
 @click.option(
-    "--from", "origin", metavar="ENDPOINT", help="Reference samples from ZeroMQ, or - for standard input."
+    "--from", "origin", metavar="ENDPOINT", help="Take samples from ZeroMQ, or - for standard input."
 )
 @server_key_option
 @input_options
-@click.option("--record", type=FILE, help="Also save the samples, to a .wav file.")
+@click.option("--record", type=FILE, help="Also save the samples, to a .wav or .flac file.")
 @transcribe_option
 @publish_options
 @engine_options
@@ -54,7 +54,7 @@ def listen(
     key = publish.key if server_key else None
     if server_key and not publish.allowed:  # then --key is only for the way in
         publish = replace(publish, key=None)
-    check_files(engine, more=[Output(record, (".wav",))])
+    check_files(engine, origin if origin == STANDARD_INPUT else None, [Output(record, SOUND_SUFFIXES)])
     loaded = load_model(engine)
     if origin and microphone.device:
         raise StreambssError("--device is for a microphone; drop it, or --from")
@@ -64,7 +64,7 @@ def listen(
             source = open_microphone(microphone, table, loaded)
         elif origin == STANDARD_INPUT:
             click.echo("waiting for the first samples on standard input", err=True)
-            source = stack.enter_context(open_file(origin, table, loaded, is_live=True))
+            source = stack.enter_context(open_file(origin, table, loaded, is_whole=False, is_live=True))
         elif replace(table, columns=None) != InputOptions():
             raise StreambssError("the sender sets the rate and the channels; give those options to it")
         else:

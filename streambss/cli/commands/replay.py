@@ -30,7 +30,7 @@ def replay(
 ) -> None:
     """Stream a recording to ZeroMQ, as if it were live.
 
-    FILE is sound, a table (.csv, .tsv, .npy), or - for standard input. With --wait-for, the replay
+    FILE is sound, a table (.csv, .xlsx, .npy), or - for standard input. With --wait-for, the replay
     slows to its subscribers and they lose nothing.
     """
     from streambss.cli.engine import check_files, load_model, separator_for
@@ -40,7 +40,7 @@ def replay(
 
     check_files(engine, file)
     loaded = load_model(engine)
-    with open_file(file, table, loaded) as source:
+    with open_file(file, table, loaded, is_whole=False) as source:
         separator = separator_for(source, engine, loaded, for_words=transcribe)
         blocks, live, lossless = (
             paced(source, speed),

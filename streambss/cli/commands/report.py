@@ -6,6 +6,7 @@ import click
 from streambss.cli.files import Output, check_outputs
 from streambss.cli.options import FILE, InputOptions, input_options, overwrite_option
 from streambss.core.errors import StreambssError
+from streambss.core.files import output_file
 
 if TYPE_CHECKING:
     import numpy as np
@@ -39,7 +40,7 @@ def report(
             "--truth is compared with the model's σ for a --recording; give both, or neither"
         )
     out = out or model.with_suffix(".html")
-    inputs = [model, truth, Path(recording) if recording else None]
+    inputs = [model, truth, recording]
     check_outputs([Output(out, (".html", ".htm"))], inputs=inputs, overwrite=overwrite)
     import matplotlib as mpl
 
@@ -50,7 +51,9 @@ def report(
     separator = Separator.load(model)
     with mpl.rc_context(STYLE):
         compared = [_against_the_truth(separator, recording, truth, table)] if truth and recording else []
-        out.write_text(page(model.name, separator, [*pictures_of(separator), *compared]), "utf-8", "replace")
+        text = page(model.name, separator, [*pictures_of(separator), *compared])
+    with output_file(out, is_atomic=True) as target:
+        target.write_text(text, "utf-8", "replace")
     click.echo(f"wrote {out}", err=True)
 
 
@@ -65,19 +68,19 @@ def _against_the_truth(separator: "Separator", recording: str, truth: Path, tabl
     from streambss.io.sources.trajectory_file import read_trajectory
     from streambss.viz.truth_figures import truth_picture
 
-    with open_file(recording, table, separator) as source:
+    with open_file(recording, table, separator, is_whole=True) as source:
         check_rate(source, separator)
         chunk = separator.transform(_beginning(source))
         began_s = source.began_s if isinstance(source, Table) else 0
     if is_sound := gives_sound(separator.mode):
-        with open_file(str(truth), InputOptions(), None) as source:
+        with open_file(str(truth), InputOptions(), None, is_whole=True) as source:
             values = _beginning(source)
         time_s, names = (
             np.arange(len(values)) / source.rate_hz,
             tuple(f"source {k + 1}" for k in range(source.channels)),
         )
     else:
-        time_s, values, names = read_trajectory(truth)
+        time_s, values, names = read_trajectory(truth, table.decimal, table.dates)
     true = interpolated(chunk.time_s + began_s, time_s, values)
     shared = np.flatnonzero(np.isfinite(true).all(axis=1))[:MOST_ROWS]
     if len(shared) < 100:

@@ -1,3 +1,4 @@
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 
 import click
@@ -13,6 +14,7 @@ from streambss.cli.options import (
     speed_option,
 )
 from streambss.core.errors import StreambssError
+from streambss.io.sources.source import Block
 
 
 @click.command()
@@ -41,7 +43,7 @@ def send(
         raise StreambssError("give the endpoint to send on, such as --publish tcp://127.0.0.1:5571")
     with ExitStack() as stack:
         source = (
-            stack.enter_context(open_file(file, table, None))
+            stack.enter_context(open_file(file, table, None, is_whole=False))
             if file
             else open_microphone(microphone, table, None)
         )
@@ -53,6 +55,16 @@ def send(
         publisher.wait_for(publish.wait_for)
         seconds = microphone.seconds
         blocks = paced(source, speed, seconds) if file else live_blocks(source, seconds)
-        publisher.send_samples(source, stack.enter_context(closing(blocks)))
+        publisher.send_samples(source, _with_faults_told(stack.enter_context(closing(blocks))))
+    for note in source.notes:
+        click.echo(f"{file}: {note}", err=True)
     if file and stopping():
         raise click.exceptions.Exit(INTERRUPTED)
+
+
+def _with_faults_told(blocks: Iterable[Block]) -> Iterator[Block]:
+    fault = None
+    for block in blocks:
+        if block.fault != fault:
+            click.echo((fault := block.fault) or "the input is back", err=True)
+        yield block

@@ -16,7 +16,7 @@ BLOCK_VALUES = 2**16
 def separate(file: str, table: InputOptions, engine: EngineOptions) -> None:
     """Learn from a whole recording, then map all of it.
 
-    FILE is sound, a table (.csv, .tsv, .npy), or - for standard input. The verdict comes from
+    FILE is sound, a table (.csv, .xlsx, .npy), or - for standard input. The verdict comes from
     stretches that are held out of the fit.
     """
     from streambss.cli.display import progress_bar
@@ -24,13 +24,13 @@ def separate(file: str, table: InputOptions, engine: EngineOptions) -> None:
     from streambss.cli.inputs import open_file
     from streambss.cli.row_files import rows_for
     from streambss.cli.summary import print_summary
-    from streambss.io.sinks.outputs import RowWriter
+    from streambss.io.sinks.row_files import RowWriter
     from streambss.io.sources.tables.table import Table
 
     check_files(engine, file)
     loaded = load_model(engine)
     with ExitStack() as stack:
-        source = stack.enter_context(open_file(file, table, loaded))
+        source = stack.enter_context(open_file(file, table, loaded, is_whole=True))
         separator = separator_for(source, engine, loaded)
 
         def open_rows() -> RowWriter | None:
@@ -51,8 +51,9 @@ def separate(file: str, table: InputOptions, engine: EngineOptions) -> None:
             chunks = separator.process_whole(blocks())
 
         with orderly_stop():  # the work is done, so finish writing it
+            save_model(separator, engine)
             if rows := rows or open_rows():
                 for chunk in chunks:
                     rows.write(chunk.time_s, chunk.sigma, chunk.layout)
-            save_model(separator, engine)
+            stack.close()
     print_summary(separator, source, engine.as_json)

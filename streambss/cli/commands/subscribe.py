@@ -11,7 +11,6 @@ import click
 from streambss.cli.files import ROW_SUFFIXES, Output, check_outputs, tell_of_new_file
 from streambss.cli.options import FILE, SubscriberOptions, overwrite_option, subscriber_options
 from streambss.core.errors import StreambssError
-from streambss.engine.modes import gives_sound
 
 if TYPE_CHECKING:
     from streambss.io.network.messages import Status, Trajectory
@@ -19,7 +18,9 @@ if TYPE_CHECKING:
 
 @click.command()
 @subscriber_options
-@click.option("--out", type=FILE, help="Save to a .csv or .wav file.  [default: CSV on standard output]")
+@click.option(
+    "--out", type=FILE, help="Save to a .csv, .wav or .flac file.  [default: CSV on standard output]"
+)
 @click.option("--pcm", is_flag=True, help="Write one --source to standard output as 16 kHz mono s16le.")
 @overwrite_option
 def subscribe(subscriber: SubscriberOptions, out: Path | None, pcm: bool, overwrite: bool) -> None:
@@ -43,7 +44,7 @@ def subscribe(subscriber: SubscriberOptions, out: Path | None, pcm: bool, overwr
 
 def _write_rows(messages: "Iterable[Trajectory | Status]", names: tuple[str, ...], out: Path | None) -> bool:
     from streambss.io.network.joining import joined
-    from streambss.io.sinks.outputs import CsvRows, RowWriter, SourceRows, open_rows
+    from streambss.io.sinks.row_files import CsvRows, RowWriter, SourceRows, open_rows
 
     parts = joined(map(_of_one_stream, messages), names)
     if (first := next(parts, None)) is None:
@@ -51,10 +52,7 @@ def _write_rows(messages: "Iterable[Trajectory | Status]", names: tuple[str, ...
     with ExitStack() as stack:
         rows: RowWriter = SourceRows(partial(CsvRows, sys.stdout))
         if out:
-            is_long = gives_sound(first.mode)
-            rows = stack.enter_context(
-                open_rows(out, first.rate_hz, first.sources, is_long=is_long, moved=tell_of_new_file)
-            )
+            rows = stack.enter_context(open_rows(out, first.rate_hz, first.mode, moved=tell_of_new_file))
         for part in chain([first], parts):
             rows.write(part.time_s, part.values, part.sources)
     return True

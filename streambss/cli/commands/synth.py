@@ -43,7 +43,8 @@ def synth(scene: str, out: Path, seconds: float, seed: int, truth: Path | None, 
     """
     import numpy as np
 
-    from streambss.io.sinks.outputs import CsvRows, open_wav
+    from streambss.io.sinks.row_files import open_csv
+    from streambss.io.sinks.sound_file import open_sound
     from streambss.synth.scenes import make_scene
 
     truth_suffix = ".wav" if scene.startswith("sounds") else ".csv"
@@ -51,12 +52,11 @@ def synth(scene: str, out: Path, seconds: float, seed: int, truth: Path | None, 
     made = make_scene(scene, seconds=seconds, seed=seed)
 
     def write_table(path: Path, stem: str, rate_hz: float, values: np.ndarray) -> None:
-        with path.open("w", encoding="utf-8", newline="") as file:
-            rows = CsvRows(file, [f"{stem}{k + 1}" for k in range(values.shape[1])])
+        with open_csv(path, [f"{stem}{k + 1}" for k in range(values.shape[1])], is_atomic=True) as rows:
             rows.write(np.arange(len(values)) / rate_hz, values)
 
     def write_sound(path: Path, samples: np.ndarray) -> None:
-        with open_wav(path, samples.shape[1], made.rate_hz) as wav:
+        with open_sound(path, samples.shape[1], made.rate_hz, is_atomic=True) as wav:
             wav.append(samples)
 
     if out.suffix.lower() == ".wav":

@@ -25,8 +25,10 @@ def transcribe(subscriber: SubscriberOptions) -> None:
 
 def transcribe_quietly(endpoint: str) -> None:
     """Beside an engine, which reports on the stream itself."""
+    from streambss.core.children import lower_priority
     from streambss.io.network.subscriber import subscribe
 
+    lower_priority()
     _print_phrases(subscribe(endpoint))
 
 

@@ -1,4 +1,3 @@
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,6 +6,7 @@ import click
 from streambss.cli.files import PICTURE_SUFFIXES, Output, check_outputs
 from streambss.cli.options import FILE, SubscriberOptions, overwrite_option, positive, subscriber_options
 from streambss.core.errors import StreambssError
+from streambss.core.files import output_file
 
 SIZE = (10, 5.5)  # inches
 REDRAWN_MS = 100
@@ -30,12 +30,12 @@ def view(subscriber: SubscriberOptions, seconds: float, out: Path | None, overwr
     check_outputs([Output(out, PICTURE_SUFFIXES)], overwrite=overwrite)
     import matplotlib as mpl
 
+    from streambss.core.children import lower_priority
     from streambss.io.network.endpoint import default_endpoint
     from streambss.viz.style import STYLE
 
     subscriber = replace(subscriber, endpoint=subscriber.endpoint or default_endpoint())
-    if hasattr(os, "nice"):
-        os.nice(10)  # on a shared core, the engine comes first
+    lower_priority()
     with mpl.rc_context(STYLE):
         if out:
             _draw_the_end(subscriber, seconds, out)
@@ -56,7 +56,8 @@ def _draw_the_end(subscriber: SubscriberOptions, span_s: float, out: Path) -> No
         while watcher.thread.is_alive() and not stopping():
             watcher.thread.join(REDRAWN_MS / 1000)
     LiveFigure(figure, str(subscriber.endpoint), span_s).draw(watcher.view())
-    figure.savefig(out)
+    with output_file(out, is_atomic=True) as target:
+        figure.savefig(target)
 
 
 def _show(subscriber: SubscriberOptions, span_s: float) -> None:

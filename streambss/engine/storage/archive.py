@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 import numpy as np
 
 from streambss.core.arrays import ArrayReader, Arrays, FormatError, flattened
 from streambss.core.errors import StreambssError
+from streambss.core.files import replacing
 from streambss.engine.storage.migrations import migrated, present_version
 
 VERSION_KEY = "streambss_{}_version"  # by the kind of file: "model" or "profile"
@@ -23,20 +23,11 @@ def pack(arrays: Arrays, kind: str) -> dict[str, np.ndarray]:
 
 def write(arrays: Mapping[str, np.ndarray], destination: str | os.PathLike[str]) -> None:
     """Atomically: a crash leaves the old file or the new one. Only its owner can read it."""
-    path = Path(destination)
-    temporary = None
     try:
-        with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
-            temporary = Path(file.name)
+        with replacing(Path(destination), private=True) as aside, aside.open("wb") as file:
             np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
     except OSError as error:
-        raise StreambssError(f"cannot save {path}: {error.strerror}; choose another place") from error
-    finally:
-        if temporary:
-            temporary.unlink(missing_ok=True)
+        raise StreambssError(f"cannot save {destination}: {error.strerror}; choose another place") from error
 
 
 @contextmanager

@@ -17,7 +17,17 @@ IPC = "ipc://"
 
 
 def default_endpoint() -> str:
-    return f"{IPC}{_private_folder() / 'out'}" if zmq.has("ipc") else TCP_DEFAULT
+    return f"{IPC}{_private_folder() / 'out'}" if has_ipc() else TCP_DEFAULT
+
+
+def has_ipc() -> bool:
+    """Some builds for Windows have it too, but Python cannot guard its sockets there."""
+    return bool(zmq.has("ipc")) and hasattr(socket, "AF_UNIX")
+
+
+def is_ipv6(endpoint: str) -> bool:
+    """Only for an address in brackets: with IPv6 on, ZeroMQ would try no other address of a host's name."""
+    return endpoint.startswith("tcp://[")
 
 
 def _private_folder() -> Path:
@@ -55,6 +65,8 @@ def claimed(endpoint: str) -> Iterator[None]:
     if not endpoint.startswith(IPC) or endpoint.startswith(f"{IPC}@"):
         yield  # the system itself refuses a second bind
         return
+    if not has_ipc():
+        raise StreambssError(f"this system has no ipc; give an endpoint such as {TCP_DEFAULT}")
     from filelock import FileLock, Timeout  # slow to import, and subscribers do not need it
 
     path = Path(endpoint.removeprefix(IPC))

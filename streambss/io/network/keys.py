@@ -1,5 +1,6 @@
 """CURVE, ZeroMQ's encryption: key files, and the sockets at either end."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -7,12 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import zmq
+from zmq.utils import z85
 
 from streambss.core.errors import StreambssError
 from streambss.io.network.endpoint import only_for_the_owner
 
 PUBLIC, SECRET = ".key", ".key_secret"  # file suffixes
-DOMAIN = "streambss"  # for ZAP, ZeroMQ's authentication protocol
+DOMAIN, ZAP_ENDPOINT = "streambss", "inproc://zeromq.zap.01"  # for ZeroMQ's authentication protocol, RFC 27
+POLL_MS = 50
 LARGEST_BYTES = 10_000  # a larger file is not a key
 
 KeyFile = str | PathLike[str]
@@ -24,10 +27,6 @@ class ServerKeys(NamedTuple):
     public: bytes
     secret: bytes
     allowed: frozenset[bytes]
-
-    def callback(self, _domain: str, key: bytes) -> bool:
-        """Whether that client may connect. pyzmq's authenticator calls this method by name."""
-        return key in self.allowed
 
 
 def make_keys(stem: Path) -> None:
@@ -45,18 +44,28 @@ def server_keys_of(key: KeyFile, allowed: Sequence[KeyFile]) -> ServerKeys:
 @contextmanager
 def authenticating(socket: zmq.Socket, keys: ServerKeys) -> Iterator[None]:
     """Admit only the allowed clients. Enter this before binding, or libzmq would accept any client key."""
-    from zmq.auth.thread import ThreadAuthenticator
+    handler = socket.context.socket(zmq.REP)
+    handler.bind(ZAP_ENDPOINT)
+    is_done = threading.Event()
 
-    authenticator = ThreadAuthenticator(socket.context)
-    authenticator.start()
+    def answer() -> None:
+        """pyzmq's own authenticator needs an event loop that is not Windows' default."""
+        with handler:
+            while not is_done.is_set():
+                if handler.poll(POLL_MS):
+                    version, request, *_, key = handler.recv_multipart()
+                    status = b"200" if len(key) == 32 and z85.encode(key) in keys.allowed else b"400"
+                    handler.send_multipart([version, request, status, b"", b"", b""])
+
+    (thread := threading.Thread(target=answer, daemon=True)).start()
     try:
-        authenticator.configure_curve_callback(DOMAIN, keys)
         socket.curve_publickey, socket.curve_secretkey, socket.curve_server = keys.public, keys.secret, True
         socket.zap_domain = DOMAIN.encode()
-        socket.setsockopt(zmq.ZAP_ENFORCE_DOMAIN, True)  # refuse clients once the authenticator has stopped
+        socket.setsockopt(zmq.ZAP_ENFORCE_DOMAIN, True)  # refuse clients once the handler has stopped
         yield
     finally:
-        authenticator.stop()
+        is_done.set()
+        thread.join()
 
 
 def use_client_keys(socket: zmq.Socket, key: KeyFile | None, server_key: KeyFile | None) -> None:

@@ -15,6 +15,7 @@ STATUS_TOPIC = "status/"
 SIGMA_TOPIC = "sigma/"
 SAMPLES_TOPIC = "samples/"
 MOST_HZ, MOST_S = 1e12, 1e12  # a message with a larger rate or time is malformed
+BACKLOG = 10_000  # messages queued for each subscriber: nearly a minute of two live sources
 WIRE_TYPE = np.dtype("<f4")
 
 
@@ -59,6 +60,7 @@ class Status:
     reason_code: str = ""  # a machine-readable `reason`; empty if the engine is too old to send it
     reason_figures: dict[str, float] = field(default_factory=dict)
     left_out: tuple[dict[str, str | None], ...] = ()  # channels, each with its name, reason and copy_of
+    sent: dict[str, int] = field(default_factory=dict)  # how many messages each source has had
     missed: int = 0  # as in `Trajectory`
     restarted: bool = False
 
@@ -74,6 +76,7 @@ class Samples:
     samples: np.ndarray  # (samples, channels)
     mode: str | None  # the mode that the samples need, if their rate does not imply it
     ended: bool
+    fault: str | None = None  # what is wrong with the sender's input or, if `ended`, why it failed
 
 
 Message = Trajectory | Status | Samples
@@ -111,10 +114,8 @@ def decode_samples(frames: Sequence[bytes]) -> Samples:
         time_s, rate_hz, mode = float(header["time_s"]), float(header["rate_hz"]), header.get("mode")
         if not (samples.ndim == 2 and samples.shape[1] and math.isfinite(time_s + rate_hz) and rate_hz > 0):
             raise ValueError("its shape, time or rate is impossible")
-        ended = bool(header.get("ended"))
-        return Samples(
-            str(header["stream"]), int(header["seq"]), time_s, rate_hz, samples, mode and str(mode), ended
-        )
+        stream, seq, ended = str(header["stream"]), int(header["seq"]), bool(header.get("ended"))
+        return Samples(stream, seq, time_s, rate_hz, samples, mode and str(mode), ended, _fault(header))
 
 
 @contextmanager
@@ -136,7 +137,6 @@ def _decode(topic: str, header: dict, payload: bytes) -> Trajectory | Status:
         sources = {str(source["name"]): int(source["dimensions"]) for source in header["sources"]}
         dropped, ended = int(header["dropped_samples"]), bool(header["ended"])
         profiles = {str(name): str(status) for name, status in dict(header.get("profiles", {})).items()}
-        fault = str(header["fault"]) if header.get("fault") else None
         return Status(
             stream=stream,
             seq=seq,
@@ -146,10 +146,11 @@ def _decode(topic: str, header: dict, payload: bytes) -> Trajectory | Status:
             dropped_samples=dropped,
             ended=ended,
             profiles=profiles,
-            fault=fault,
+            fault=_fault(header),
             reason_code=str(header.get("reason_code", "")),
             reason_figures={str(k): float(v) for k, v in dict(header.get("reason_figures", {})).items()},
             left_out=tuple(map(dict, header.get("left_out", ()))),
+            sent={str(name): int(count) for name, count in dict(header.get("sent", {})).items()},
         )
 
     columns, rate_hz = tuple(map(str, header["columns"])), float(header["rate_hz"])
@@ -168,3 +169,8 @@ def _decode(topic: str, header: dict, payload: bytes) -> Trajectory | Status:
         model=int(header["model"]),
         verdict=verdict,
     )
+
+
+def _fault(header: dict) -> str | None:
+    """It is shown on terminals, so it may hold no control characters."""
+    return "".join(filter(str.isprintable, str(header.get("fault") or ""))) or None

@@ -1,6 +1,5 @@
 """The publishing socket: an engine sends rows and statuses through it, and a sender input samples."""
 
-import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -13,17 +12,17 @@ import numpy as np
 import zmq
 
 from streambss.core.errors import StreambssError
-from streambss.io.network.endpoint import IPC, claimed, in_use, is_local, only_for_the_owner
+from streambss.io.network.backlogs import Backlogs
+from streambss.io.network.endpoint import IPC, claimed, in_use, is_ipv6, is_local, only_for_the_owner
 from streambss.io.network.keys import ServerKeys, authenticating
-from streambss.io.network.messages import SAMPLES_TOPIC, Message, Samples, Status, Trajectory, encode
+from streambss.io.network.messages import BACKLOG, SAMPLES_TOPIC, Message, Samples, Status, Trajectory, encode
 from streambss.io.sources.source import Block, Source
 
 if TYPE_CHECKING:  # a sender has no engine, and need not wait for Numba
     from streambss.engine.chunk import Chunk
 
-BACKLOG = 10_000  # messages queued for each subscriber: nearly a minute of two live sources
 MOST_VALUES = 4096  # in a message, so that the backlog is at most 164 MB
-LINGER_MS = 1000  # how long closing waits for unsent messages
+LINGER_MS = 1000  # how long closing waits for messages that `drain` has given up
 POLL_MS = 100  # how often a wait checks whether to stop
 
 
@@ -38,14 +37,15 @@ class Publisher:
         self._socket, self._lossless, self._stopping = socket, lossless, stopping
         self._stream = uuid.uuid4().hex
         self._sent: Counter[str | None] = Counter()
-        self._connections: set[int] = set()
+        self._backlogs = Backlogs()
+        self._end: Message | None = None  # the last message, once it has been sent
 
     def wait_for(self, subscribers: int) -> None:
         """Return when that many have subscribed, and have had a moment to name all their topics."""
         while subscribers and not self._stopping():
             if self._socket.poll(POLL_MS):
                 self._read_subscriptions()
-            elif len(self._connections) >= subscribers:
+            elif len(self._backlogs.connections) >= subscribers:
                 return
 
     def send_rows(self, chunk: "Chunk", mode: str, rate_hz: float) -> None:
@@ -68,50 +68,57 @@ class Publisher:
                 )
 
     def send_status(self, status: Status) -> None:
-        """Send the status, with its `stream` and `seq` filled in."""
+        """Send the status, with its `stream`, `seq` and `sent` filled in."""
         self._read_subscriptions()  # unread subscription messages would pile up
-        self._send(replace(status, stream=self._stream, seq=self._next_seq(None)))
+        sent = {name: count for name, count in self._sent.items() if name is not None}
+        self._send(replace(status, stream=self._stream, seq=self._next_seq(None), sent=sent))
 
     def send_samples(self, source: Source, blocks: Iterable[Block]) -> None:
-        """Send all the blocks, and then an empty message with `ended` set, even after an error."""
-        sent = 0
+        """Send all the blocks, and then an empty message with `ended` set, whose fault is any error."""
+        sent, failure = 0, None
 
-        def send(samples: np.ndarray, ended: bool) -> None:
+        def send(samples: np.ndarray, fault: str | None, ended: bool = False) -> None:
             self._read_subscriptions()
             seq, time_s = self._next_seq(SAMPLES_TOPIC), sent / source.rate_hz
-            self._send(Samples(self._stream, seq, time_s, source.rate_hz, samples, source.mode, ended))
+            self._send(Samples(self._stream, seq, time_s, source.rate_hz, samples, source.mode, ended, fault))
 
         try:
             for block in blocks:
                 for first in range(0, len(block.samples), most := MOST_VALUES // source.channels):
-                    send(samples := block.samples[first : first + most], ended=False)
+                    send(samples := block.samples[first : first + most], block.fault)
                     sent += len(samples)
                 if self._stopping():
                     break
+        except Exception as error:
+            failure = str(error)
+            raise
         finally:
-            send(np.empty((0, source.channels)), ended=True)
+            send(np.empty((0, source.channels)), failure, ended=True)
 
     def drain(self) -> None:
-        """If lossless, wait until the subscribers have taken everything."""
-        if not self._lossless:
-            return
-        # When an ipc peer closes, libzmq discards what a busy subscriber has left in the kernel.
-        quiet = 0
-        while self.endpoint.startswith(IPC) and quiet < 5 and not self._stopping():
-            quiet = 0 if any(map(_has_unread_bytes, self._connections)) else quiet + 1
-            time.sleep(0.02)
-        if not self._stopping():
-            self._socket.linger = -1
+        """Wait until the subscribers have taken everything. Unless lossless, give up on any that has stalled.
+
+        Ctrl-C is how a live stream ends, so after one it takes another to end this wait.
+        """
+        was_stopping = self._stopping() and not self._lossless
+        may_be_dropped = not self._lossless and self._backlogs.queued > BACKLOG / 2
+        with suppress(KeyboardInterrupt):
+            is_taken = self._backlogs.wait(lambda: self._stopping() and not was_stopping, self._lossless)
+            if is_taken and may_be_dropped and self._end:
+                self._send(self._end)
+                self._backlogs.wait(self._stopping, is_patient=False)
 
     def _next_seq(self, name: str | None) -> int:
         self._sent[name] += 1
         return self._sent[name] - 1
 
     def _send(self, message: Message) -> None:
-        frames = encode(message)
+        *frames, payload = encode(message)
+        self._end = message if not isinstance(message, Trajectory) and message.ended else None
+        last_frame = self._backlogs.tracked(payload, is_last=self._end is not None)
         while True:
             try:
-                self._socket.send_multipart(frames)
+                self._socket.send_multipart([*frames, last_frame])
                 return
             except zmq.Again:  # only if lossless
                 if self._stopping():
@@ -122,7 +129,7 @@ class Publisher:
             while True:
                 frame = self._socket.recv(zmq.NOBLOCK, copy=False)
                 if frame.bytes.startswith(b"\x01"):
-                    self._connections.add(int(frame.get(zmq.SRCFD)))  # one subscriber may name many topics
+                    self._backlogs.connections.add(int(frame.get(zmq.SRCFD)))  # one may name many topics
 
 
 @contextmanager
@@ -146,6 +153,7 @@ def publishing(
         stack.enter_context(claimed(endpoint))
         socket = stack.enter_context(stack.enter_context(zmq.Context()).socket(zmq.XPUB))
         socket.sndhwm, socket.linger, socket.sndtimeo = BACKLOG, LINGER_MS, POLL_MS
+        socket.ipv6 = is_ipv6(endpoint)
         socket.maxmsgsize = 4096  # subscribers send only topics
         socket.setsockopt(zmq.XPUB_VERBOSE, True)
         socket.setsockopt(zmq.XPUB_NODROP, lossless)
@@ -174,13 +182,3 @@ def _even_runs(time_s: np.ndarray, rate_hz: float) -> list[tuple[int, int]]:
     if (time_s[-1] - time_s[0]) * rate_hz < len(time_s) - 0.5:
         return [(0, len(time_s))]
     return list(pairwise([0, *np.flatnonzero(np.diff(time_s) * rate_hz > 1.5) + 1, len(time_s)]))
-
-
-def _has_unread_bytes(connection: int) -> bool:
-    import fcntl  # Unix only, as ipc is
-    import termios
-
-    try:
-        return any(fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)))
-    except OSError:  # the subscriber has gone, or the system cannot tell
-        return False

@@ -3,17 +3,19 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import chain
 
 import numpy as np
 
+from streambss.core.errors import StreambssError
+from streambss.io.network.connection import Connection
 from streambss.io.network.keys import KeyFile
 from streambss.io.network.messages import SAMPLES_TOPIC, Samples, decode_samples
-from streambss.io.network.subscriber import subscription
+from streambss.io.network.sender_clock import SenderClock
+from streambss.io.network.subscriber import decoded
 from streambss.io.sources.source import Block
 
-POLL_S = 0.1  # with no message for this long, an empty block is yielded
 SILENT_S = 1.5  # with no samples for this long, the blocks report a fault
 LONGEST_GAP_S = 60.0  # a longer gap is shortened to this
 MOST_LOST_SAMPLES = 2**22  # and to this many samples
@@ -30,38 +32,42 @@ class Receiver:
         first = next(filter(None, messages))
         self.rate_hz, self.channels, self.mode = first.rate_hz, first.samples.shape[1], first.mode
         self._messages = chain([first], messages)
+        self.notes: list[str] = []
 
     def blocks(self, size: int) -> Iterator[Block]:
-        """Blocks as sent, whatever `size`. Empty ones come while idle, so that the engine can be stopped."""
-        last_arrival = time.perf_counter()
-        for samples in self._with_gaps_filled():
-            now = time.perf_counter()
-            last_arrival = now if len(samples) else last_arrival
-            yield Block(
-                samples, now, "the sender has fallen silent" if now - last_arrival > SILENT_S else None
-            )
+        """Blocks as sent, whatever `size`. Empty ones come while idle, so that the engine can be stopped.
 
-    def _with_gaps_filled(self) -> Iterator[np.ndarray]:
-        """Lost samples come as NaN, so that time stays true and no velocity spans the gap."""
-        stream, expected_s = None, 0.0
+        Lost samples come as NaN, so that time stays true and no velocity spans the gap.
+        """
+        last_arrival, fault = time.perf_counter(), None
+        for lost, message in self._placed():
+            now = time.perf_counter()
+            if message is None:
+                silence = "the sender has fallen silent" if now - last_arrival > SILENT_S else fault
+                yield Block(np.empty((0, self.channels)), now, silence)
+                continue
+            last_arrival, fault = now, message.fault and f"at the sender: {message.fault}"
+            lost = min(lost, round(min(max(LONGEST_GAP_S * self.rate_hz, 1), MOST_LOST_SAMPLES)))
+            for first in range(0, lost, 2**14):
+                yield Block(np.broadcast_to(np.nan, (min(lost - first, 2**14), self.channels)), now, fault)
+            if message.ended and fault:
+                raise StreambssError(f"the sender failed: {message.fault}")
+            yield Block(message.samples, now, fault)
+
+    def _placed(self) -> Iterator[tuple[int, Samples | None]]:
+        """Each message with the samples lost before it, and None while idle."""
+        clock = SenderClock()
         for message in self._messages:
             if message is None:
-                yield np.empty((0, self.channels))
-                continue
-            if (message.rate_hz, message.samples.shape[1]) != (self.rate_hz, self.channels):
+                yield from chain(clock.flush(), [(0, None)])
+            elif (message.rate_hz, message.samples.shape[1]) != (self.rate_hz, self.channels):
+                yield from clock.flush()
                 log.warning("a message has another rate or other channels than the first; skipped")
-                continue
-            late_s = message.time_s - expected_s
-            if message.stream != stream or late_s * self.rate_hz < -0.5:  # a restart: one NaN row
-                lost = int(stream is not None)
             else:
-                lost = min(round(min(late_s, LONGEST_GAP_S) * self.rate_hz), MOST_LOST_SAMPLES)
-            for first in range(0, lost, 2**14):
-                yield np.broadcast_to(np.nan, (min(lost - first, 2**14), self.channels))
-            yield message.samples
-            stream, expected_s = message.stream, message.time_s + len(message.samples) / self.rate_hz
-            if message.ended:
-                return
+                yield from clock.push(message)
+                if message.ended:
+                    yield from clock.flush()
+                    return
 
 
 @contextmanager
@@ -69,5 +75,5 @@ def receiving(
     endpoint: str, key: KeyFile | None = None, server_key: KeyFile | None = None
 ) -> Iterator[Receiver]:
     """Waits for the sender's first message."""
-    with subscription(endpoint, [SAMPLES_TOPIC], decode_samples, POLL_S, key, server_key) as messages:
+    with closing(decoded(Connection(endpoint, [SAMPLES_TOPIC], key, server_key), decode_samples)) as messages:
         yield Receiver(messages)

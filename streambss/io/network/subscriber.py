@@ -1,19 +1,17 @@
 """Reading a published stream."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from typing import TypeVar
 
-import zmq
-
 from streambss.core.errors import StreambssError
+from streambss.io.network.connection import Connection
 from streambss.io.network.endpoint import default_endpoint
-from streambss.io.network.keys import KeyFile, use_client_keys
+from streambss.io.network.keys import KeyFile
 from streambss.io.network.messages import SIGMA_TOPIC, STATUS_TOPIC, Status, Trajectory, decode, source_topic
-
-LARGEST_MESSAGE = 2**26  # bytes; a second of 64 channels at 192 kHz fits
 
 Decoded = TypeVar("Decoded")
 
@@ -30,9 +28,9 @@ def subscribe(
 ) -> Iterator[Trajectory | Status]:
     """Yield a stream's messages, up to and including the `Status` that has `ended` set.
 
-    It may start before or after the engine. If the engine is killed, it carries on with the next one at that
-    endpoint. A gap or a restart is logged, and marked by the next message's `missed` or `restarted`.
-    Malformed messages are logged and skipped.
+    It may start before or after the engine. If the engine is killed or vanishes, it logs that and waits for
+    the next one at that endpoint. A gap or a restart is logged, and marked by the next message's `missed` or
+    `restarted`. A refused key is logged and tried again. Malformed messages are logged and skipped.
 
     Args:
         endpoint: By default, the engine's default.
@@ -43,54 +41,50 @@ def subscribe(
     endpoint = endpoint or default_endpoint()
     names = [sources] if isinstance(sources, str) else sources
     topics = [STATUS_TOPIC, *([SIGMA_TOPIC] if names is None else map(source_topic, names))]
+    connection, waiting_since = Connection(endpoint, topics, key, server_key), time.monotonic()
     stream, expected = None, dict[str | None, int]()  # the next `seq` of each source, and of the status
-    with subscription(endpoint, topics, decode, timeout_s, key, server_key) as messages:
+    until_s, is_heard = 0.0, False
+    with closing(decoded(connection, decode)) as messages:
         for message in messages:
             if message is None:
-                raise TimeoutError(f"nothing came from {endpoint} for {timeout_s:g} s")
+                if is_heard and not (is_heard := connection.is_up):
+                    log.warning(
+                        "the engine is gone with no last status, so any rows after %.2f s are missed; "
+                        "waiting for it, or for the next",
+                        until_s,
+                    )
+                if timeout_s is not None and time.monotonic() - waiting_since > timeout_s:
+                    raise TimeoutError(f"nothing came from {endpoint} for {timeout_s:g} s")
+                continue
             if stream not in (None, message.stream):
                 log.warning("the engine has restarted, and its time with it")
                 message, expected = replace(message, restarted=True), {}
             name = None if isinstance(message, Status) else message.name
-            if (missed := message.seq - expected.get(name, message.seq)) > 0:
-                log.warning("missed %d message(s) of %s", missed, "status" if name is None else repr(name))
+            if missed := _missed(name, message.seq, expected):
                 message = replace(message, missed=missed)
-            stream, expected[name] = message.stream, message.seq + 1
-            yield message
-            if isinstance(message, Status) and message.ended:
+            stream, expected[name], is_heard = message.stream, message.seq + 1, True
+            if isinstance(message, Trajectory):
+                until_s = message.time_s + len(message.sigma) / message.rate_hz
+            elif message.ended:
+                missed += sum(_missed(own, count, expected) for own, count in message.sent.items())
+                yield replace(message, missed=missed)
                 return
+            yield message
+            waiting_since = time.monotonic()
 
 
-@contextmanager
-def subscription(
-    endpoint: str,
-    topics: list[str],
-    read: Callable[[list[bytes]], Decoded],
-    timeout_s: float | None,
-    key: KeyFile | None,
-    server_key: KeyFile | None,
-) -> Iterator[Iterator[Decoded | None]]:
-    """An endless iterator of decoded messages, with None each time `timeout_s` passes without one."""
-    with zmq.Context() as context, context.socket(zmq.SUB) as socket:
-        socket.linger, socket.maxmsgsize = 0, LARGEST_MESSAGE
-        socket.rcvtimeo = -1 if timeout_s is None else round(1000 * timeout_s)
-        use_client_keys(socket, key, server_key)
-        for topic in topics:
-            socket.subscribe(topic)
+def decoded(
+    connection: Connection, read: Callable[[list[bytes]], Decoded]
+) -> Generator[Decoded | None, None, None]:
+    """The connection's messages, less those that are malformed."""
+    for frames in connection.messages():
         try:
-            socket.connect(endpoint)
-        except zmq.ZMQError as error:
-            raise StreambssError(
-                f"cannot subscribe to {endpoint!r}: {error.strerror}; write ipc://PATH or tcp://HOST:PORT"
-            ) from error
+            yield None if frames is None else read(frames)
+        except StreambssError as error:
+            log.warning("%s; skipped", error)
 
-        def messages() -> Iterator[Decoded | None]:
-            while True:
-                try:
-                    yield read(socket.recv_multipart())
-                except zmq.Again:
-                    yield None
-                except StreambssError as error:
-                    log.warning("%s; skipped", error)
 
-        yield messages()
+def _missed(name: str | None, seq: int, expected: dict[str | None, int]) -> int:
+    if missed := max(seq - expected.get(name, seq), 0):
+        log.warning("missed %d message(s) of %s", missed, "status" if name is None else repr(name))
+    return missed

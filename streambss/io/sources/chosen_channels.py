@@ -17,6 +17,7 @@ class ChosenChannels:
             )
         self._source, self._indices = source, [number - 1 for number in numbers]
         self.rate_hz, self.mode, self.length = source.rate_hz, source.mode, source.length
+        self.notes = source.notes
         self.channels, self.channel_names = len(numbers), tuple(map(str, numbers))
 
     def blocks(self, size: int) -> Iterator[Block]:

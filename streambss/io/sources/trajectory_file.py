@@ -9,18 +9,13 @@ from streambss.io.sources.recordings import open_input
 from streambss.io.sources.source import TableOptions
 from streambss.io.sources.tables.table import Table
 
-MOST_ROWS = 2**22  # those after these are left unread
 
-
-def read_trajectory(path: Path) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+def read_trajectory(
+    path: Path, decimal: str | None = None, dates: str | None = None
+) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
     """The instants in seconds, the states (instants, columns) with NaN for empty cells, and their names."""
-    with open_input(str(path), TableOptions(is_stamped=True)) as table:
+    with open_input(str(path), TableOptions(is_stamped=True, decimal=decimal, dates=dates)) as table:
         if not isinstance(table, Table):
             raise StreambssError(f"{path} is not a table; give a .csv file of time_s and each coordinate")
-        parts, rows = [np.empty((0, 1 + table.channels))], 0
-        for time_s, values in table.timed_rows(2**14):
-            parts.append(np.column_stack([time_s, values]))
-            if (rows := rows + len(time_s)) > MOST_ROWS:
-                break
-    whole = np.vstack(parts)
+        whole = np.vstack([np.empty((0, 1 + table.channels)), *map(np.column_stack, table.timed_rows(2**14))])
     return whole[:, 0], whole[:, 1:], table.channel_names or tuple(f"s{k + 1}" for k in range(table.channels))

@@ -8,38 +8,41 @@ import numpy as np
 
 from streambss.core.errors import StreambssError
 from streambss.core.settings import MOST_CHANNELS
+from streambss.engine.samples import are_distinct_names
 from streambss.io.sources.source import TableOptions, number_range
 
 NO_TIME = "none"
 TIME_NAME = re.compile(
-    r"(t|ts|secs?|seconds|ms|millis|micros|epoch|elapsed|zeit|temps|\w*time|\w*stamp)(\W.*)?"
+    r"(t|ts|secs?|seconds|ms|millis|micros|nanos|epoch|elapsed|date|zeit|temps|tiempo|\w*time([mun]?s)?|\w*stamp)"
+    r"(\W.*)?"
 )
-UNITS_S = {
-    "ms|msec|millis|milliseconds?": 1e-3,
-    "[uµμ]s|usec|micros|microseconds?": 1e-6,
-    "ns|nsec|nanos|nanoseconds?": 1e-9,
-    "min|minutes?": 60.0,
-    "h|hours?": 3600.0,
-    "s|secs?|seconds?": 1.0,
-}
 
 
 @dataclass(frozen=True)
 class Column:
-    """What the first rows show of it."""
-
     name: str  # or its number from 1, if it has none
-    kind: str  # "numbers", "instants", "text" or "empty"
-    head: np.ndarray  # NaN where there is no value
-    dressed_number: str | None = None  # an example, if its numbers come with units or brackets
+    kind: str  # "numbers", "stamps", "text" or "empty"
+    values: np.ndarray  # the text of stamps; otherwise numbers, with NaN where there is none
+    unit: str = ""  # from a row of units, or from the cells
+    problem: str | None = None  # why it cannot be used
+    remark: str | None = None  # on the first cell that is neither a number nor marked as missing
+
+    def numbers(self, first: int, count: int) -> np.ndarray:
+        values = self.values[first : first + count]
+        return np.full(len(values), np.nan) if self.kind == "stamps" else values.astype(float)
 
     @property
     def steps(self) -> np.ndarray:
-        return np.diff(self.head[np.isfinite(self.head)])
+        values = self.numbers(0, len(self.values))
+        return np.diff(values[np.isfinite(values)])
 
     @property
     def rises(self) -> bool:
-        return len(self.steps) > 0 and bool(np.mean(self.steps >= 0) > 0.95 and self.steps.any())
+        return len(steps := self.steps) > 0 and bool(np.mean(steps >= 0) > 0.95 and steps.any())
+
+    @property
+    def changes(self) -> int:
+        return int(np.count_nonzero(self.values[1:] != self.values[:-1]))
 
     @property
     def counts(self) -> bool:
@@ -53,26 +56,13 @@ class Column:
 
     @property
     def is_named_time(self) -> bool:
-        return bool(TIME_NAME.fullmatch(self._words))
-
-    @property
-    def unit_s(self) -> float:
-        """From its name or else, for stamps that count from 1970, from their size."""
-        if self.kind == "instants":
-            return 1.0
-        for names, unit_s in UNITS_S.items():
-            if re.search(rf"\b({names})\b", self._words):
-                return unit_s
-        return 1e-3 ** int(np.searchsorted([1e11, 1e14, 1e17], np.nanmax(self.head)))
-
-    @property
-    def _words(self) -> str:
-        return re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", self.name).lower().strip()
+        return bool(TIME_NAME.fullmatch(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", self.name).lower().strip()))
 
 
 @dataclass(frozen=True)
 class ColumnChoice:
     time: int | None
+    date: int | None  # where that is apart from the time of day
     used: list[int]
     ignored: dict[int, str]  # with the reason
 
@@ -86,13 +76,8 @@ def choose_columns(columns: Sequence[Column], options: TableOptions, name: str) 
                 f"give --columns in the model's order: {', '.join(map(repr, options.model_columns))}"
             )
         options = replace(options, columns=options.model_columns)
-    others = [k for k in range(len(columns)) if k != time]
-    for k in range(len(columns)) if options.columns is None else ():
-        if example := columns[k].dressed_number:  # to pass it over as text would lose a measurement
-            raise StreambssError(
-                f"column {columns[k].name!r} of {name} holds {example!r}; "
-                "save plain numbers, or choose other columns with --columns"
-            )
+    date = _date_column(columns, time)
+    others = [k for k in range(len(columns)) if k not in (time, date)]
     if options.columns is None:
         ignored = {k: reason for k in others if (reason := _reason_to_ignore(columns[k]))}
         used = [k for k in others if k not in ignored]
@@ -100,7 +85,7 @@ def choose_columns(columns: Sequence[Column], options: TableOptions, name: str) 
         used = list(dict.fromkeys(k for wanted in options.columns for k in _find(columns, wanted, name)))
         ignored = {k: "not chosen" for k in others if k not in used}
         for k in used:
-            if k == time or columns[k].kind in ("text", "instants"):
+            if k in (time, date) or columns[k].kind in ("text", "stamps"):
                 holds = "time" if k == time else "text"
                 raise StreambssError(
                     f"column {columns[k].name!r} of {name} holds {holds}; drop it from --columns"
@@ -112,13 +97,11 @@ def choose_columns(columns: Sequence[Column], options: TableOptions, name: str) 
             f"{name} has {len(used)} columns of measurements, and at most {MOST_CHANNELS} are supported; "
             "choose some with --columns, and check that each sample is a row"
         )
-    return ColumnChoice(time, used, ignored)
+    return ColumnChoice(time, date, used, ignored)
 
 
 def are_named(columns: Sequence[Column]) -> bool:
-    """Whether the columns can be told by their names, in any order."""
-    names = [column.name for column in columns]
-    return len(set(names)) == len(names) and not all(map(str.isdecimal, names))
+    return are_distinct_names([column.name for column in columns])
 
 
 def _time_column(columns: Sequence[Column], options: TableOptions, name: str) -> int | None:
@@ -126,9 +109,12 @@ def _time_column(columns: Sequence[Column], options: TableOptions, name: str) ->
         return None
     if options.time_column:
         return _find(columns, options.time_column, name)[0]
-    named = [k for k, column in enumerate(columns) if column.is_named_time or column.kind == "instants"]
-    if rising := [k for k in named if columns[k].rises]:
-        return max(rising, key=lambda k: np.mean(columns[k].steps > 0))  # the finest
+    named = [k for k, column in enumerate(columns) if column.is_named_time or column.kind == "stamps"]
+    if rising := [k for k in named if columns[k].kind == "stamps" or columns[k].rises]:
+        # The finest. Numbers come before stamps, which may be ambiguous.
+        finest = max(rising, key=lambda k: (columns[k].changes, columns[k].kind == "numbers"))
+        if columns[finest].changes:
+            return finest
     # A column that is not fit to be time is still the one to complain of. T may be a temperature.
     if options.rate_hz is None and (unfit := [k for k in named if len(columns[k].name) > 1]):
         return unfit[0]
@@ -139,11 +125,20 @@ def _time_column(columns: Sequence[Column], options: TableOptions, name: str) ->
     return None
 
 
+def _date_column(columns: Sequence[Column], time: int | None) -> int | None:
+    def matches(column: Column, pattern: str) -> bool:
+        return column.kind == "stamps" and bool(re.fullmatch(pattern, column.values[len(column.values) // 2]))
+
+    if time is None or not matches(columns[time], r"\d+:\d.*"):
+        return None
+    return next((k for k, column in enumerate(columns) if matches(column, "[^:]+([ T]00:00:00)?")), None)
+
+
 def _reason_to_ignore(column: Column) -> str | None:
-    if column.kind == "instants" or (column.is_named_time and column.rises):
+    if column.kind == "stamps" or (column.is_named_time and column.rises):
         return "time"
     if column.kind != "numbers":
-        return "empty at first" if column.kind == "empty" else column.kind
+        return column.kind
     return "a counter" if column.counts else None
 
 

@@ -1,51 +1,63 @@
-"""From a table's own instants to the even rows that the engine needs, and back.
+"""From a table's own instants to the even rows that the engine needs.
 
 A *place* is an instant counted in rows of the even grid.
 """
 
-from collections import deque
-
 import numpy as np
-
-from streambss.engine.names import Layout
-from streambss.io.sinks.outputs import RowWriter
 
 BRIDGED = 5.5  # sample intervals: values further apart are not interpolated between
 LONGEST_GAP = 6000  # rows; a longer one is cut to this, so that a night's pause costs nothing
+# Gaps may add this many rows for each that was read, beyond one of the longest. Further ones are cut short.
+GAP_ROWS = 10
 ON_THE_GRID = 0.002  # rows; stamps are rounded when they are written
-
-
-def typical_step(times: np.ndarray) -> float:
-    """The interval that most samples keep or, if none does, the mean of those that are not gaps."""
-    steps = np.diff(times)
-    middle = np.median(steps)
-    steady = np.abs(steps / middle - 1) < 0.01
-    return float(steps[steady if steady.mean() > 0.8 else steps < 10 * middle].mean())
+LEAST_FILTERED = 1.05  # a rate that is lower by a smaller factor is the same rate, measured again
+# The low-pass filter is a Kaiser-windowed sinc. It is flat to 0.7 of the new Nyquist frequency, and about
+# 70 dB down from that frequency on.
+REACH, CUTOFF, KAISER_BETA = 15, 0.85, 7.0
 
 
 class Resampler:
-    """Linear, and column by column, so that it also fills a few missing cells."""
+    """Interpolates linearly, and column by column, so that it also fills a few missing cells.
+
+    For a lower rate, it interpolates at the table's own and then filters, so that nothing aliases.
+    """
 
     def __init__(self, rate_hz: float, step_s: float, channels: int) -> None:
-        self._rate_hz, self._reach = rate_hz, BRIDGED * step_s * rate_hz
+        factor = 1 / (rate_hz * step_s)
+        self._decimator = Decimator(factor, channels) if factor > LEAST_FILTERED else None
+        self._rate_hz = 1 / step_s if self._decimator else rate_hz
+        self._reach = BRIDGED * step_s * self._rate_hz
         self._origin_s: float | None = None
-        self._cut = 0.0  # rows left out of long gaps
+        self._cut, self._spare = 0.0, float(LONGEST_GAP)  # rows left out of gaps, and still allowed in them
         self._places, self._values = np.empty(0), np.empty((0, channels))  # those still needed
         self._rows_made = 0
 
-    def places(self, times_s: np.ndarray) -> np.ndarray:
-        """Of the next instants, which rise."""
+    def push(self, times_s: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the next instants, which rise, and the even rows now settled; NaN in gaps."""
+        rows = self._even_rows(places := self._placed(times_s), values, last=False)
+        if decimator := self._decimator:
+            return places / decimator.factor, decimator.push(rows, last=False)
+        return places, rows
+
+    def finish(self) -> np.ndarray:
+        rows = self._even_rows(self._places[:0], self._values[:0], last=True)
+        return self._decimator.push(rows, last=True) if self._decimator else rows
+
+    def _placed(self, times_s: np.ndarray) -> np.ndarray:
         if self._origin_s is None:
             self._origin_s = times_s[0]
         places = (times_s - self._origin_s) * self._rate_hz - self._cut
         steps = np.diff(places, prepend=self._places[-1] if len(self._places) else 0)
-        cuts = np.maximum(steps - max(LONGEST_GAP, 2 * self._reach), 0).round().cumsum()
-        self._cut += cuts[-1]
-        places -= cuts
+        cuts = np.zeros(len(steps))
+        for row in np.flatnonzero(steps > 2 * self._reach):
+            kept = max(min(steps[row], LONGEST_GAP, self._spare + GAP_ROWS * row), 2 * self._reach)
+            cuts[row], self._spare = round(steps[row] - kept), self._spare - kept
+        self._spare += GAP_ROWS * len(steps)
+        self._cut += cuts.sum()
+        places -= cuts.cumsum()
         return np.where(np.abs(places - places.round()) < ON_THE_GRID, places.round(), places)
 
-    def push(self, places: np.ndarray, values: np.ndarray, *, last: bool = False) -> np.ndarray:
-        """The even rows that are now settled; NaN in gaps."""
+    def _even_rows(self, places: np.ndarray, values: np.ndarray, last: bool) -> np.ndarray:
         places, values = np.r_[self._places, places], np.vstack([self._values, values])
         known, end = np.isfinite(values), places[-1]
         awaited = np.where(known, places[:, None], -np.inf).max(axis=0).min()
@@ -61,46 +73,35 @@ class Resampler:
         return rows
 
 
-class Restamped:
-    """Writes a row for each of the input's time stamps, in place of the even rows."""
+class Decimator:
+    """Even rows at a rate that is `factor` times lower. Beside a gap, the taps that are left sum to 1."""
 
-    def __init__(self, rows: RowWriter, rate_hz: float, stamps: deque[np.ndarray]) -> None:
-        """`stamps` receives (2, rows) arrays of places and their seconds, as the input is read."""
-        self._rows, self._rate_hz, self._stamps = rows, rate_hz, stamps
-        self._last: tuple[np.ndarray, np.ndarray, Layout] | None = None
+    def __init__(self, factor: float, channels: int) -> None:
+        self.factor, self._reach = factor, int(REACH * factor) + 1
+        self._rows = np.full((self._reach, channels), np.nan)  # those still needed
+        self._first, self._rows_made = -self._reach, 0
+        offsets = np.linspace(-REACH, REACH, 1000 * REACH + 1)
+        self._kernel = offsets, np.sinc(CUTOFF * offsets) * np.kaiser(len(offsets), KAISER_BETA)
 
-    def write(self, time_s: np.ndarray, values: np.ndarray, sources: Layout) -> None:
-        if not len(time_s):
-            return
-        grid = (time_s * self._rate_hz).round()
-        if self._last and self._last[2] == sources:
-            grid, values = np.r_[self._last[0], grid], np.vstack([self._last[1], values])
-        self._last = grid[-1:], values[-1:], sources
-        self._write_until(grid[-1], grid, values, sources)
+    def push(self, rows: np.ndarray, last: bool) -> np.ndarray:
+        self._rows = np.vstack([self._rows, rows, np.full((last * self._reach, rows.shape[1]), np.nan)])
+        settled = self._first + len(self._rows) - 1 - self._reach
+        places = self.factor * np.arange(self._rows_made, np.floor(settled / self.factor + 1e-6) + 1)
+        result = np.empty((len(places), rows.shape[1]))
+        for first in range(0, len(places), some := 2**16 // self._reach + 1):
+            result[first : first + some] = self._filtered(places[first : first + some] - self._first)
+        self._rows_made += len(places)
+        spent = max(int(self._rows_made * self.factor) - self._reach - self._first, 0)
+        self._rows, self._first = self._rows[spent:], self._first + spent
+        return result
 
-    def finish(self) -> None:
-        """The input's last instant may fall after the last even row."""
-        if self._last:
-            self._write_until(np.inf, *self._last)
-
-    def _write_until(self, end: float, grid: np.ndarray, values: np.ndarray, sources: Layout) -> None:
-        due = [np.empty((2, 0))]
-        while self._stamps and self._stamps[0][0, 0] <= end:
-            part = self._stamps.popleft()
-            count = np.searchsorted(part[0], end, "right")
-            due.append(part[:, :count])
-            if count < part.shape[1]:
-                self._stamps.appendleft(part[:, count:])
-        places, stamps = np.hstack(due)
-        # Beside a gap there is a row on one side only, and that one stands in.
-        after = np.searchsorted(grid, places).clip(max=len(grid) - 1)
-        before = (after - 1).clip(min=0)
-        weights = (1 - np.abs(grid[[before, after]] - places)).clip(min=0)
-        near = weights.any(axis=0)
-        shares = weights[:, near] / weights[:, near].sum(axis=0)
-        self._rows.write(
-            stamps[near], np.einsum("sr,src->rc", shares, values[[before[near], after[near]]]), sources
-        )
+    def _filtered(self, places: np.ndarray) -> np.ndarray:
+        taps = places.round().astype(int)[:, None] + np.arange(-self._reach, self._reach + 1)
+        weights = np.interp((taps - places[:, None]) / self.factor, *self._kernel, left=0, right=0)[:, None]
+        known = np.isfinite(near := self._rows[taps])
+        sums, totals = (weights @ np.where(known, near, 0))[:, 0], (weights @ known)[:, 0]
+        is_covered = known[:, self._reach] & (totals > 0.4 * self.factor)
+        return np.divide(sums, totals, out=np.full_like(sums, np.nan), where=is_covered)
 
 
 def _bridged(grid: np.ndarray, places: np.ndarray, reach: float) -> np.ndarray:

@@ -4,20 +4,19 @@ import logging
 import time
 from collections import deque
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from streambss.core.errors import StreambssError
 from streambss.io.sources.source import Block, TableOptions
-from streambss.io.sources.tables.columns import NO_TIME, are_named, choose_columns
-from streambss.io.sources.tables.resampling import Resampler, typical_step
-from streambss.io.sources.tables.rows import Numbers, TableRows
+from streambss.io.sources.tables.clock import WITHOUT_STAMPS, TableClock
+from streambss.io.sources.tables.columns import are_named, choose_columns
+from streambss.io.sources.tables.resampling import Resampler
+from streambss.io.sources.tables.rows import Part, TableRows
 
-MOST_REPEATED = 0.2  # of the stamps; more, and the clock is coarser than the samples
-DAY_S = 86_400
-MOST_UPSAMPLING = 10
-WITHOUT_STAMPS = f"give --rate with --time-column {NO_TIME}"
+MOST_UPSAMPLING, MOST_DOWNSAMPLING = 10, 100_000
 
 log = logging.getLogger("streambss")
 
@@ -28,20 +27,24 @@ class Table:
     began_s = 0.0  # the first stamp, once a block has been read
 
     def __init__(self, rows: TableRows, options: TableOptions, name: str) -> None:
-        self._rows, self._name = rows, name
-        self._choice = choose_columns(rows.columns, options, name)
+        self._rows, self._name, columns = rows, name, rows.known.columns
+        self._choice = choose_columns(columns, options, name)
+        self.notes: list[str] = []
+        self._has_warned: set[str] = set()
+        self._check(rows.known)
         self.channels = len(self._choice.used)
-        self.labels = [rows.columns[k].name for k in self._choice.used]
-        self.channel_names = tuple(self.labels) if are_named(rows.columns) else ()
+        self.labels = [columns[k].name for k in self._choice.used]
+        self.channel_names = tuple(self.labels) if are_named(columns) else ()
         self.stamps: deque[np.ndarray] | None = None  # if set, it receives what `Restamped` needs
+        self._clock = TableClock(rows.known, self._choice, options, name) if self.has_stamps else None
         rate_hz = options.rate_hz or options.model_rate_hz
-        if self.has_stamps:
-            self._unit_s, step_s = self._clock()
+        if self._clock:
+            step_s = self._clock.step_s
             self.rate_hz = rate_hz or _round_rate(step_s)
-            if self.rate_hz * step_s > MOST_UPSAMPLING:
+            if not 1 / MOST_DOWNSAMPLING <= self.rate_hz * step_s <= MOST_UPSAMPLING:
                 raise StreambssError(
                     f"the stamps of {name} give {1 / step_s:.4g} Hz, not {self.rate_hz:g}; "
-                    f"name their unit, as in time_ms, or {WITHOUT_STAMPS}"
+                    f"name their unit with --time-unit, or {WITHOUT_STAMPS}"
                 )
         elif rate_hz:
             self.rate_hz, step_s = rate_hz, 1 / rate_hz
@@ -54,111 +57,85 @@ class Table:
             raise StreambssError(f"{name} has no time column; {remedy}")
         self._resampler = Resampler(self.rate_hz, step_s, self.channels)
         self._lowest, self._highest = np.full(self.channels, np.nan), np.full(self.channels, np.nan)
-        self._missing_cells = self._skipped_rows = self._rows_read = 0
-        self._last_s, self._days, self._has_warned = -np.inf, 0, False
+        self._missing_cells = self._skipped_rows = 0
 
     @property
     def has_stamps(self) -> bool:
         return self._choice.time is not None
 
     def timed_rows(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The table's own instants in seconds, and its values then."""
-        stamp = [] if self._choice.time is None else [self._choice.time]
-        timed = map(self._timed, self._rows.read(self._choice.used + stamp, size))
-        return (rows for rows in timed if len(rows[0]))
+        """The table's own instants in seconds, and its values then, at most `size` at a time.
+
+        Rows with no stamp, with nothing else, or with the stamp of the row before are left out.
+        """
+        rows_read, last_s = 0, -np.inf
+        for part in chain([self._rows.known], map(self._check, self._rows.later(size))):
+            if self._clock:
+                all_s = self._clock.known_s if part is self._rows.known else self._clock.seconds(part)
+            else:
+                all_s = np.arange(rows_read, rows_read := rows_read + len(part.lines)) / self.rate_hz
+            for first in range(0, len(all_s), size):
+                times_s = all_s[first : first + size]
+                values = np.column_stack([part.columns[k].numbers(first, size) for k in self._choice.used])
+                if self._clock:
+                    kept = np.flatnonzero(np.isfinite(times_s))
+                    kept = kept[np.diff(times_s[kept], prepend=last_s) > 0]
+                    self._skipped_rows += len(times_s) - len(kept)
+                    times_s, values = times_s[kept], values[kept]
+                if len(times_s):
+                    last_s = times_s[-1]
+                    yield times_s, values
 
     def blocks(self, size: int) -> Iterator[Block]:
         for number, (times_s, values) in enumerate(self.timed_rows(size)):
             self.began_s = self.began_s if number else float(times_s[0])
-            self._tally(values)
-            places = self._resampler.places(times_s)
+            self._missing_cells += int(np.count_nonzero(~np.isfinite(values)))
+            self._lowest = np.fmin(self._lowest, np.fmin.reduce(values))
+            self._highest = np.fmax(self._highest, np.fmax.reduce(values))
+            places, rows = self._resampler.push(times_s, values)
             if self.stamps is not None:
                 self.stamps.append(np.stack([places, times_s]))
-            yield self._block(self._resampler.push(places, values))
+            yield self._block(rows)
         if np.isnan(self._highest).all():
             raise StreambssError(f"the chosen columns of {self._name} hold no values; check --columns")
-        yield self._block(self._resampler.push(np.empty(0), np.empty((0, self.channels)), last=True))
+        yield self._block(self._resampler.finish())
 
     def summary(self) -> dict[str, Any]:
         """The columns used and ignored, as of the rows read so far."""
-        names, choice = [column.name for column in self._rows.columns], self._choice
-        still = {
-            k: "constant"
-            for k, varies in zip(choice.used, self._highest > self._lowest, strict=True)
-            if not varies
-        }
+        names, choice = [column.name for column in self._rows.known.columns], self._choice
+        still = dict.fromkeys(np.array(choice.used)[~(self._highest > self._lowest)], "constant")
+        ignored = sorted((choice.ignored | still).items())
         return {
             "time": None if choice.time is None else names[choice.time],
             "used": [names[k] for k in choice.used if k not in still],
-            "ignored": [
-                {"name": names[k], "reason": why} for k, why in sorted((choice.ignored | still).items())
-            ],
+            "ignored": [{"name": names[k], "reason": why} for k, why in ignored],
             "missing_cells": self._missing_cells,
             "skipped_rows": self._skipped_rows,
         }
 
-    def _clock(self) -> tuple[float, float]:
-        """The stamps' unit and their typical step, in seconds."""
-        assert self._choice.time is not None
-        column = self._rows.columns[self._choice.time]
-        steps, problem = column.steps, None
-        if column.kind in ("text", "empty"):
-            problem = "holds neither numbers nor ISO 8601 times, such as 2024-01-31T09:30:00.25; rewrite it"
-        elif not len(steps):
-            problem = "has only one stamp; give more rows"
-        elif np.mean(steps == 0) > MOST_REPEATED:
-            problem = "repeats its stamps, so it is coarser than the samples; save more digits"
-        elif not column.rises:
-            problem = "does not rise; sort the rows by time"
-        elif _in_bursts(steps[steps > 0]):
-            problem = "stamps the rows in bursts, as they arrived; stamp each as it is measured"
-        if problem:
-            raise StreambssError(
-                f"the time column {column.name!r} of {self._name} {problem}, or {WITHOUT_STAMPS}"
-            )
-        return column.unit_s, column.unit_s * typical_step(np.unique(column.head[np.isfinite(column.head)]))
-
-    def _timed(self, numbers: Numbers) -> tuple[np.ndarray, np.ndarray]:
-        """Rows with no stamp, with nothing else, or with the stamp of the row before are left out."""
-        if self._choice.time is None:
-            first, self._rows_read = self._rows_read, self._rows_read + len(numbers.values)
-            return np.arange(first, self._rows_read) / self.rate_hz, numbers.values
-        stamped = np.flatnonzero(
-            np.isfinite(numbers.values[:, -1]) & np.isfinite(numbers.values[:, :-1]).any(axis=1)
-        )
-        times_s = numbers.values[stamped, -1] * self._unit_s
-        if self._rows.columns[self._choice.time].kind == "instants":  # a clock goes round at midnight
-            times_s += DAY_S * self._days
-            midnights = np.abs(np.diff(times_s, prepend=self._last_s) + DAY_S) < 3600
-            times_s += DAY_S * midnights.cumsum()
-            self._days += int(midnights.sum())
-        steps = np.diff(times_s, prepend=self._last_s)
-        if (steps < 0).any():
-            raise StreambssError(
-                f"{self._name}, line {numbers.lines[stamped[np.argmax(steps < 0)]]}: time runs backwards; "
-                f"sort the rows by time, or {WITHOUT_STAMPS}"
-            )
-        self._last_s = times_s.max(initial=self._last_s)
-        self._skipped_rows += len(numbers.values) - int(np.count_nonzero(steps))
-        return times_s[steps > 0], numbers.values[stamped[steps > 0], :-1]
+    def _check(self, part: Part) -> Part:
+        """Refuse a column in use that cannot be read, and tell of what is passed over."""
+        for k, column in enumerate(part.columns):
+            if k in self._choice.used or k == self._choice.time:
+                if column.problem:
+                    raise StreambssError(f"{self._name}, {column.problem}")
+                if column.remark:
+                    self._warn("cell", f"{column.remark}, so it counts as missing; later cases go unreported")
+            elif self._choice.ignored.get(k) in ("empty", "text") and column.kind == "numbers":
+                self._warn("late", f"{column.name!r} has numbers only now; to use it, give --columns")
+        return part
 
     def _block(self, rows: np.ndarray) -> Block:
         holes = np.isnan(rows)
-        if not self._has_warned and (own := holes[~holes.all(axis=1)]).any():
-            self._has_warned, column = True, self.labels[own.sum(axis=0).argmax()]
-            log.warning("%s: holes in %r leave gaps in the output; --columns can drop it", self._name, column)
+        if (own := holes[~holes.all(axis=1)]).any():
+            column = self.labels[own.sum(axis=0).argmax()]
+            self._warn("holes", f"holes in {column!r} leave gaps in the output; --columns can drop it")
         return Block(rows, time.perf_counter())
 
-    def _tally(self, values: np.ndarray) -> None:
-        self._missing_cells += int(np.count_nonzero(~np.isfinite(values)))
-        self._lowest = np.fmin(self._lowest, np.fmin.reduce(values))
-        self._highest = np.fmax(self._highest, np.fmax.reduce(values))
-
-
-def _in_bursts(steps: np.ndarray) -> bool:
-    """Whether nearly all the time passes in gaps, and not just in a pause or two."""
-    gaps = np.sort(steps[steps > 10 * np.median(steps)])
-    return bool(gaps[:-2].sum() > 2 * (steps.sum() - gaps.sum()))
+    def _warn(self, kind: str, problem: str) -> None:
+        if kind not in self._has_warned:
+            self._has_warned.add(kind)
+            log.warning("%s: %s", self._name, problem)
 
 
 def _round_rate(step_s: float) -> float:

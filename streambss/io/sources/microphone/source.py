@@ -2,16 +2,22 @@
 
 import time
 from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection
 
 import numpy as np
 
 from streambss.core.errors import StreambssError
-from streambss.io.sources import portaudio
-from streambss.io.sources.capture import STALLED_S, STARTING_S, BlockQueue, Capture
-from streambss.io.sources.devices import Device
+from streambss.io.sources.microphone import portaudio
+from streambss.io.sources.microphone.capture import POLL_S, STARTING_S, Capture
+from streambss.io.sources.microphone.devices import Device
 from streambss.io.sources.source import Block
 
 DEFAULT_MOST_CHANNELS = 8
+STALLED_S = 1.2  # a stream that delivers nothing for this long has failed
+RETRY_S = 0.5
+
+Captured = Generator[tuple[int, Block] | None, None, None]  # with the samples lost before it; None while idle
 
 
 class Microphone:
@@ -35,36 +41,26 @@ class Microphone:
         # A sound server is left to mix any other count. This depends on the count, not on whether it was
         # given, so that a loaded model gets the channels that it was learnt from.
         self._unmixed = max(default_channels, 2) <= self.channels <= device.real_channels
-        sounddevice = portaudio.library()
-        settings = {"device": device.number, "channels": self.channels, "samplerate": self.rate_hz}
-        try:
-            portaudio.call_with_timeout(lambda: sounddevice.check_input_settings(**settings))
-        except sounddevice.PortAudioError as error:
-            raise self._refused(error) from error
+        self.notes: list[str] = []
 
     def blocks(self, size: int) -> Generator[Block, None, None]:
         """If the device fails, the blocks go on as NaN, with a fault, until it is back."""
         capture = Capture(
             self.device, rate_hz=self.rate_hz, channels=self.channels, size=size, unmixed=self._unmixed
         )
-        try:
-            capture.start()
-        except portaudio.library().PortAudioError as error:
-            raise self._refused(error) from error
-        try:
-            yield from self._with_gaps_filled(capture.blocks)
-        finally:
-            capture.stop()
+        with closing(_captured(capture)) as captured:
+            next(captured)
+            yield from self._with_gaps_filled(captured)
 
-    def _with_gaps_filled(self, captured: BlockQueue) -> Iterator[Block]:
+    def _with_gaps_filled(self, captured: Captured) -> Iterator[Block]:
         """Lost samples come as NaN, so that time stamps stay true and no derivative is taken across a gap."""
         name = self.device.source.name if self.device.source else self.device.name
         nothing = np.empty((0, self.channels), np.float32)
         fault = None
         covered_until = time.perf_counter()  # samples or NaN have been yielded up to this time
         stall_time = covered_until + STARTING_S
-        while True:
-            lost, block = captured.get() or (0, Block(nothing, time.perf_counter()))
+        for arrival in captured:
+            lost, block = arrival or (0, Block(nothing, time.perf_counter()))
             if fault and block.arrived < covered_until:
                 continue  # it was held up for so long that NaN has taken its place
             if block.fault:
@@ -82,8 +78,25 @@ class Microphone:
                 yield Block(np.broadcast_to(np.float32("nan"), (lost, self.channels)), block.arrived, fault)
             yield block._replace(fault=fault)
 
-    def _refused(self, error: Exception) -> StreambssError:
-        return StreambssError(
-            f"{self.device.name!r} cannot record {self.channels} channel(s) at {self.rate_hz:g} Hz "
-            f"({error.args[0]}); try other --channels, --rate or --device"
-        )
+
+def _captured(capture: Capture) -> Captured:
+    """From a child process, which is replaced whenever it ends or stalls. Only the first may fail to open."""
+    with portaudio.results_of(capture.blocks) as results:
+        yield portaudio.next_result(results)
+        yield from _until_stalled(results, STARTING_S)
+    while True:
+        for _ in range(round(RETRY_S / POLL_S)):
+            time.sleep(POLL_S)
+            yield None
+        with portaudio.results_of(capture.blocks) as results:
+            yield from _until_stalled(results, portaudio.TIMEOUT_S)
+
+
+def _until_stalled(results: Connection, starting_s: float) -> Captured:
+    stall_time = time.perf_counter() + starting_s
+    with suppress(StreambssError):
+        while (has_result := results.poll(POLL_S)) or time.perf_counter() < stall_time:
+            arrival = portaudio.next_result(results) if has_result else None
+            if arrival and (len(arrival[1].samples) or arrival[1].fault):
+                stall_time = time.perf_counter() + STALLED_S
+            yield arrival

@@ -1,11 +1,11 @@
-"""Listing the input devices, and choosing one."""
+"""Listing the input devices, and choosing one. Run these through `portaudio.call`."""
 
 from contextlib import closing, suppress
 from typing import NamedTuple
 
 from streambss.core.errors import StreambssError
-from streambss.io.sources import portaudio
-from streambss.io.sources.sound_server import ServerSource, SoundServer
+from streambss.io.sources.microphone import portaudio
+from streambss.io.sources.microphone.sound_server import ServerSource, SoundServer
 
 CARD_NUMBER = " (hw:"  # how PortAudio ends the name of an ALSA device that is opened directly
 
@@ -13,6 +13,7 @@ CARD_NUMBER = " (hw:"  # how PortAudio ends the name of an ALSA device that is o
 class Device(NamedTuple):
     number: int
     name: str
+    host_api: int
     channels: int  # the most that can be opened; a sound server upmixes to fill them
     rate_hz: float
     is_default: bool
@@ -28,18 +29,20 @@ class Device(NamedTuple):
 
 
 def input_devices() -> list[Device]:
-    devices = portaudio.call_with_timeout(_portaudio_devices)
-    return list(map(_with_source, devices))
+    return list(map(_with_source, _portaudio_devices()))
 
 
 def find_device(wanted: str | None) -> Device:
     """By number, by name or part of it, or the system's default."""
-    devices = portaudio.call_with_timeout(_portaudio_devices)
+    devices = _portaudio_devices()
+    default = next((device for device in devices if device.is_default), devices[0])
     if wanted is None:
-        return _with_source(next((device for device in devices if device.is_default), devices[0]))
+        return _with_source(default)
     matches = [device for device in devices if wanted in (str(device.number), device.name)]
     if not (matches or wanted.isdigit()):
         matches = [device for device in devices if wanted.casefold() in device.name.casefold()]
+    # Windows lists each microphone under several host APIs.
+    matches = [device for device in matches if device.host_api == default.host_api] or matches
     if len(matches) != 1:
         raise StreambssError(
             f"{len(matches) or 'no'} input devices match {wanted!r}; give a number from `streambss devices`"
@@ -48,19 +51,31 @@ def find_device(wanted: str | None) -> Device:
 
 
 def current_number(device: Device) -> int:
-    """Its number after a rescan. It is found by name, without ALSA's card number, which may have changed."""
-    wanted = device.name.partition(CARD_NUMBER)[0]
-    alike = [other for other in _portaudio_devices() if other.name.partition(CARD_NUMBER)[0] == wanted]
-    if len(found := [other for other in alike if other.name == device.name] or alike) != 1:
-        raise StreambssError(f"{device.name!r} is not back")
-    return found[0].number
+    """Its number now. It is found by name, without ALSA's card number, which may have changed."""
+    wanted = device.name.partition(CARD_NUMBER)[0], device.host_api
+    alike = [
+        own for own in _portaudio_devices() if (own.name.partition(CARD_NUMBER)[0], own.host_api) == wanted
+    ]
+    found = [own for own in alike if own[:2] == device[:2]] or [
+        own for own in alike if own.name == device.name
+    ]
+    if len(found or alike) != 1:
+        raise StreambssError(f"{device.name!r} is gone; connect it again")
+    return (found or alike)[0].number
 
 
 def _portaudio_devices() -> list[Device]:
     sounddevice = portaudio.library()
     default = sounddevice.default.device["input"]
     devices = [
-        Device(d["index"], d["name"], d["max_input_channels"], d["default_samplerate"], d["index"] == default)
+        Device(
+            d["index"],
+            d["name"],
+            d["hostapi"],
+            d["max_input_channels"],
+            d["default_samplerate"],
+            d["index"] == default,
+        )
         for d in sounddevice.query_devices()
         if d["max_input_channels"]
     ]
@@ -72,7 +87,7 @@ def _portaudio_devices() -> list[Device]:
 def _with_source(device: Device) -> Device:
     if CARD_NUMBER in device.name:
         return device
-    source = portaudio.call_with_timeout(lambda: _connected_source(device))
+    source = _connected_source(device)
     return device._replace(source=source, rate_hz=source.rate_hz) if source else device
 
 

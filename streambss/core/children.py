@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from streambss.runtime.stopping import STOP_SIGNALS
-
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 SPAWNING = multiprocessing.get_context("spawn")
 
 
@@ -26,7 +25,7 @@ def ignoring_stop_signals() -> Iterator[None]:
 
 
 def follow_parent() -> None:
-    """Call in a child: exit when the parent does, even if it is killed, and run at a lower priority."""
+    """Call in a child: exit when the parent does, even if it is killed."""
 
     def watch() -> None:
         parent = multiprocessing.parent_process()
@@ -35,8 +34,12 @@ def follow_parent() -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def lower_priority() -> None:
+    """On a shared core, the engine's live output comes first."""
     if hasattr(os, "nice"):
-        os.nice(10)  # on a shared core, the parent's live output comes first
+        os.nice(10)
 
 
 @contextmanager

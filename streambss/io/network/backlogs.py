@@ -1,0 +1,68 @@
+"""How far a publisher's subscribers are behind, which ZeroMQ does not say."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable
+from typing import cast
+
+import zmq
+
+TRACKED = 97  # one message in this many; a prime, so that the sources take turns
+STALLED_S = 30.0  # a subscriber that takes nothing for this long is given up
+BRIEF_S = 1.0  # a wait is this long before it is told of, or stopped
+POLL_S, QUIET_POLLS = 0.02, 3
+
+log = logging.getLogger("streambss")
+
+
+class Backlogs:
+    def __init__(self) -> None:
+        self.connections: set[int] = set()  # the subscribers' file descriptors
+        self._trackers: list[zmq.MessageTracker] = []
+        self._messages = 0
+
+    def tracked(self, payload: bytes, is_last: bool) -> bytes | zmq.Frame:
+        """What to send as a message's payload. ZeroMQ tells when it has no more use for a tracked one."""
+        self._messages += 1
+        if self._messages % TRACKED and not is_last:
+            return payload
+        frame = zmq.Frame(payload, track=True, copy=False)
+        self._trackers = [own for own in self._trackers if not own.done]
+        self._trackers.append(cast(zmq.MessageTracker, frame.tracker))
+        return frame
+
+    @property
+    def queued(self) -> int:
+        """About how many messages ZeroMQ still holds for any subscriber."""
+        return TRACKED * sum(not tracker.done for tracker in self._trackers)
+
+    def wait(self, stopping: Callable[[], bool], is_patient: bool) -> bool:
+        """Returns True once everything has been taken. Unless `is_patient`, a stall ends the wait."""
+        began = changed = time.monotonic()
+        left, quiet, is_told = (0, 0), 0, False
+        while self.connections and quiet < QUIET_POLLS:
+            # When an ipc peer closes, libzmq discards what a busy subscriber has left in the kernel.
+            before, left = left, (self.queued, sum(map(_unread_bytes, self.connections)))
+            now, quiet = time.monotonic(), 0 if any(left) else quiet + 1
+            changed = changed if left == before else now
+            if now - changed > STALLED_S and not is_patient:
+                log.warning("a subscriber has taken nothing for %g s, so it misses the end", STALLED_S)
+                return False
+            if now - began > BRIEF_S and stopping():
+                return False
+            if now - began > BRIEF_S and not is_told:
+                log.warning("waiting for a subscriber that is behind; Ctrl-C gives it up")
+                is_told = True
+            time.sleep(POLL_S)
+        return True
+
+
+def _unread_bytes(connection: int) -> int:
+    try:
+        from fcntl import ioctl
+        from termios import TIOCOUTQ
+
+        return int.from_bytes(ioctl(connection, TIOCOUTQ, bytes(4)), sys.byteorder)
+    except (OSError, ImportError):  # the subscriber has gone, or the system cannot tell
+        return 0

@@ -1,0 +1,1 @@
+"""Microphones, through PortAudio and the sound server."""
