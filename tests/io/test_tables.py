@@ -234,7 +234,7 @@ def test_a_decimal_mark_that_shows_late_holds_for_the_rows_before(read):
         (lambda k: f"1/2/1970 0:{k // 60}:{k % 60:02}", {"dates": "day-first"}, 1, 31 * 86_400),
         (lambda k: f"1/2/1970 00:{k // 60:02}:{k % 60:02}", {"dates": "month-first"}, 1, 86_400),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_stamps_give_their_true_step_and_start(read, cell, options, step_s, began_s):
     table, samples = read("time,x\n" + "".join(f"{cell(k)},{k % 7}.5\n" for k in range(100)), **options)

@@ -1,6 +1,6 @@
 """The room model: an FIR filter from each microphone to each talker's output."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,8 @@ from scipy.fft import irfft, rfft
 from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.kernels import kernel
 from streambss.methods.common.active_sources import ActiveSources
+
+LONG_HOP = 4  # filter lengths in each transform of `remapped`
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,16 @@ class RoomModel:
         windows = as_strided(channels, shape, (self.hop * channels.itemsize, *channels.strides))
         rows = irfft(filtered(self.filters, rfft(windows)), overwrite_x=True)[..., -self.hop :]
         return rows.mT.astype(float, order="C").reshape(-1, len(self.filters))
+
+    def remapped(self, samples: np.ndarray) -> np.ndarray:
+        """A row for each sample, in long hops, which is far quicker. NaN where a gap is within the filter."""
+        length = 2 * (self.filters.shape[2] - 1)
+        taps, hop = irfft(self.filters), (LONG_HOP - 1) * length
+        padded = np.pad(np.nan_to_num(samples), [(length, -len(samples) % hop), (0, 0)])
+        rows = replace(self, filters=rfft(taps, LONG_HOP * length), hop=hop)(padded)[: len(samples)]
+        gaps = np.pad(np.isnan(samples[:, 0]).cumsum() + 1, (length, 0))
+        rows[gaps[length:] > gaps[:-length]] = np.nan
+        return rows.astype(np.float32)
 
     def to_arrays(self) -> Arrays:
         return {

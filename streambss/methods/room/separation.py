@@ -10,8 +10,21 @@ from streambss.methods.common.crosstalk import TOP_HZ, WINDOW_S, fine_structure
 LEAK_WINDOW_S = 0.128
 LEAK_LAGS = (-1, 0, 1, 2)  # half windows by which a leak may follow its source
 FOLD = 4  # windows; the two halves of the cross-validation take turns in runs of this many
-# A leak's filter is long and ragged, so only about −7.5 dB of it is coherent, as measured in real rooms.
-LEAK_GAIN = 5.6
+# A leak's filter is long and ragged, so only about −9 dB of it is coherent, as measured in real rooms.
+LEAK_GAIN = 8.4
+# Also as measured: a leak of share s gives a likeness of 0.27 √s, and an output with a further likeness L
+# holds (5.3 L)^2.8 of a source that has no output.
+LEAK_LIKENESS, SHARED_GAIN, SHARED_POWER = 0.27, 5.3, 2.8
+BEST_DB = 40  # the estimates tell nothing beyond this
+
+
+def separations_db(leaked: np.ndarray, alike: np.ndarray) -> np.ndarray:
+    """How far each output's own source is above all others in it, from its `leaks` and `likenesses`."""
+    leaked = np.maximum(leaked, 0)
+    unexplained = np.maximum(alike - LEAK_LIKENESS * np.sqrt(leaked), 0).max(axis=1)
+    return -10 * np.log10(
+        np.clip(leaked + (SHARED_GAIN * unexplained) ** SHARED_POWER, 10 ** (-BEST_DB / 10), 1)
+    )
 
 
 def leaks(outputs: np.ndarray, rate_hz: float) -> np.ndarray:

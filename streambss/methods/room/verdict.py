@@ -1,4 +1,9 @@
-"""The verdict on a room, and the likeliest cause when its sources do not come apart."""
+"""The verdict on a room, and the likeliest cause when its sources do not come apart.
+
+The published rows must be independent. So must the outputs that the present map gives for all the recent
+sound: with more talkers than microphones, a changing map can part whichever two spoke last, but no one map
+parts them all.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -9,19 +14,14 @@ from streambss.methods.common.crosstalk import SoundEvidence, measure, windows_o
 from streambss.methods.common.verdict import FEWEST_WINDOWS, SUDDEN, SoundAssessment, assess
 from streambss.methods.room.model import RoomModel
 from streambss.methods.room.moves import LEAST_CROSSTALK
-from streambss.methods.room.separation import delays, leaks, likenesses
+from streambss.methods.room.separation import delays, leaks, likenesses, separations_db
 
-MOST_LIKENESS = 0.075
-LEAST_BEST_DB = 16  # some output must be this clear, or a short test could pass by chance
-# One clean output rules out a further source, so a leak into the other may explain this much likeness.
-MOST_LOPSIDED_LIKENESS, CLEAN_DB, LEAKY_DB = 0.14, 18, 12
+MOST_PUBLISHED_LIKENESS = 0.14  # of rows that the fits had not seen, mapped while they were still improving
+MOST_LIKENESS = 0.065  # under the present map
 HYSTERESIS = 1.7  # `separable` is kept up to this multiple of either limit
-# After a test has found too many sources, one may only be pausing. So the likeness falls no faster than this.
-LIKENESS_DECAY = 0.88
-SHARED_GAIN = 3.5  # an output with too much likeness L holds about (3.5 L)² of other sources
+MOST_BROKEN = 0.3  # with a larger share of the recent sound beside gaps, the published rows stand in
 # An output whose mean power is below this share of its level has mostly paused. Its leaks count for less.
 USUAL_POWER = 0.15
-BEST_DB = 40  # the estimates tell nothing beyond this
 # Channels that are most alike at a delay this long, and this alike there, come from recorders out of step.
 LEAST_DELAYED_LIKENESS, LEAST_DELAY_S = 0.2, 0.09
 
@@ -33,9 +33,9 @@ def assess_room(
         return SoundAssessment(Verdict.UNDECIDED, reason)
     if model.is_provisional:  # its outputs' levels still change from fit to fit
         previous = replace(previous, recent_levels=None)
-    had_too_many = previous.reason.code == ReasonCode.TOO_MANY_SOURCES and not model.is_provisional
-    remembered = LIKENESS_DECAY * previous.evidence.likeness if had_too_many and previous.evidence else 0.0
-    test = RoomTest(rate_hz, _likeliest_cause(model), remembered)
+    remapped = model.remapped(samples)
+    is_broken = np.isnan(remapped[:, 0]).mean() > MOST_BROKEN  # as the held-out segments of a recording are
+    test = RoomTest(rate_hz, _likeliest_cause(model), published if is_broken else remapped)
     return assess(samples, published, model.active, test, previous)
 
 
@@ -55,30 +55,23 @@ def delayed_channel(samples: np.ndarray, rate_hz: float) -> Reason | None:
 class RoomTest:
     rate_hz: float
     cause: ReasonCode  # to name if the outputs share their sound
-    least_likeness: float  # what is remembered of failed tests
+    remapped: np.ndarray  # the recent sound under the present map
 
     def __call__(
         self, windows: np.ndarray, levels: np.ndarray, was_separable: bool
     ) -> tuple[SoundEvidence, ReasonCode | None]:
-        outputs = windows.reshape(len(windows), -1) / np.sqrt(levels).astype(np.float32)[:, None]
+        outputs = windows_of(self.remapped, self.rate_hz).reshape(len(windows), -1)
+        outputs /= np.sqrt(levels).astype(np.float32)[:, None]
         presence = np.minimum(outputs.var(axis=1) / USUAL_POWER, 1)
-        shares = np.clip(presence * leaks(outputs, self.rate_hz), 10 ** (-BEST_DB / 10), 1)
-        alike = (likenesses(outputs, self.rate_hz) * np.sqrt(np.outer(presence, presence))).max(axis=1)
-        is_lopsided = shares.min() < 10 ** (-CLEAN_DB / 10) and shares.max() > 10 ** (-LEAKY_DB / 10)
-        limit = (MOST_LOPSIDED_LIKENESS if is_lopsided else MOST_LIKENESS) * (
-            HYSTERESIS if was_separable else 1
-        )
-        shares = np.maximum(shares, (alike > limit) * np.minimum(SHARED_GAIN * alike, 1) ** 2)
-        evidence = replace(
-            measure(windows, levels, self.rate_hz),
-            likeness=max(float(alike.max()), self.least_likeness),
-            separation_db=tuple(map(float, np.round(10 * np.log10(1 / shares), 1))),
-        )
+        alike = likenesses(outputs, self.rate_hz) * np.sqrt(np.outer(presence, presence))
+        estimates = separations_db(presence * leaks(outputs, self.rate_hz), alike)
+        evidence = measure(windows, levels, self.rate_hz)
+        evidence = replace(evidence, separation_db=tuple(map(float, estimates.round(1))))
         is_sudden = evidence.newest_crosstalk > SUDDEN * LEAST_CROSSTALK
         if was_separable and is_sudden:
             return evidence, ReasonCode.NEWLY_DEPENDENT
-        is_unproven = not was_separable and max(evidence.separation_db) < LEAST_BEST_DB
-        return evidence, self.cause if evidence.likeness > limit or is_sudden or is_unproven else None
+        excess = max(evidence.likeness / MOST_PUBLISHED_LIKENESS, alike.max() / MOST_LIKENESS)
+        return evidence, self.cause if is_sudden or excess > (HYSTERESIS if was_separable else 1) else None
 
 
 def _likeliest_cause(model: RoomModel) -> ReasonCode:
