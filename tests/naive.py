@@ -114,8 +114,10 @@ def eliminate_past(covariances, past, shrinkage):
     return covariances[..., past:, past:] + covariances[..., past:, :past] @ predictor, predictor
 
 
-def filtered(filters, spectra):
-    return np.einsum("kmf,tmf->tkf", filters, spectra)
+def convolved(taps, samples):
+    """y_k(t) = Σ_m,τ taps[k, m, τ] x_m(t − τ)."""
+    pairs = [zip(own, samples.T, strict=True) for own in taps]
+    return np.transpose([sum(np.convolve(h, x)[: len(x)] for h, x in own) for own in pairs])
 
 
 def difference_gram(samples, largest):

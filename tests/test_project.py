@@ -59,11 +59,15 @@ def test_the_manual_lists_every_reason_code():
     assert set(ReasonCode) <= set(listed)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_first_python_example_separates(page, tmp_path, voices_wav):
-    example = re.search(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)[1]
+@pytest.mark.parametrize(
+    ("page", "number"),
+    [("README.md", 0), ("docs/python.md", 0), pytest.param("docs/python.md", 2, marks=pytest.mark.long)],
+)
+def test_the_python_examples_separate(page, number, tmp_path, voices_wav):
+    example = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)[number]
+    (tmp_path / "example.py").write_text(example, "utf-8")
     (tmp_path / "mix.wav").write_bytes(voices_wav.read_bytes())
     said = subprocess.check_output(
-        [sys.executable, "-c", example], cwd=tmp_path, text=True, timeout=PATIENCE_S
+        [sys.executable, "example.py"], cwd=tmp_path, text=True, timeout=PATIENCE_S
     )
     assert "separable" in said.split()

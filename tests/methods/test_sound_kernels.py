@@ -7,7 +7,7 @@ import naive
 from streambss.core.numerics.farthest_points import farthest_points
 from streambss.core.ring_buffer import RingBuffer
 from streambss.methods.common.clipping import clipped_samples
-from streambss.methods.room.model import filtered
+from streambss.methods.room.convolution import PartitionedFilter
 from streambss.methods.room.moments import weighted_covariances
 from streambss.methods.room.permutations import aligned_orders
 from streambss.methods.room.prediction import eliminate_past, output_powers
@@ -73,11 +73,22 @@ def test_weighted_covariances_and_their_elimination_match_their_twins(rng, micro
 
 @given(rngs, sizes, st.integers(1, 3))
 def test_the_outputs_match_their_twins(rng, outputs, lags):
-    filters, spectra = complex_noise(rng, outputs, 4, 33), complex_noise(rng, 6, 4, 33)
-    assert_allclose(filtered(filters, spectra), naive.filtered(filters, spectra), atol=1e-5)
-    filters = complex_noise(rng, outputs, 6, 4 * lags)
+    filters, spectra = complex_noise(rng, outputs, 6, 4 * lags), complex_noise(rng, 6, 4, 33)
     expected = np.abs(np.einsum("kfi,fit->kft", filters, naive.stacked(spectra, lags))) ** 2
     assert_allclose(output_powers(filters, spectra), expected, atol=1e-3)
+
+
+@given(rngs, sizes, st.integers(1, 50))
+def test_partitioned_convolution_matches_its_twin_and_is_the_same_in_any_blocks(rng, channels, length):
+    taps, samples = (
+        rng.normal(size=(2, channels, length)),
+        rng.normal(size=(160, channels)).astype(np.float32),
+    )
+    convolve = PartitionedFilter(taps, hop=8)
+    whole, history = convolve(samples), convolve.history
+    assert_allclose(whole, naive.convolved(taps, samples)[history:], atol=1e-4)
+    hops = [convolve(samples[first : first + history + 8]) for first in range(0, len(whole), 8)]
+    np.testing.assert_array_equal(np.vstack(hops), whole)
 
 
 @given(rngs, st.integers(2, 3))

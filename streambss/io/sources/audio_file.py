@@ -140,8 +140,8 @@ def _reporting_errors(file: InputFile) -> Iterator[None]:
     try:
         yield
     except av.FFmpegError as error:
-        piped = "" if file.is_regular else "give an MP4 or M4A as a file, not a pipe; "
+        piped = "" if file.is_regular else "give an MP4 or M4A as a file, not a pipe, "
         raise StreambssError(
-            f"cannot read {file.name} as sound ({error.strerror}); {piped}"
+            f"cannot read {file.name} as sound ({error.strerror}); check that it is whole, {piped}"
             "name a table .csv, and give PCM with no header its --raw form"
         ) from error

@@ -1,17 +1,15 @@
 """The room model: an FIR filter from each microphone to each talker's output."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
-from scipy.fft import irfft, rfft
+from scipy.fft import irfft
 
 from streambss.core.arrays import ArrayReader, Arrays
-from streambss.core.kernels import kernel
 from streambss.methods.common.active_sources import ActiveSources
-
-LONG_HOP = 4  # filter lengths in each transform of `remapped`
+from streambss.methods.room.convolution import PartitionedFilter
 
 
 @dataclass(frozen=True)
@@ -22,22 +20,26 @@ class RoomModel:
     is_provisional: bool  # whether its sources are so new that their sound is still being weighted anew
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        """Overlap-save convolution, a hop at a time, so that a row is the same to the bit in any block."""
-        length, channels = 2 * (self.filters.shape[2] - 1), np.ascontiguousarray(samples.T)
-        shape = ((len(samples) - length) // self.hop + 1, len(channels), length)
-        windows = as_strided(channels, shape, (self.hop * channels.itemsize, *channels.strides))
-        rows = irfft(filtered(self.filters, rfft(windows)), overwrite_x=True)[..., -self.hop :]
-        return rows.mT.astype(float, order="C").reshape(-1, len(self.filters))
+        return self._filter(samples)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        """Without `_filter`, which is large and holds recent sound."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     def remapped(self, samples: np.ndarray) -> np.ndarray:
-        """A row for each sample, in long hops, which is far quicker. NaN where a gap is within the filter."""
-        length = 2 * (self.filters.shape[2] - 1)
-        taps, hop = irfft(self.filters), (LONG_HOP - 1) * length
-        padded = np.pad(np.nan_to_num(samples), [(length, -len(samples) % hop), (0, 0)])
-        rows = replace(self, filters=rfft(taps, LONG_HOP * length), hop=hop)(padded)[: len(samples)]
-        gaps = np.pad(np.isnan(samples[:, 0]).cumsum() + 1, (length, 0))
-        rows[gaps[length:] > gaps[:-length]] = np.nan
-        return rows.astype(np.float32)
+        """A row for each sample, in long hops, which is quicker. NaN where a gap is within the filter."""
+        taps = irfft(self.filters)
+        length = taps.shape[2]
+        padded = np.pad(samples, [(length, -len(samples) % length), (0, 0)])
+        padded[gaps := np.isnan(padded[:, 0])] = 0
+        rows = PartitionedFilter(taps, length)(padded).astype(np.float32)
+        before = np.cumsum(gaps) + (np.arange(len(gaps)) >= length)  # the start counts as a gap
+        rows[before[length:] > before[:-length]] = np.nan
+        return rows[: len(samples)]
+
+    @cached_property
+    def _filter(self) -> PartitionedFilter:
+        return PartitionedFilter(irfft(self.filters)[..., : -self.hop], self.hop)
 
     def to_arrays(self) -> Arrays:
         return {
@@ -55,16 +57,3 @@ class RoomModel:
         return cls(
             active, saved.array("filters", *shape, dtype=np.complex64), hop, saved.flag("is_provisional")
         )
-
-
-@kernel()
-def filtered(filters: np.ndarray, spectra: np.ndarray) -> np.ndarray:
-    """The output spectra (windows, talkers, bins), from input spectra (windows, M, bins)."""
-    windows, count, bins = spectra.shape
-    outputs = np.zeros((windows, len(filters), bins), np.complex64)
-    for t in range(windows):
-        for k in range(len(filters)):
-            for m in range(count):
-                for f in range(bins):
-                    outputs[t, k, f] += filters[k, m, f] * spectra[t, m, f]
-    return outputs

@@ -9,7 +9,7 @@ from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.kernels import kernel
 from streambss.methods.room.stft import Stft
 
-DISTANCES = 8  # between windows, summed in one matrix product
+VECTOR = 8  # floats; sums are padded to a multiple of this, so that no scalar loop follows them
 
 
 @dataclass(frozen=True)
@@ -109,39 +109,48 @@ def weighted_covariances(spectra: np.ndarray, weights: np.ndarray) -> np.ndarray
     """The upper triangle of Σ_t weight(t) x̄(t)* x̄(t)ᵀ, where x̄(t) is the windows from t on.
 
     The product of two windows d apart serves every pair of lags d apart, and every set of weights. So each
-    product is formed once, and one real matrix product sums them all.
+    product is formed once, and summed against the weights shifted by each lag.
     """
     bins, microphones, windows = spectra.shape
     sets, _, count = weights.shape
-    lags = windows - count + 1
+    lags, padded = windows - count + 1, -(-windows // VECTOR) * VECTOR
     sums = np.zeros((sets, bins, lags * microphones, lags * microphones), np.complex64)
-    products = np.zeros((lags, microphones, microphones, 2, windows), np.float32)
-    shifted = np.zeros((lags, sets, windows), np.float32)
+    real, imag = np.zeros((2, microphones, padded + lags), np.float32)
+    products = np.empty((microphones, microphones, 2, padded), np.float32)
+    shifted = np.zeros((lags * sets + 5, padded), np.float32)
+    lag_of, set_of = np.divmod(np.arange(lags * sets), sets)  # for each row of `shifted`
     for f in range(bins):
-        real, imag = np.real(spectra[f]).copy(), np.imag(spectra[f]).copy()
+        for m in range(microphones):
+            for t in range(windows):
+                real[m, t], imag[m, t] = spectra[f, m, t].real, spectra[f, m, t].imag
+        for row in range(lags * sets):
+            own, target = weights[set_of[row], f], shifted[row, lag_of[row] :]
+            for t in range(count):
+                target[t] = own[t]
         for d in range(lags):
             for m in range(microphones):
-                for n in range(microphones):
-                    a, b, c, e = real[m], imag[m], real[n, d:], imag[n, d:]
-                    product_real, product_imag = products[d, m, n, 0], products[d, m, n, 1]
-                    for t in range(windows - d):
-                        product_real[t] = a[t] * c[t] + b[t] * e[t]
-                        product_imag[t] = a[t] * e[t] - b[t] * c[t]
-            for k in range(sets):
-                row, own = shifted[d, k, d:], weights[k, f]
-                for t in range(count):
-                    row[t] = own[t]
-        for first in range(0, lags, DISTANCES):  # far apart, only the oldest lags have a partner
-            some = products[first : first + DISTANCES]
-            totals = shifted[: lags - first].reshape(-1, windows) @ some.reshape(-1, windows).T
-            for lag in range(lags - first):
-                for k in range(sets):
-                    total = totals[lag * sets + k]
-                    for d in range(min(len(some), lags - first - lag)):
-                        for m in range(microphones):
-                            row_of_sums = sums[k, f, lag * microphones + m]
-                            for n in range(microphones):
-                                place = np.uint64(2 * ((d * microphones + m) * microphones + n))
-                                column = np.uint64((lag + first + d) * microphones + n)
-                                row_of_sums[column] = complex(total[place], total[place + np.uint64(1)])
+                for n in range(0 if d else m, microphones):
+                    a, b, c, e, product = real[m], imag[m], real[n, d:], imag[n, d:], products[m, n]
+                    for t in range(padded):
+                        product[0, t], product[1, t] = a[t] * c[t] + b[t] * e[t], a[t] * e[t] - b[t] * c[t]
+            rows = (lags - d) * sets  # far apart, only the oldest lags have a partner
+            for first in range(0, rows, 6):
+                for m in range(microphones):
+                    for n in range(0 if d else m, microphones):
+                        totals = _six_sums(shifted[first:], products[m, n])
+                        for row in range(first, min(first + 6, rows)):
+                            i, j = lag_of[row] * microphones + m, (lag_of[row] + d) * microphones + n
+                            sums[set_of[row], f, i, j] = complex(*totals[row - first])
     return sums
+
+
+@kernel(fastmath=True, inline="always")
+def _six_sums(w: np.ndarray, z: np.ndarray) -> tuple:
+    """Σ_t w[k, t] z[:, t] for k < 6. The twelve sums just fit in the registers, and outrun BLAS twofold."""
+    a0 = a1 = a2 = a3 = a4 = a5 = b0 = b1 = b2 = b3 = b4 = b5 = np.float32(0)
+    for t in range(z.shape[1]):
+        x, y = z[0, t], z[1, t]
+        a0, b0, a1, b1 = a0 + w[0, t] * x, b0 + w[0, t] * y, a1 + w[1, t] * x, b1 + w[1, t] * y
+        a2, b2, a3, b3 = a2 + w[2, t] * x, b2 + w[2, t] * y, a3 + w[3, t] * x, b3 + w[3, t] * y
+        a4, b4, a5, b5 = a4 + w[4, t] * x, b4 + w[4, t] * y, a5 + w[5, t] * x, b5 + w[5, t] * y
+    return (a0, b0), (a1, b1), (a2, b2), (a3, b3), (a4, b4), (a5, b5)

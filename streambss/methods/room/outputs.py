@@ -12,7 +12,7 @@ from streambss.methods.room.echoes import EchoMoments, with_echoes
 from streambss.methods.room.model import RoomModel
 from streambss.methods.room.stft import Stft
 
-FILTER_S = 0.512  # overlap-save uses FFTs of this length, shared between the past, the look-ahead and one hop
+FILTER_S = 0.512  # the filters' past, their look-ahead and one hop
 # The filters' look-ahead and how often they are applied, by whether the echo is kept. A row waits for both.
 AHEAD_AND_HOP_S = {False: (0.08, 0.02), True: (0.156, 0.04)}
 NEARER = 1.5  # a source changes its microphone only for one with this many times the power
@@ -24,7 +24,7 @@ class Outputs:
         self._stft, self._as_heard_at = stft, as_heard_at
         self.length = 2 * next_fast_len(round(FILTER_S * stft.rate_hz / 2), real=True)
         ahead, hop = (int(seconds * stft.rate_hz) for seconds in AHEAD_AND_HOP_S[as_heard_at is not None])
-        self.context = Context(self.length - ahead - hop, ahead, hop)
+        self.context = Context((self.length - 1) // hop * hop - ahead, ahead, hop)  # whole partitions
 
     def passing(self, sources: int) -> RoomModel:
         """The first microphones as they are."""
@@ -71,7 +71,8 @@ class Outputs:
 
     def _tapered(self, taps: np.ndarray) -> np.ndarray:
         """Cut to fit the context, and with no gain for a DC offset."""
-        (behind, ahead, _), places = self.context, np.arange(self.length)
+        (_, ahead, hop), places = self.context, np.arange(self.length)
+        behind = self.length - ahead - hop
         taps = taps * np.interp(
             places, [0, ahead // 8, ahead + behind * 3 // 4, ahead + behind], [0, 1, 1, 0]
         )

@@ -85,20 +85,22 @@ class Stft:
 
         The last window ends with the last sample. Needs samples for at least `lags` windows.
         """
-        first = (len(samples) - self.length) % self.hop
-        channels = np.ascontiguousarray(samples[first:].T)
-        is_finite = np.isfinite(channels)
-        channels = channels - channels.sum(axis=1, where=is_finite, keepdims=True) / max(
-            int(is_finite[0].sum()), 1
+        first, taper = (len(samples) - self.length) % self.hop, (self.taper / self.length).astype(np.float32)
+        count = (len(samples) - self.length) // self.hop + 1
+        spectra, has_sound = (
+            np.empty((self.bins, self.microphones, count), np.complex64),
+            np.zeros(count, bool),
         )
-        windows = sliding_window_view(channels, self.length, axis=1)[:, :: self.hop]
-        spectra = rfft(windows * (self.taper / self.length).astype(np.float32))
-        is_whole = np.isfinite(spectra[..., 0]).all(axis=0)
-        spectra[:, ~is_whole] = 0
-        has_sound = (windows[..., 1::16] != windows[..., :1]).any(axis=(0, 2))
+        for m, channel in enumerate(samples[first:].T):  # one at a time, to keep the copies small
+            is_finite = np.isfinite(channel := channel.copy())
+            channel -= channel.sum(where=is_finite) / max(int(is_finite.sum()), 1)
+            windows = sliding_window_view(channel, self.length)[:: self.hop]
+            spectra[:, m] = rfft(windows * taper).T
+            has_sound |= (windows[:, 1::16] != windows[:, :1]).any(axis=1)
+        is_whole = np.isfinite(spectra[0]).all(axis=0)
+        spectra[..., ~is_whole] = 0
         usable = np.asarray(sliding_window_view(is_whole, self.lags).all(axis=1))
-        usable &= has_sound[self.past :][: len(usable)]
-        return np.ascontiguousarray(spectra.transpose(2, 0, 1)), usable
+        return spectra, usable & has_sound[self.past :][: len(usable)]
 
     def taps(self, filters: np.ndarray, ahead: int, length: int) -> np.ndarray:
         """The FIR filters (outputs, microphones, length) that act as `filters` (outputs, bins, x̄) do.

@@ -29,7 +29,7 @@ LEAST_DELAYED_LIKENESS, LEAST_DELAY_S = 0.2, 0.09
 def assess_room(
     samples: np.ndarray, published: np.ndarray, model: RoomModel, rate_hz: float, previous: SoundAssessment
 ) -> SoundAssessment:
-    if reason := delayed_channel(samples, rate_hz):
+    if previous.verdict != Verdict.SEPARABLE and (reason := delayed_channel(samples, rate_hz)):
         return SoundAssessment(Verdict.UNDECIDED, reason)
     if model.is_provisional:  # its outputs' levels still change from fit to fit
         previous = replace(previous, recent_levels=None)

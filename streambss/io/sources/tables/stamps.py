@@ -22,6 +22,7 @@ ORDERS = {".": ["day-first"], "/": ["day-first", "month-first"]}  # that are in 
 CLOCKS = ["", " %H:%M", " %H:%M:%S.%f", " %H:%M:%S.%f %z", " %I:%M %p", " %I:%M:%S.%f %p"]
 CTIME = "%a %b %d %H:%M:%S.%f %Y"
 ELAPSED = re.compile(r"(\d+ days? )?\d+:\d\d(:\d\d)?(\.\d+)?")
+DATE_SEPARATOR = re.compile(r"[-/., ]+|(?<=\d)[T_](?=\d)")
 TIME_OF_DAY = re.compile(r"\d+:\d")
 DAY_S, HOUR_S = 86_400, 3600
 
@@ -58,7 +59,7 @@ class StampFormat:
     def _plain(self, text: str) -> str:
         """With spaces between a date's parts, a fraction after the seconds, and a date before a lone time."""
         text = re.sub(r"(?i)(?<=\d) ?([ap])\.?m\.?$", r" \1m", text, flags=re.M)
-        text = re.sub(r"(?<!:\d\d)(?<!:\d\d )[-/., ]+|(?<=\d)[T_](?=\d)", " ", text)
+        text = re.sub(r"(?m)^[^:\n]*", lambda date: DATE_SEPARATOR.sub(" ", date[0]), text)
         text = re.sub(r"(\d:\d\d:\d\d)(?:[.:](\d+))?", r"\1.\g<2>0", text)
         return re.sub("(?m)^", "1970 01 01 ", text) if self.period_s else text
 
