@@ -114,6 +114,14 @@ def eliminate_past(covariances, past, shrinkage):
     return covariances[..., past:, past:] + covariances[..., past:, :past] @ predictor, predictor
 
 
+def solo_powers(powers, decay, lead, share, settling):
+    lags = np.subtract.outer(*2 * [np.arange(powers.shape[2])])
+    held = powers @ np.tril(decay ** np.abs(lags)).T
+    is_alone = held > lead * (held.sum(axis=0) - held)
+    is_alone &= held.sum(axis=1, keepdims=True) > share * held.sum(axis=(0, 1))
+    return (powers * is_alone)[..., settling:].sum(axis=2)
+
+
 def convolved(taps, samples):
     """y_k(t) = Σ_m,τ taps[k, m, τ] x_m(t − τ)."""
     pairs = [zip(own, samples.T, strict=True) for own in taps]

@@ -7,6 +7,7 @@ import naive
 from streambss.core.numerics.farthest_points import farthest_points
 from streambss.core.ring_buffer import RingBuffer
 from streambss.methods.common.clipping import clipped_samples
+from streambss.methods.room import counting
 from streambss.methods.room.convolution import PartitionedFilter
 from streambss.methods.room.moments import weighted_covariances
 from streambss.methods.room.permutations import aligned_orders
@@ -76,6 +77,15 @@ def test_the_outputs_match_their_twins(rng, outputs, lags):
     filters, spectra = complex_noise(rng, outputs, 6, 4 * lags), complex_noise(rng, 6, 4, 33)
     expected = np.abs(np.einsum("kfi,fit->kft", filters, naive.stacked(spectra, lags))) ** 2
     assert_allclose(output_powers(filters, spectra), expected, atol=1e-3)
+
+
+@given(rngs, sizes)
+def test_the_solo_powers_match_their_twin(rng, outputs):
+    powers = (10 ** rng.normal(0, 3, (outputs, 6, 40))).astype(np.float32)
+    constants = counting.DECAY, counting.LEAD, counting.BROADBAND_SHARE, counting.SETTLING
+    expected = naive.solo_powers(powers.astype(float), *constants)
+    assert expected.any()
+    assert_allclose(counting.solo_powers(powers), expected, rtol=1e-5)
 
 
 @given(rngs, sizes, st.integers(1, 50))

@@ -1,7 +1,8 @@
 """Which outputs are sources. A source is sometimes heard alone; leftover echo and diffuse noise never are."""
 
 import numpy as np
-from scipy.signal import lfilter
+
+from streambss.core.kernels import kernel
 
 DECAY = 0.8  # a window: powers are averaged over about 80 ms, which outlasts a source's leftover echo
 SETTLING = 6  # windows that this average needs at first
@@ -12,11 +13,19 @@ BROADBAND_SHARE = 0.08
 BY_CHANCE = 0.005  # diffuse noise is alone with up to this share of its power
 
 
+@kernel(fastmath=True, nogil=True)
 def solo_powers(powers: np.ndarray) -> np.ndarray:
     """The sums (outputs, bins) of `powers` (outputs, bins, t) over the windows where the output is alone."""
-    held = lfilter(np.ones(1, np.float32), np.array([1, -DECAY], np.float32), powers)
-    broadband = held.sum(axis=1, keepdims=True)
-    is_alone = (held > LEAD / (1 + LEAD) * held.sum(axis=0)) & (
-        broadband > BROADBAND_SHARE * broadband.sum(axis=0)
-    )
-    return np.vecdot(powers[..., SETTLING:], is_alone[..., SETTLING:]).astype(float)
+    outputs, bins, windows = powers.shape
+    sums, held, totals = np.zeros((outputs, bins)), np.zeros((outputs, bins)), np.empty(bins)
+    for t in range(windows):
+        totals[:] = 0
+        for k in range(outputs):
+            for f in range(bins):
+                held[k, f] = DECAY * held[k, f] + powers[k, f, t]
+                totals[f] += held[k, f]
+        for k in range(outputs if t >= SETTLING else 0):
+            if held[k].sum() > BROADBAND_SHARE * totals.sum():
+                for f in range(bins):
+                    sums[k, f] += powers[k, f, t] * (held[k, f] > LEAD / (1 + LEAD) * totals[f])
+    return sums

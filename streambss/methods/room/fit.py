@@ -35,8 +35,8 @@ class RoomFit:
     ) -> None:
         self._stft, self._top = stft, stft.bins_up_to(SPEECH_HZ)
         self._spectra, self._usable = stft.spectra(samples)
-        self._present = np.ascontiguousarray(self._spectra[..., stft.past :][..., : len(self._usable)])
-        self._input_powers = (self._present.real**2 + self._present.imag**2).sum(axis=1)
+        self._present = self._spectra[..., stft.past :][..., : len(self._usable)]
+        self._input_powers = sum(own.real**2 + own.imag**2 for own in self._present.swapaxes(0, 1))
         self.earlier, self.windows = earlier, int(self._usable.sum())
         self.decay = math.exp(-self.windows / memory_windows)  # of the earlier moments, as these windows join
 
@@ -46,15 +46,18 @@ class RoomFit:
 
     def start_cold(self, outputs: int) -> None:
         """Plain IVA on the present windows, from their principal components."""
-        self._axes = principal_axes(self._present_covariances(np.ones_like(self._input_powers)[None])[0])
+        present = np.ascontiguousarray(self._present)
+
+        def covariances(weights: np.ndarray) -> np.ndarray:
+            return eliminate_past(weighted_covariances(present, weights * self._usable), 0, 0.0)[0]
+
+        self._axes = principal_axes(covariances(np.ones_like(self._input_powers)[None])[0])
         unmixing = self._axes[..., :outputs]
         for _ in range(COLD_ITERATIONS):
             rows = np.ascontiguousarray(unmixing.transpose(2, 0, 1), np.complex64)
-            powers = output_powers(rows, self._present)
+            powers = output_powers(rows, present)
             weights = 1 / variances(powers, powers.mean(axis=2), self._top, broadband=1.0)
-            unmixing = iterative_projection(
-                unmixing, self._present_covariances(weights), self._axes[..., :outputs]
-            )
+            unmixing = iterative_projection(unmixing, covariances(weights), self._axes[..., :outputs])
         self.use(self._without_prediction(self._scaled(unmixing)))
 
     def iterate(self, broadband: float) -> RoomMoments:
@@ -153,6 +156,3 @@ class RoomFit:
         norms = np.linalg.norm(steering, axis=1, keepdims=True)
         self.gains = (steering.conj() / norms).transpose(2, 0, 1)
         return unmixing * norms
-
-    def _present_covariances(self, weights: np.ndarray) -> np.ndarray:
-        return eliminate_past(weighted_covariances(self._present, weights * self._usable), 0, 0.0)[0]

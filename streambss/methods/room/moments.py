@@ -49,11 +49,13 @@ class RoomMoments:
             self.windows,
         )
 
-    def plus(self, other: Self, decay: float = 1.0) -> Self:
-        """These moments times `decay`, and the others."""
-        pairs = zip(self.covariances, other.covariances, strict=True)
+    def plus(self, other: Self, decay: float) -> Self:
+        """These moments times `decay`, and the others, whose covariances it takes over to save memory."""
+        for own, new in zip(self.covariances, other.covariances, strict=True):
+            for k in range(len(own)):
+                new[k] += np.float32(decay) * own[k]
         return type(self)(
-            tuple(own + new if decay == 1 else np.float32(decay) * own + new for own, new in pairs),
+            other.covariances,
             decay * self.powers + other.powers,
             decay * self.solo_powers + other.solo_powers,
             decay * self.agreement + other.agreement,

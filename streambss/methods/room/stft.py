@@ -19,7 +19,7 @@ KAISER_BETA = 5.0  # at this overlap it aliases less than a Hann taper
 # Past windows, by the number of microphones. More microphones predict the echo from a shorter past.
 PAST_WINDOWS = {2: 24, 3: 17, 4: 14, 5: 11, 6: 9, 7: 8, 8: 7}
 # Later windows. They help to cancel a source only where few microphones are spare.
-LATER_WINDOWS = {2: 4, 3: 2}
+LATER_WINDOWS = {2: 4, 3: 2, 4: 1}
 # Each band's top in hertz, and its share of the past windows. Echo dies sooner at high frequencies.
 BANDS = ((2000, 1.0), (4000, 0.6), (8000, 0.3), (np.inf, 0.1))
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-FLOOR = 1e-3  # of a bin's mean power; it keeps the quietest windows from having all the weight
+FLOOR = 3e-3  # of a bin's mean power; it keeps the quietest windows from having all the weight
 TINY = np.float32(1e-25)  # keeps silence finite
 
 
@@ -15,9 +15,9 @@ def variances(powers: np.ndarray, means: np.ndarray, top: int, broadband: float)
     poor start. `broadband` is the weight of the second.
     """
     means = means.astype(np.float32)[..., None] + TINY
-    relative = powers / means
-    envelopes = relative[:, :top].mean(axis=1, keepdims=True) + TINY
-    local = np.abs(uniform_filter1d(relative, 3, axis=1))
+    local = powers / means
+    envelopes = local[:, :top].mean(axis=1, keepdims=True) + TINY
+    local = np.abs(uniform_filter1d(local, 3, axis=1, output=local), out=local)
     if not broadband:
         return means * (local + FLOOR)
     # An output that is far weaker than the others holds mostly their leak, and less of its own than it seems.
