@@ -4,6 +4,7 @@ import soxr
 from scipy.signal import fftconvolve
 
 from streambss import Separator, StreambssError
+from streambss.methods.room.separation import switching
 from streambss.synth.score import clarity_db, sound_score
 from streambss.synth.sounds import heard_in_a_room
 from support import RECORDINGS, during, joined, listened, needs_recordings, scene, speech
@@ -116,6 +117,27 @@ def test_more_talkers_than_microphones_are_not_called_separable():
     assert separator.reason_code == "too_many_sources"
 
 
+def test_a_leak_switches_only_from_an_output_that_holds_two_sources():
+    first, second, other = voices(8, 3).T.astype(np.float32)
+    one, two = (
+        switching(np.array([first + second, other + 0.1 * (first + sign * second)]), 16_000)
+        for sign in (1, -1)
+    )
+    assert two > 0.5 > 0.25 > one
+
+
+@needs_recordings
+@pytest.mark.parametrize("talkers", [2, 3])
+def test_talkers_before_and_behind_a_head_share_an_output_and_are_not_called_separable(talkers):
+    places = np.load(RECORDINGS / "rooms" / "measured.npz")["head"][[1, 4, 8][:talkers]]
+    waves = [speech(name, 12) for name in ("libri_19_f", "libri_26_m", "libri_27_m")]
+    samples = sum(
+        fftconvolve(wave[None], place, axes=1).T[: len(wave)]
+        for wave, place in zip(waves, places, strict=False)
+    )
+    assert ("separable" in listened(Separator(rate_hz=16_000), samples)[1]) == (talkers == 2)
+
+
 def test_a_recorder_that_started_late_is_named_live_and_in_a_whole_file():
     samples, separator = in_a_room(voices(10)), Separator(rate_hz=16_000)
     samples[:, 1] = np.roll(samples[:, 1], 24_000)
@@ -131,6 +153,8 @@ def test_a_clip_of_8_s_is_judged():
     waves, separator = voices(8), Separator(rate_hz=16_000)
     sounds = joined(separator.process_whole(in_a_room(waves)))[1]
     assert (separator.verdict, clarity_db(sounds, waves) > 12) == ("separable", True)
+    (alone := Separator(rate_hz=16_000)).process_whole(in_a_room(waves[:, :1]))
+    assert alone.reason_code == "single_sound"
 
 
 def test_a_devices_own_rate_works_and_keeps_the_whole_band():

@@ -90,7 +90,11 @@ class SoundMethod(Method, Generic[Memory, Model]):
             self._learn_segments(recording, sorted(set(live) - set(held_out)))
             tested, assessment = self.model.active, self._test_segments(recording, held_out)
             self._learn_segments(recording, held_out)
-            self.assessment = assessment if self.model.active.identities == tested.identities else UNTESTED
+            if self.model.active.identities != tested.identities:
+                assessment = self._test_segments(recording, held_out)
+                if assessment.verdict == Verdict.SEPARABLE:  # but this map has seen them
+                    assessment = SoundAssessment.of(undecided(ReasonCode.SOURCES_CHANGED))
+            self.assessment = assessment
         # A channel that lags by more than a segment shows only in unbroken sound.
         middle = live[max(len(live) // 2 - UNBROKEN // 2, 0) :][:UNBROKEN]
         unbroken = self._test_segments(recording, middle)

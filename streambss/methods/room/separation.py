@@ -15,6 +15,10 @@ LEAK_GAIN = 8.4
 # Also as measured: a leak of share s gives a likeness of 0.27 √s, and an output with a further likeness L
 # holds (5.3 L)^2.8 of a source that has no output.
 LEAK_LIKENESS, SHARED_GAIN, SHARED_POWER = 0.27, 5.3, 2.8
+PHASE_WINDOW_S = 0.016  # too short to resolve harmonics, whose phases recur whenever a pitch does
+POOLED = 8  # of those windows make one moment
+APART_S = 0.3  # nearer moments are alike because they hold the same syllable
+HALF_BINS = 4  # the halves take turns in runs of this many bins
 BEST_DB = 40  # the estimates tell nothing beyond this
 
 
@@ -57,6 +61,31 @@ def likenesses(outputs: np.ndarray, rate_hz: float) -> np.ndarray:
     """The correlation of each pair's spectral fine structure, which is high if they share a source."""
     fine = _unit_fine_structure(outputs, rate_hz).reshape(len(outputs), -1)
     return fine @ fine.T * (1 - np.eye(len(outputs)))
+
+
+def switching(pair: np.ndarray, rate_hz: float) -> float:
+    """From 0 to 1: how far the leak between two outputs has several patterns that recur.
+
+    One source leaks with one phase in each bin, but an output that holds two has the phases of whichever is
+    louder. Two moments that are alike in half of the bins are then alike in the other half too.
+    """
+    spectra = _spectra(pair, rate_hz, PHASE_WINDOW_S)
+    spectra = spectra[:, spectra.shape[1] % POOLED :]
+    powers = spectra.real**2 + spectra.imag**2 + np.float32(1e-15)
+    relative = np.abs(uniform_filter1d(powers / powers.mean(axis=1, keepdims=True), 3)) + np.float32(1e-3)
+    phases = spectra[0] * spectra[1].conj() / np.sqrt(powers[0] * powers[1])
+    moments, bins = np.arange(len(phases) // POOLED), np.arange(phases.shape[1])
+    are_apart = np.abs(moments[:, None] - moments) * POOLED * PHASE_WINDOW_S / 2 > APART_S
+    correlations = []
+    for lead in relative / relative.sum(axis=0):  # the weight of the points where that output is the louder
+        weighted, weights = (
+            own.reshape(len(moments), POOLED, -1).sum(axis=1) for own in (lead * phases, lead)
+        )
+        patterns = weighted - weights * weighted.sum(axis=0) / weights.sum(axis=0)
+        halves = (patterns[:, bins // HALF_BINS % 2 == half] for half in (0, 1))
+        first, second = ((own @ own.conj().T).real[are_apart] for own in halves)
+        correlations.append(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-20))
+    return max(0.0, float(max(correlations)))
 
 
 def delays(inputs: np.ndarray, rate_hz: float) -> tuple[np.ndarray, np.ndarray]:

@@ -14,11 +14,13 @@ from streambss.methods.common.crosstalk import SoundEvidence, measure, windows_o
 from streambss.methods.common.verdict import FEWEST_WINDOWS, SUDDEN, SoundAssessment, assess
 from streambss.methods.room.model import RoomModel
 from streambss.methods.room.moves import LEAST_CROSSTALK
-from streambss.methods.room.separation import delays, leaks, likenesses, separations_db
+from streambss.methods.room.separation import delays, leaks, likenesses, separations_db, switching
 
 MOST_PUBLISHED_LIKENESS = 0.14  # of rows that the fits had not seen, mapped while they were still improving
-MOST_LIKENESS = 0.065  # under the present map
-HYSTERESIS = 1.7  # `separable` is kept up to this multiple of either limit
+# Under the present map, of likeness × √switching. A plain leak gives only the first, and a talker who leans
+# a little only the second. A source with no output of its own gives both.
+MOST_SHARED = 0.022
+HYSTERESIS = 1.8  # `separable` is kept up to this multiple of either limit
 MOST_BROKEN = 0.3  # with a larger share of the recent sound beside gaps, the published rows stand in
 # An output whose mean power is below this share of its level has mostly paused. Its leaks count for less.
 USUAL_POWER = 0.15
@@ -35,7 +37,7 @@ def assess_room(
         previous = replace(previous, recent_levels=None)
     remapped = model.remapped(samples)
     is_broken = np.isnan(remapped[:, 0]).mean() > MOST_BROKEN  # as the held-out segments of a recording are
-    test = RoomTest(rate_hz, _likeliest_cause(model), published if is_broken else remapped)
+    test = RoomTest(rate_hz, _likeliest_cause(model), None if is_broken else remapped)
     return assess(samples, published, model.active, test, previous)
 
 
@@ -55,13 +57,13 @@ def delayed_channel(samples: np.ndarray, rate_hz: float) -> Reason | None:
 class RoomTest:
     rate_hz: float
     cause: ReasonCode  # to name if the outputs share their sound
-    remapped: np.ndarray  # the recent sound under the present map
+    remapped: np.ndarray | None  # the recent sound under the present map, unless gaps break it up
 
     def __call__(
         self, windows: np.ndarray, levels: np.ndarray, was_separable: bool
     ) -> tuple[SoundEvidence, ReasonCode | None]:
-        outputs = windows_of(self.remapped, self.rate_hz).reshape(len(windows), -1)
-        outputs /= np.sqrt(levels).astype(np.float32)[:, None]
+        recent = windows if self.remapped is None else windows_of(self.remapped, self.rate_hz)
+        outputs = recent.reshape(len(windows), -1) / np.sqrt(levels).astype(np.float32)[:, None]
         presence = np.minimum(outputs.var(axis=1) / USUAL_POWER, 1)
         alike = likenesses(outputs, self.rate_hz) * np.sqrt(np.outer(presence, presence))
         estimates = separations_db(presence * leaks(outputs, self.rate_hz), alike)
@@ -70,8 +72,14 @@ class RoomTest:
         is_sudden = evidence.newest_crosstalk > SUDDEN * LEAST_CROSSTALK
         if was_separable and is_sudden:
             return evidence, ReasonCode.NEWLY_DEPENDENT
-        excess = max(evidence.likeness / MOST_PUBLISHED_LIKENESS, alike.max() / MOST_LIKENESS)
-        return evidence, self.cause if is_sudden or excess > (HYSTERESIS if was_separable else 1) else None
+        slack = HYSTERESIS if was_separable else 1
+        # Where the published rows stand in, the map had not seen them, so they are more alike.
+        limit = MOST_SHARED * (HYSTERESIS if self.remapped is None else slack)
+        is_shared = evidence.likeness > slack * MOST_PUBLISHED_LIKENESS or any(
+            alike[j, k] * switching(outputs[[j, k]], self.rate_hz) ** 0.5 > limit
+            for j, k in np.argwhere(np.triu(alike) > limit)  # no other pair could fail
+        )
+        return evidence, self.cause if is_sudden or is_shared else None
 
 
 def _likeliest_cause(model: RoomModel) -> ReasonCode:
