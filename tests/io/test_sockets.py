@@ -234,3 +234,9 @@ def test_where_python_has_no_unix_sockets_the_default_is_tcp(monkeypatch, endpoi
     assert default_endpoint() == "tcp://127.0.0.1:5570"
     with pytest.raises(StreambssError, match="no ipc"), publishing(endpoint):
         pass
+
+
+def test_a_tables_small_motion_survives_a_large_offset_on_the_wire():
+    readings = 1e8 + np.array([[0.001], [0.002], [np.nan]])
+    received = decode_samples(encode(Samples("s", 0, 0, 1, readings, "sensors", False)))
+    np.testing.assert_allclose(received.samples, readings, rtol=0, atol=1e-6)

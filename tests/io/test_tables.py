@@ -214,6 +214,11 @@ def test_a_long_pause_is_a_gap_of_bounded_length(read):
     np.testing.assert_array_equal(samples[-ROWS:], VALUES)
 
 
+def test_a_labelled_row_with_no_values_keeps_its_place_in_time(read):
+    samples = read(with_line(text("walk,{x},{y},{z}", "label,x,y,z\n"), 100, "walk,NA,NA,NA"), rate_hz=50)[1]
+    np.testing.assert_array_equal(np.delete(samples, 98, axis=0), VALUES)
+
+
 def test_a_decimal_mark_that_shows_late_holds_for_the_rows_before(read):
     values = np.r_[np.zeros(250), np.full(20, 1.677), 0.5]
     rows = "".join(f"{k}\t{value:g}\n" for k, value in enumerate(values))

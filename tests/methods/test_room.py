@@ -123,7 +123,7 @@ def test_a_leak_switches_only_from_an_output_that_holds_two_sources():
         switching(np.array([first + second, other + 0.1 * (first + sign * second)]), 16_000)
         for sign in (1, -1)
     )
-    assert two > 0.5 > 0.25 > one
+    assert two > 0.8 > 0.4 > one
 
 
 @needs_recordings

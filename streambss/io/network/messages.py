@@ -2,6 +2,7 @@
 
 import json
 import math
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -93,7 +94,10 @@ def encode(message: Message) -> list[bytes]:
         is_input = isinstance(message, Samples)
         topic = SAMPLES_TOPIC if is_input else source_topic(header.pop("name"))
         values = header.pop("samples" if is_input else "sigma")
-        header["shape"], payload = values.shape, values.astype(WIRE_TYPE).tobytes()
+        header["shape"], payload = values.shape, (rounded := values.astype(WIRE_TYPE)).tobytes()
+        if is_input and header["mode"] == "sensors":  # a large offset may leave seven digits too few
+            with np.errstate(invalid="ignore"):
+                header["remainder"] = b64encode((values - rounded).astype(WIRE_TYPE).tobytes()).decode()
     return [topic.encode(), json.dumps(header).encode(), payload]
 
 
@@ -111,6 +115,10 @@ def decode_samples(frames: Sequence[bytes]) -> Samples:
     """Like `decode`, for a sender's message of input samples."""
     with _parsing(frames) as (_, header, payload):
         samples = np.frombuffer(payload, WIRE_TYPE).reshape(header["shape"])
+        if remainder := header.get("remainder"):
+            samples = samples.astype(float) + np.frombuffer(b64decode(remainder), WIRE_TYPE).reshape(
+                samples.shape
+            )
         time_s, rate_hz, mode = float(header["time_s"]), float(header["rate_hz"]), header.get("mode")
         if not (samples.ndim == 2 and samples.shape[1] and math.isfinite(time_s + rate_hz) and rate_hz > 0):
             raise ValueError("its shape, time or rate is impossible")

@@ -81,7 +81,10 @@ def switching(pair: np.ndarray, rate_hz: float) -> float:
         weighted, weights = (
             own.reshape(len(moments), POOLED, -1).sum(axis=1) for own in (lead * phases, lead)
         )
-        patterns = weighted - weights * weighted.sum(axis=0) / weights.sum(axis=0)
+        # A steady leak has the mean pattern, more or less strongly, so that pattern is taken out.
+        mean = weighted.sum(axis=0) / weights.sum(axis=0)
+        patterns = weighted - weights * mean
+        patterns -= np.outer((patterns @ mean.conj()).real / (np.vdot(mean, mean).real + 1e-20), mean)
         halves = (patterns[:, bins // HALF_BINS % 2 == half] for half in (0, 1))
         first, second = ((own @ own.conj().T).real[are_apart] for own in halves)
         correlations.append(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-20))

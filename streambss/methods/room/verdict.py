@@ -19,7 +19,7 @@ from streambss.methods.room.separation import delays, leaks, likenesses, separat
 MOST_PUBLISHED_LIKENESS = 0.14  # of rows that the fits had not seen, mapped while they were still improving
 # Under the present map, of likeness × √switching. A plain leak gives only the first, and a talker who leans
 # a little only the second. A source with no output of its own gives both.
-MOST_SHARED = 0.022
+MOST_SHARED = 0.02
 HYSTERESIS = 1.8  # `separable` is kept up to this multiple of either limit
 MOST_BROKEN = 0.3  # with a larger share of the recent sound beside gaps, the published rows stand in
 # An output whose mean power is below this share of its level has mostly paused. Its leaks count for less.

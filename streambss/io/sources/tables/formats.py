@@ -12,8 +12,9 @@ import numpy as np
 from streambss.core.errors import StreambssError
 from streambss.io.sources.input_file import InputFile
 from streambss.io.sources.source import DECIMAL_MARKS, TableOptions
+from streambss.io.sources.tables.cells import CellRows
 from streambss.io.sources.tables.layout import HEAD_LINES, Line, numeric_share
-from streambss.io.sources.tables.rows import ArrayRows, CellRows, TableRows
+from streambss.io.sources.tables.rows import ArrayRows, TableRows
 
 LIVE_HEAD_LINES = 30
 LONGEST_LINE = 100_000
