@@ -10,9 +10,7 @@ from streambss.cli.options import EngineOptions
 from streambss.core.errors import StreambssError
 from streambss.core.kernels import before_compiling
 from streambss.engine.separator import Separator
-from streambss.io.sources.chosen_channels import ChosenChannels
 from streambss.io.sources.source import Source
-from streambss.io.sources.tables.table import Table
 
 before_compiling(lambda: click.echo("compiling the kernels, which a later run will not need to", err=True))
 
@@ -51,7 +49,7 @@ def separator_for(
     if loaded is None:
         settings = {"mode": source.mode or ("room" if for_words else None), **_chosen_settings(options)}
         separator = Separator(rate_hz=source.rate_hz, profiles=options.profiles, **settings)
-        separator.channel_names = source.channel_names if isinstance(source, Table | ChosenChannels) else ()
+        separator.channel_names = source.channel_names
         return separator
     check_rate(source, loaded)
     return loaded

@@ -9,7 +9,7 @@ import click
 
 from streambss.cli.options import InputOptions, MicrophoneOptions
 from streambss.core.errors import StreambssError
-from streambss.io.sources.chosen_channels import ChosenChannels, channel_numbers, with_channels
+from streambss.io.sources.chosen_channels import channel_numbers, with_channels
 from streambss.io.sources.microphone import portaudio
 from streambss.io.sources.microphone.devices import find_device
 from streambss.io.sources.microphone.source import Microphone
@@ -53,4 +53,4 @@ def labels_of(source: Source) -> Sequence[str]:
     """What the user calls each of its channels."""
     if isinstance(source, Table):
         return source.labels
-    return source.channel_names if isinstance(source, ChosenChannels) else numbered_channels(source.channels)
+    return source.channel_names or numbered_channels(source.channels)

@@ -17,6 +17,7 @@ from streambss.cli.row_files import rows_for
 from streambss.cli.summary import print_summary
 from streambss.core.children import child_process
 from streambss.core.errors import StreambssError
+from streambss.core.stopping import orderly_stop
 from streambss.engine.separator import Separator
 from streambss.io.sinks.pcm import require_sound
 from streambss.io.sinks.recogniser import pocketsphinx
@@ -24,7 +25,6 @@ from streambss.io.sinks.sound_file import open_sound
 from streambss.io.sources.source import Block, Source
 from streambss.runtime.checkpoints import Checkpoints
 from streambss.runtime.pipeline import Pipeline
-from streambss.runtime.stopping import orderly_stop
 from streambss.runtime.worker import Worker
 
 LAST_WORDS_S = 20.0

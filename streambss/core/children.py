@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+from streambss.core.stopping import STOP_SIGNALS
+
 SPAWNING = multiprocessing.get_context("spawn")
 
 

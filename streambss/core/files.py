@@ -5,7 +5,7 @@ import os
 import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 from streambss.core.errors import StreambssError
@@ -36,8 +36,12 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
 @contextmanager
 def output_file(path: Path, is_atomic: bool) -> Iterator[Path]:
     """Where to write `path`. A stream is written in place, so that its rows outlive a kill."""
-    with reporting_full_disk(path), replacing(path) if is_atomic else nullcontext(path) as target:
-        yield target
+    with reporting_full_disk(path):
+        with replacing(path) as aside:
+            if is_atomic:
+                yield aside
+        if not is_atomic:  # in a new file, because the old one may be feeding this very stream
+            yield path
 
 
 @contextmanager

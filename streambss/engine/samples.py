@@ -13,6 +13,8 @@ from streambss.core.settings import MOST_CHANNELS, PIECE_SAMPLES
 
 def as_samples(block: ArrayLike) -> np.ndarray:
     """A float64 copy in C order, (samples, channels). Masked and missing values become NaN."""
+    if isinstance(block, list) and block and np.ma.isMaskedArray(block[0]):
+        block = np.ma.array(block)
     given = np.asarray(block)
     if given.dtype == object and hasattr(block, "isna"):  # pandas, with nullable or mixed columns
         with suppress(TypeError, ValueError):
@@ -28,26 +30,35 @@ def as_samples(block: ArrayLike) -> np.ndarray:
     return samples[:, None] if samples.ndim == 1 else samples
 
 
+def sample_type(block: ArrayLike) -> np.dtype:
+    """For pandas' nullable columns, that of the values which are not missing."""
+    if (dtype := np.asarray(block).dtype).kind == "O" and hasattr(block, "dtypes"):
+        return np.result_type(*(getattr(own, "numpy_dtype", float) for own in np.ravel(block.dtypes)))
+    return dtype
+
+
 def column_names(block: object) -> tuple[str, ...]:
     """Those of a data frame, if they tell its columns apart."""
-    if not (names := tuple(getattr(block, "columns", ()))):
-        return ()
-    return names if all(isinstance(name, str) for name in names) and are_distinct_names(names) else ()
+    names = tuple(map(str, getattr(block, "columns", ())))
+    return names if names and are_distinct_names(names) else ()
 
 
 def are_distinct_names(names: Sequence[str]) -> bool:
-    """Whether columns can be found by these names, in any order. Numbers are only places."""
-    return len(set(names)) == len(names) and not all(map(str.isdecimal, names))
+    """Whether columns can be found by these names, in any order. Small numbers are only places."""
+    return len(set(names)) == len(names) and not all(
+        name.isdecimal() and int(name) <= MOST_CHANNELS for name in names
+    )
 
 
 def with_columns(frame: Any, names: Sequence[str]) -> ArrayLike:
     """A data frame's columns of those names, in that order."""
-    if absent := set(names) - set(frame.columns):
+    labels = {str(label): label for label in frame.columns}
+    if absent := set(names) - set(labels):
         raise StreambssError(
             f"the model was learnt with a column {min(absent)!r}, which this data frame lacks; rename its "
             f"columns, or give an array with the model's order: {', '.join(map(repr, names))}"
         )
-    return frame if tuple(frame.columns) == tuple(names) else frame[list(names)]
+    return frame if tuple(labels) == tuple(names) else frame[[labels[name] for name in names]]
 
 
 def at_full_scale(samples: np.ndarray, given: np.dtype) -> np.ndarray:

@@ -39,6 +39,7 @@ from streambss.engine.samples import (
     column_names,
     in_pieces,
     of_width,
+    sample_type,
     with_columns,
 )
 from streambss.engine.schedule import single_threaded
@@ -339,18 +340,18 @@ class Separator:
     def _as_samples(self, block: ArrayLike) -> np.ndarray:
         if (names := column_names(block)) and are_distinct_names(self.channel_names):
             block = with_columns(block, self.channel_names)
-        samples, given = as_samples(block), np.asarray(block)
+        samples, given = as_samples(block), sample_type(block)
         if names and not self.channel_names:
             check_width(len(names), self.channels)
             self.channel_names = names
-        if given.dtype.kind not in "iu":
+        if given.kind not in "iu":
             return samples
         is_pcm = (
             self._stream.scales_pcm
             if self._stream
             else gives_sound(mode_for(self.settings, samples.shape[1]))
         )
-        return at_full_scale(samples, given.dtype) if is_pcm else samples
+        return at_full_scale(samples, given) if is_pcm else samples
 
     def _refresh(self, parts: Sequence[TimedRows] = ()) -> list[TimedRows]:
         """Read the status again, and name the sources.

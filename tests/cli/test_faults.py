@@ -1,6 +1,7 @@
 import os
 import runpy
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import soundfile
 
 import streambss
 from streambss import Separator, Trajectory, subscribe
-from support import PATIENCE_S, assert_refused, run, scene, summary, unix_only
+from support import PATIENCE_S, assert_refused, run, scene, summary, unix_only, wait_for_line
 
 pytestmark = unix_only
 
@@ -95,3 +96,18 @@ def test_a_run_with_no_rows_says_so_and_writes_nothing(tmp_path, command):
     found = summary(*command, "in.npy", "--rate", 100, "--out", "out.csv", cwd=tmp_path)
     assert found["notes"] == ["it gave no rows, so out.csv was not written"]
     assert not (tmp_path / "out.csv").exists()
+
+
+@pytest.mark.parametrize("name", ["in.wav", "in.csv"])
+def test_ctrl_c_ends_listening_to_a_pipe_that_has_stalled(tmp_path, start, name):
+    soundfile.write(tmp_path / "in.wav", scene("voices", 5).samples, 16_000)
+    np.savetxt(tmp_path / "in.csv", np.c_[np.arange(100) / 100, scene("sensors", 1).samples], delimiter=",")
+    listening = start("listen", "--from", "-", stdin=subprocess.PIPE)
+    listening.stdin.buffer.write((tmp_path / name).read_bytes()[:120_000])
+    listening.stdin.flush()
+    wait_for_line(listening, "publishing on")
+    with pytest.raises(TimeoutError):
+        list(subscribe(timeout_s=0.7))
+    listening.send_signal(signal.SIGINT)
+    wait_for_line(listening, "verdict")
+    assert listening.wait(PATIENCE_S) == 0

@@ -23,6 +23,7 @@ from support import (
     read_csv,
     run,
     scene,
+    streamed,
     summary,
     third_joins,
     unix_only,
@@ -166,7 +167,24 @@ def test_a_senders_faults_and_its_failure_reach_the_engines_subscribers(endpoint
     with ThreadPoolExecutor(1) as pool, publishing(endpoint) as sender:
         first = pool.submit(next, (status.fault for status in statuses if status.fault))
         with pytest.raises(StreambssError):
-            sender.send_samples(SimpleNamespace(rate_hz=100, channels=2, mode=None), blocks())
+            sender.send_samples(
+                SimpleNamespace(rate_hz=100, channels=2, mode=None, channel_names=()), blocks()
+            )
     assert first.result() == "at the sender: unplugged"
     assert list(statuses)[-1].fault.endswith("the sender failed: time runs backwards")
     assert listening.wait(PATIENCE_S) == 1
+
+
+@unix_only
+def test_a_model_finds_a_senders_columns_by_name(tmp_path, endpoint, start):
+    samples, separator = scene("sensors", 90).samples[:50], streamed("sensors", 90)
+    separator.channel_names = tuple("abcdefgh")
+    separator.save(tmp_path / "model")
+    table = save(tmp_path / "in.csv", samples[:, ::-1], header="h,g,f,e,d,c,b,a")
+    start("send", table, "--rate", 100, "--publish", endpoint, "--speed", "max", "--wait-for", 1)
+    summary(
+        "listen", "--from", endpoint, "--model", tmp_path / "model", "--freeze", "--out", tmp_path / "out.csv"
+    )
+    np.testing.assert_allclose(
+        read_csv(tmp_path / "out.csv")[1], separator.transform(samples).sigma, atol=1e-5
+    )

@@ -17,7 +17,7 @@ def test_masked_and_nullable_values_are_gaps():
     expected = separator.transform(holed)
     assert len(expected.sigma) == 199
     masked = np.ma.masked_equal(np.nan_to_num(holed, nan=-999), -999)
-    for given in masked, pd.DataFrame(holed).convert_dtypes():
+    for given in masked, list(masked), pd.DataFrame(holed).convert_dtypes():
         np.testing.assert_array_equal(separator.transform(given).sigma, expected.sigma)
     assert next(separator.process_whole(masked)).sigma.shape == expected.sigma.shape
 
@@ -30,6 +30,14 @@ def test_a_frames_columns_are_found_by_name_also_after_saving(tmp_path):
     np.testing.assert_array_equal(loaded.transform(shuffled).sigma, separator.transform(SAMPLES).sigma)
     with pytest.raises(StreambssError, match="column 'c'"):
         loaded.process(FRAME.rename(columns={"c": "z"}))
+
+
+def test_nullable_integers_are_pcm_too():
+    pcm = np.int16(np.random.default_rng(0).normal(0, 1000, (4000, 2)))
+    expected, found = (
+        Separator(rate_hz=16_000).process(own) for own in (pcm, pd.DataFrame(pcm, dtype="Int16"))
+    )
+    np.testing.assert_array_equal(found.sigma, expected.sigma)
 
 
 def test_the_transformer_does_the_same():

@@ -9,6 +9,7 @@ from streambss import StreambssError
 from streambss.engine.names import columns_of
 from streambss.io.sinks.row_files import open_rows
 from streambss.io.sources.trajectory_file import read_trajectory
+from support import unix_only
 
 A, B, C = {"A": ("A1", "A2")}, {"B": ("B1",)}, {"C": ("C1",)}
 
@@ -75,3 +76,11 @@ def test_an_atomic_output_replaces_the_old_file_only_once_it_is_whole(tmp_path, 
             1 / (not fails)
         assert (path.read_bytes() == b"mine", list(tmp_path.iterdir())) == (fails, [path])
     assert os.name != "posix" or path.stat().st_mode & 0o777 == 0o600
+
+
+@unix_only
+def test_a_stream_does_not_cut_short_the_file_that_feeds_it(tmp_path):
+    (path := tmp_path / "x.csv").write_text("still to be read")
+    with path.open() as feeding, open_rows(path, 100, "sensors") as rows:
+        rows.write(np.array([0.0]), np.array([[1.0]]), B)
+        assert (feeding.read(), path.read_text()) == ("still to be read", "time_s,B1\n0.000000,1\n")

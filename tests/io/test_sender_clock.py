@@ -51,6 +51,12 @@ def test_a_loss_is_found_through_the_jitter_with_or_without_a_jump_in_seq(name):
         assert losses(stamps, sent, seqs) == {40: pytest.approx(20 * SIZE, rel=0.06)}
 
 
+def test_a_sender_that_oversleeps_between_single_samples_loses_nothing():
+    clock, stamps = SenderClock(), np.cumsum(0.01 + np.random.default_rng(0).exponential(0.002, 3000))
+    messages = (Samples("s", k, stamp, 100, np.ones((1, 1)), None, False) for k, stamp in enumerate(stamps))
+    assert [lost for message in messages for lost, _ in clock.push(message)] == [0] * 3000
+
+
 def test_exact_stamps_show_a_gap_shorter_than_a_message_and_a_clock_set_back_is_a_break():
     stamps = EXACT_S + 40 * (np.arange(COUNT) >= 100) / RATE_HZ - 60 * (np.arange(COUNT) >= 200)
     assert losses(stamps, range(COUNT), range(COUNT)) == {100: 40, 200: 1}

@@ -135,6 +135,22 @@ def test_what_follows_a_finished_wav_is_told_of(read):
     assert (len(samples), notes[0].split()[:2]) == (len(SOUND), ["5003", "bytes"])
 
 
+@pytest.mark.parametrize("channels", [3, 5, 6, 7, 8])
+@pytest.mark.parametrize("codec", ["VORBIS", "OPUS"])
+def test_an_ogg_files_channels_come_as_they_are_stored(tmp_path, channels, codec):
+    tone = np.sin(np.arange(RATE_HZ) * 0.03)
+    soundfile.write(tmp_path / "array.ogg", np.outer(tone, 0.5 ** np.arange(1, channels + 1)), RATE_HZ, codec)
+    assert (np.diff(read_all(tmp_path / "array.ogg")[0].std(axis=0)) < 0).all()
+
+
+def test_damage_leaves_a_gap_so_that_what_follows_keeps_its_time(tmp_path):
+    whole = encoded("ipod", "aac")
+    (tmp_path / "memo.m4a").write_bytes(whole[:10_000] + bytes(4000) + whole[14_000:])
+    samples, notes = read_all(tmp_path / "memo.m4a")
+    assert (len(samples) / RATE_HZ, np.isnan(samples).any()) == (pytest.approx(4, abs=0.1), True)
+    assert "damaged or missing in 1 place" in notes[0]
+
+
 def test_m4a_is_read_from_a_file(tmp_path):
     (tmp_path / "memo.m4a").write_bytes(encoded("ipod", "aac"))
     assert len(read_all(tmp_path / "memo.m4a")[0]) / RATE_HZ == pytest.approx(4, abs=0.1)

@@ -79,6 +79,15 @@ SAME_TABLE = {
         name: text("{ms},{x},{y},{z}", f"{name},x,y,z\n") for name in ("Time [mS]", "TIMEMS", "t (millisecs)")
     },
     "names that look like numbers": text("{ms},{x},{y},{z}", "t_ms,10Hz,20Hz,30Hz\n"),
+    "comments below the header": text("{ms},{x},{y},{z}", "time_ms,x,y,z\n" + "# calibrating\n" * 4),
+    "settings above the header": text("{ms},{x},{y},{z}", "Samples,300,300,300\ntime_ms,x,y,z\n"),
+    "two levels of names": text("{ms},{x},{y},{z}", ",arm,arm,leg\n,x,y,z\ntime_ms,,,\n"),
+    "units after names between spaces": text("{ms} {x} {y} {z}", "Time (ms) x (V) y z\n"),
+    "numbers for names": text("{ms},{x},{y},{z}", "time_ms,450,550,650\n"),
+    "a column called #": text("{k},{ms},{x},{y},{z}", "#,time_ms,x,y,z\n"),
+    "dates beside a number with no unit": text("{ms},{date},{x},{y},{z}", "elapsed,when,x,y,z\n"),
+    "dates between spaces": text("{date:%F %I:%M:%S.%f %p} {x} {y} {z}", "time x y z\n"),
+    "names in the cells": text("t_ms:{ms},x:{x},y:{y},z:{z}", ""),
     "microseconds": text("{ms}000,{x},{y},{z}", "Time (µSec),x,y,z\n"),
     "nanoseconds since boot": text("2510{ms:05}000000,{x},{y},{z}", "timestamp,x,y,z\n"),
     "units in the cells": text("{ms} ms,{x} mV,{y}°C,${z}"),
@@ -162,6 +171,7 @@ def test_a_few_missing_cells_are_interpolated_and_a_long_run_is_a_gap(read, capl
         (text("{date:%H:%M:%S},{x}", "time,x\n"), {}, "coarser than the samples"),
         (text("01/02/2026 00:00:{t:05.2f},{x}", "time,x\n"), {}, "several days; give --dates"),
         ("x\n" + "".join(f"{k % 7},{k}\n" for k in range(30)), {"rate_hz": 1}, "--decimal comma"),
+        (with_line(text(), 250, '4.97,1,2,"3'), {}, "line 250: a quote is not closed"),
         (text("sol {k},{x}", "time,x\n"), {}, "neither numbers nor stamps"),
         (text("{k}0000000,{x}", "time,x\n"), {}, "steps of 1e.07, in an unknown unit; give --time-unit"),
         (text("{k},{x}", "time (ticks),x\n"), {}, "unknown unit"),
@@ -214,9 +224,15 @@ def test_a_long_pause_is_a_gap_of_bounded_length(read):
     np.testing.assert_array_equal(samples[-ROWS:], VALUES)
 
 
-def test_a_labelled_row_with_no_values_keeps_its_place_in_time(read):
-    samples = read(with_line(text("walk,{x},{y},{z}", "label,x,y,z\n"), 100, "walk,NA,NA,NA"), rate_hz=50)[1]
-    np.testing.assert_array_equal(np.delete(samples, 98, axis=0), VALUES)
+@pytest.mark.parametrize("line", ["walk,NA,NA,NA", ",,,", "ERR,ERR,ERR,ERR"])
+def test_a_row_with_no_values_keeps_its_place_in_time_unless_it_is_the_last(read, line):
+    content = with_line(text("walk,{x},{y},{z}", "label,x,y,z\n"), 100, line) + ",,,\n"
+    np.testing.assert_array_equal(np.delete(read(content, rate_hz=50)[1], 98, axis=0), VALUES)
+
+
+def test_a_rising_temperature_is_not_the_clock(read):
+    table, _ = read("T,time_s,x\n" + "".join(f"{20 + k**0.5:.3f},{k},{k % 7}\n" for k in range(50)))
+    assert (table.rate_hz, table.labels) == (1, ["T", "x"])
 
 
 def test_a_decimal_mark_that_shows_late_holds_for_the_rows_before(read):
@@ -235,11 +251,20 @@ def test_a_decimal_mark_that_shows_late_holds_for_the_rows_before(read):
         (lambda k: f"{45322 + k / 288:.10f}", {}, 300, datetime(2024, 1, 31, tzinfo=UTC).timestamp()),
         (lambda k: f"{45322 + k / 100:.2f}", {}, 0.01, 45322),
         (lambda k: f"{(k + 1400) % 1440 / 1440:.9f}", {}, 60, 84_000),
+        (
+            lambda k: f"{719_529 + 19_753 + k / 1440:.8f}",
+            {},
+            60,
+            datetime(2024, 1, 31, tzinfo=UTC).timestamp(),
+        ),
+        (lambda k: f"09{30 + k // 60}{k % 60:02}", {}, 1, 34_200),
+        (lambda k: f"1970010200{k // 60:02}{k % 60:02}", {}, 1, 86_400),
+        (lambda k: f"19700102{k // 60:02}{k % 60:02}", {}, 60, 86_400),
         (lambda k: f"{k}0000000", {"time_unit": "ns"}, 0.01, 0),
         (lambda k: f"1/2/1970 0:{k // 60}:{k % 60:02}", {"dates": "day-first"}, 1, 31 * 86_400),
         (lambda k: f"1/2/1970 00:{k // 60:02}:{k % 60:02}", {"dates": "month-first"}, 1, 86_400),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_stamps_give_their_true_step_and_start(read, cell, options, step_s, began_s):
     table, samples = read("time,x\n" + "".join(f"{cell(k)},{k % 7}.5\n" for k in range(100)), **options)

@@ -47,7 +47,7 @@ def listen(
     from streambss.cli.inputs import chosen_numbers, open_file, open_microphone
     from streambss.cli.streaming import stream
     from streambss.io.network.receiver import receiving
-    from streambss.io.sources.chosen_channels import with_channels
+    from streambss.io.sources.chosen_channels import with_channels, with_named_channels
     from streambss.io.sources.source import STANDARD_INPUT, Source
     from streambss.runtime.pacing import live_blocks
 
@@ -71,6 +71,7 @@ def listen(
             numbers = chosen_numbers(table, loaded)
             click.echo(f"waiting for samples from {origin}", err=True)
             source = with_channels(stack.enter_context(receiving(origin, key, server_key)), numbers)
+            source = with_named_channels(source, loaded.channel_names) if loaded and not numbers else source
         separator = separator_for(source, engine, loaded, for_words=transcribe)
         blocks = stack.enter_context(closing(live_blocks(source, microphone.seconds)))
         stream(source, blocks, separator, engine, publish, live=True, record=record, transcribe=transcribe)

@@ -36,8 +36,8 @@ def send(
     """
     from streambss.cli.inputs import open_file, open_microphone
     from streambss.cli.publishing import open_publisher
+    from streambss.core.stopping import orderly_stop
     from streambss.runtime.pacing import live_blocks, paced
-    from streambss.runtime.stopping import orderly_stop
 
     if publish.endpoint is None:
         raise StreambssError("give the endpoint to send on, such as --publish tcp://127.0.0.1:5571")

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import click
 
 from streambss.cli.options import EngineOptions, InputOptions, engine_options, input_options
-from streambss.runtime.stopping import orderly_stop
+from streambss.core.stopping import orderly_stop
 
 BLOCK_VALUES = 2**16
 

@@ -47,7 +47,7 @@ def _draw_the_end(subscriber: SubscriberOptions, span_s: float, out: Path) -> No
     from matplotlib.figure import Figure
 
     from streambss.cli.subscribing import messages_of
-    from streambss.runtime.stopping import orderly_stop
+    from streambss.core.stopping import orderly_stop
     from streambss.runtime.watching import Watcher
     from streambss.viz.live_figure import LiveFigure
 

@@ -78,6 +78,7 @@ class Samples:
     mode: str | None  # the mode that the samples need, if their rate does not imply it
     ended: bool
     fault: str | None = None  # what is wrong with the sender's input or, if `ended`, why it failed
+    columns: tuple[str, ...] = ()  # a table's names
 
 
 Message = Trajectory | Status | Samples
@@ -123,7 +124,11 @@ def decode_samples(frames: Sequence[bytes]) -> Samples:
         if not (samples.ndim == 2 and samples.shape[1] and math.isfinite(time_s + rate_hz) and rate_hz > 0):
             raise ValueError("its shape, time or rate is impossible")
         stream, seq, ended = str(header["stream"]), int(header["seq"]), bool(header.get("ended"))
-        return Samples(stream, seq, time_s, rate_hz, samples, mode and str(mode), ended, _fault(header))
+        if len(columns := tuple(map(str, header.get("columns") or ()))) not in (0, samples.shape[1]):
+            raise ValueError("its columns do not match its shape")
+        return Samples(
+            stream, seq, time_s, rate_hz, samples, mode and str(mode), ended, _fault(header), columns
+        )
 
 
 @contextmanager

@@ -80,7 +80,19 @@ class Publisher:
         def send(samples: np.ndarray, fault: str | None, ended: bool = False) -> None:
             self._read_subscriptions()
             seq, time_s = self._next_seq(SAMPLES_TOPIC), sent / source.rate_hz
-            self._send(Samples(self._stream, seq, time_s, source.rate_hz, samples, source.mode, ended, fault))
+            self._send(
+                Samples(
+                    self._stream,
+                    seq,
+                    time_s,
+                    source.rate_hz,
+                    samples,
+                    source.mode,
+                    ended,
+                    fault,
+                    source.channel_names,
+                )
+            )
 
         try:
             for block in blocks:

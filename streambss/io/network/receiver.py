@@ -31,6 +31,7 @@ class Receiver:
     def __init__(self, messages: Iterator[Samples | None]) -> None:
         first = next(filter(None, messages))
         self.rate_hz, self.channels, self.mode = first.rate_hz, first.samples.shape[1], first.mode
+        self.channel_names = first.columns
         self._messages = chain([first], messages)
         self.notes: list[str] = []
 

@@ -16,6 +16,7 @@ ASSUMED = 5  # of those, which count as jittery before any has come
 JITTER_MARGIN = 4  # times that
 EXACT = 0.05  # samples: stamps with less jitter are computed from a count
 ROUNDING_S = 0.002  # a clock that is read in milliseconds looks exact until it ticks once more
+OVERSLEPT_S = 0.05  # a sender that sleeps between messages may lose this much time, and no samples
 SET_BACK_S = 1.0  # a stamp that is this early comes from a clock that was set back
 MOST_HELD = 1000  # messages
 
@@ -67,7 +68,11 @@ class SenderClock:
         """A real clock may be late by half a message, since a sender loses whole ones."""
         assert self._last
         jitter, half = median_low(self._jitters), len(self._last.samples) / 2
-        least = half if jitter > EXACT else min(half, ROUNDING_S * self._last.rate_hz)
+        least = (
+            max(half, 1.5, OVERSLEPT_S * self._last.rate_hz)
+            if jitter > EXACT
+            else min(half, ROUNDING_S * self._last.rate_hz)
+        )
         return max(0.5, least, JITTER_MARGIN * jitter)
 
 

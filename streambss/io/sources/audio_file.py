@@ -17,19 +17,30 @@ from streambss.io.sources.input_file import InputFile
 from streambss.io.sources.source import RAW_FORMATS, Block, TableOptions, holds_nothing
 from streambss.io.sources.wav_length import length_note, reads_past_length
 
-# A lossy file may fall this far short of its stated length, by the encoder's padding.
-PADDING_S = 0.1
+PADDING_S = 0.1  # a lossy encoder's padding may put lengths and times out by this much
+LONGEST_GAP_S = 60.0  # a longer one is cut to this
+# FFmpeg puts Ogg's channels in WAV's order of loudspeakers. These put them back as they are stored.
+OGG_ORDERS = {
+    3: [0, 2, 1],
+    5: [0, 2, 1, 3, 4],
+    6: [0, 2, 1, 4, 5, 3],
+    7: [0, 2, 1, 5, 6, 4, 3],
+    8: [0, 2, 1, 6, 7, 4, 5, 3],
+}
 LIVE_PACKET_BYTES = 1024  # the least that FFmpeg allows
 LIVE_PACKET_S = 0.01  # of raw PCM
 
-Frames = Iterator[av.AudioFrame | float]  # a number stands for the seconds of a damaged packet
+Frames = Iterator[av.AudioFrame | float]  # a number stands for the seconds that are lost
 
 
 class AudioFile:
     mode: str | None = None
+    channel_names: tuple[str, ...] = ()
 
-    def __init__(self, file: InputFile, frames: Frames, stated_s: float | None) -> None:
-        self._file, self._stated_s = file, stated_s
+    def __init__(
+        self, file: InputFile, frames: Frames, stated_s: float | None, order: list[int] | None = None
+    ) -> None:
+        self._file, self._stated_s, self._order = file, stated_s, order or slice(None)
         self.notes: list[str] = []
         if (first := next((frame for frame in frames if isinstance(frame, av.AudioFrame)), None)) is None:
             raise holds_nothing(file.name)
@@ -50,14 +61,14 @@ class AudioFile:
             yield Block(np.concatenate(held), time.perf_counter())
 
     def _samples(self) -> Iterator[np.ndarray]:
-        """A packet that cannot be decoded leaves a gap, so that what follows keeps its place in time."""
-        to_float, read_s, damaged_at_s = av.AudioResampler("dbl"), 0.0, []
+        """Where sound is lost there is NaN, so that what follows keeps its place in time."""
+        to_float, read_s, lost_at_s = av.AudioResampler("dbl"), 0.0, []
         for frame in self._frames:
             if isinstance(frame, float):
-                damaged_at_s.append(read_s)
-                samples = np.full((round(min(frame, 1) * self.rate_hz), self.channels), np.nan)
+                lost_at_s.append(read_s)
+                samples = np.broadcast_to(np.nan, (round(frame * self.rate_hz), self.channels))
             elif (frame.sample_rate, frame.layout.nb_channels) == (self.rate_hz, self.channels):
-                samples = to_float.resample(frame)[0].to_ndarray().reshape(-1, self.channels)
+                samples = to_float.resample(frame)[0].to_ndarray().reshape(-1, self.channels)[:, self._order]
             else:
                 raise StreambssError(
                     f"{self._file.name} changes its rate or channels at {read_s:.1f} s; "
@@ -65,12 +76,15 @@ class AudioFile:
                 )
             read_s += len(samples) / self.rate_hz
             yield samples
-        if damaged_at_s:
+        if lost_at_s:
             self.notes.append(
-                f"{len(damaged_at_s)} packet(s) could not be decoded, the first at {damaged_at_s[0]:.1f} s"
+                f"sound is damaged or missing in {len(lost_at_s)} place(s), from {lost_at_s[0]:.1f} s"
             )
         if self._stated_s and read_s < self._stated_s - PADDING_S:
-            self.notes.append(f"it holds {read_s:.1f} s of the {self._stated_s:.1f} s that its header gives")
+            self.notes.append(
+                f"it is cut short or damaged: {read_s:.1f} s were read "
+                f"of the {self._stated_s:.1f} s that its header gives"
+            )
         elif note := length_note(self._file):
             self.notes.append(note)
 
@@ -93,7 +107,12 @@ def open_audio(file: InputFile, options: TableOptions) -> Iterator[AudioFile]:
         track = container.streams.audio[0]
         has_length &= "ignore_length" not in settings
         stated_s = float(track.duration * (track.time_base or 0)) if has_length and track.duration else None
-        yield AudioFile(file, _decoded(container.demux(track), file), stated_s)
+        # After damage, the times that FFmpeg gives to FLAC's frames are wrong.
+        frames = _decoded(container.demux(track), file, has_times=container.format.name != "flac")
+        is_reordered = (
+            container.format.name == "ogg" and track.name != "flac" and track.layout.channels[0].name == "FL"
+        )
+        yield AudioFile(file, frames, stated_s, OGG_ORDERS.get(track.channels) if is_reordered else None)
 
 
 def _opened(file: InputFile, settings: dict[str, str]) -> tuple["av.container.InputContainer", bool]:
@@ -110,13 +129,23 @@ def _opened(file: InputFile, settings: dict[str, str]) -> tuple["av.container.In
     return container, not any("Estimating duration" in message for *_, message in log)
 
 
-def _decoded(packets: Iterator[av.Packet], file: InputFile) -> Frames:
+def _decoded(packets: Iterator[av.Packet], file: InputFile, has_times: bool) -> Frames:
+    """If the frames' times can be trusted, they tell how much is lost."""
+    expected_s, is_damaged = None, False
     with _reporting_errors(file):
         for packet in packets:
             try:
-                yield from packet.decode()
+                frames = cast(list[av.AudioFrame], packet.decode())
             except av.FFmpegError:
-                yield float((packet.duration or 0) * packet.time_base)
+                frames, is_damaged = [], True
+            for frame in frames:
+                time_s = frame.time if has_times else None
+                late_s = 0.0 if time_s is None or expected_s is None else time_s - expected_s
+                if is_damaged or late_s > PADDING_S:
+                    yield min(max(late_s, 0.0), LONGEST_GAP_S)
+                expected_s = None if time_s is None else time_s + frame.samples / frame.sample_rate
+                is_damaged = False
+                yield frame
 
 
 def _raw_frames(file: InputFile, form: str, options: TableOptions) -> Frames:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from streambss.core.errors import StreambssError
-from streambss.io.sources.source import Block, Source, number_range
+from streambss.engine.samples import are_distinct_names
+from streambss.io.sources.source import Block, Source, number_range, numbered_channels
 
 
 class ChosenChannels:
@@ -18,7 +19,8 @@ class ChosenChannels:
         self._source, self._indices = source, [number - 1 for number in numbers]
         self.rate_hz, self.mode, self.length = source.rate_hz, source.mode, source.length
         self.notes = source.notes
-        self.channels, self.channel_names = len(numbers), tuple(map(str, numbers))
+        names = source.channel_names or numbered_channels(source.channels)
+        self.channels, self.channel_names = len(numbers), tuple(names[k] for k in self._indices)
 
     def blocks(self, size: int) -> Iterator[Block]:
         for block in self._source.blocks(size):
@@ -28,7 +30,11 @@ class ChosenChannels:
 def channel_numbers(columns: Sequence[str] | None, model_columns: Sequence[str] = ()) -> list[int]:
     """From `--columns`, or else those that a model was learnt with. Empty for all the channels."""
     if columns is None:
-        return list(map(int, model_columns)) if all(map(str.isdecimal, model_columns)) else []
+        return (
+            list(map(int, model_columns))
+            if not are_distinct_names(model_columns) and all(map(str.isdecimal, model_columns))
+            else []
+        )
     ranges = list(map(number_range, columns))
     if not (ranges and all(ranges)):
         raise StreambssError(
@@ -39,3 +45,15 @@ def channel_numbers(columns: Sequence[str] | None, model_columns: Sequence[str] 
 
 def with_channels(source: Source, numbers: Sequence[int]) -> Source:
     return ChosenChannels(source, numbers) if numbers else source
+
+
+def with_named_channels(source: Source, names: Sequence[str]) -> Source:
+    """A model's channels in its order, if both it and the source have names."""
+    if not (are_distinct_names(names) and are_distinct_names(source.channel_names)):
+        return source
+    if absent := set(names) - set(source.channel_names):
+        raise StreambssError(
+            f"the model was learnt with a column {min(absent)!r}, which the sender lacks; "
+            "give --columns in the model's order"
+        )
+    return ChosenChannels(source, [source.channel_names.index(name) + 1 for name in names])

@@ -27,6 +27,7 @@ class Source(Protocol):
     rate_hz: float
     channels: int
     mode: str | None  # that its samples call for, if the rate does not tell
+    channel_names: tuple[str, ...]  # by which a model finds them in another input; empty if they have none
     length: int | None  # in samples, where that is known
     notes: list[str]  # what the summary must tell of the input, once it has been read
 

@@ -7,7 +7,6 @@ from streambss.io.sources.input_file import InputFile
 
 SLACK_BYTES = 1024  # many programs miscount their headers
 NEAR_A_LIMIT = 2**16  # a placeholder is within this many bytes of 2 or 4 GiB
-NOT_SOUND = (b"ID3", b"id3", b"LIST", b"RIFF")  # a tag or another file may follow a finished one
 
 
 def reads_past_length(file: InputFile) -> bool:
@@ -16,7 +15,9 @@ def reads_past_length(file: InputFile) -> bool:
         return False
     if not (stated and file.is_regular):
         return not stated
-    return file.size > stated + SLACK_BYTES and not file.bytes_at(stated, 4).startswith(NOT_SOUND)
+    after = file.bytes_at(stated, 8)  # a tag, a further chunk or another file may follow a finished one
+    is_chunk = after[:4].rstrip().isalnum() and int.from_bytes(after[4:], "little") < file.size - stated
+    return file.size > stated + SLACK_BYTES and not (is_chunk or after.startswith(b"ID3"))
 
 
 def length_note(file: InputFile) -> str | None:

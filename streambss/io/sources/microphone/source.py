@@ -24,6 +24,7 @@ class Microphone:
     """Nothing is captured until the first block is asked for."""
 
     mode: str | None = None
+    channel_names: tuple[str, ...] = ()
 
     def __init__(
         self, device: Device, *, rate_hz: float | None, channels: int | None, seconds: float | None

@@ -4,7 +4,7 @@ import logging
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import dropwhile, islice, tee
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from streambss.io.sources.tables import numbers
 from streambss.io.sources.tables.columns import Column
 from streambss.io.sources.tables.layout import HEAD_LINES, Line, layout_of
 from streambss.io.sources.tables.rows import Part
+from streambss.io.sources.tables.time_units import is_time_name
 
 LINES_AT_ONCE = 2**14
 COMMENT_OR_TOTAL = re.compile(r"#(?!\d|\S*[!?]$)|(grand )?(total|sum)s?:?$", re.I)  # not #3, nor #REF!
@@ -20,6 +21,8 @@ STAMP = re.compile(
     r"^.{0,24}?(\d:\d[\d:]|\d{8}T\d{4}|\d([-/.])\d\d?\2\d\d|[a-z]{3}[-. ,]+(\d\d?, )?\d{4}).{0,24}$",
     re.M | re.I,
 )
+_DAY, _CLOCK = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])", r"([01]\d|2[0-3])[0-5]\d[0-5]\d(\.\d+)?"
+COMPACT = re.compile(rf"{_DAY}({_CLOCK}|[0-2]\d[0-5]\d)?|{_CLOCK}")
 
 log = logging.getLogger("streambss")
 
@@ -37,28 +40,42 @@ class CellRows:
         known_lines: int | None = None,
     ) -> None:
         self._name, self._decimal, self._delimiter = name, decimal, delimiter
-        filled = (line for line in lines if "".join(line.cells).strip())
-        head = list(islice(filled, known_lines or HEAD_LINES))
+        ahead, lines = tee(lines)
+        head = list(islice(filter(_is_filled, ahead), known_lines or HEAD_LINES))
+        del ahead  # or `tee` would keep every line for it
         self._layout = layout_of(head, name, delimiter, quotes_rows)
-        data = chain(head[self._layout.start :], filled)
-        self._lines = filter(self._is_data, data)
+        first = head[self._layout.start].number
+        self._lines = self._samples(dropwhile(lambda line: line.number < first, lines))
         self._marks = [set[str]() for _ in self._layout.names]
         self._has_warned = False
         known = islice(self._lines, known_lines and len(head) - self._layout.start)
         line_numbers, texts = self._texts(known)
         self._units = list(map(_unit, texts))
+        self._is_compact = list(map(_are_compact_stamps, self._layout.names, texts))
         self.known = self._part(line_numbers, texts)
 
     def later(self, size: int) -> Iterator[Part]:
         while lines := list(islice(self._lines, size)):
             yield self._part(*self._texts(lines))
 
+    def _samples(self, lines: Iterable[Line]) -> Iterator[Line]:
+        """A row of empty cells is a missing sample, unless it is at the end."""
+        empty: list[Line] = []
+        for line in lines:
+            if not _is_filled(line):
+                empty += [line] * (len(line.cells) >= min(len(self._marks), 2))
+            elif self._is_data(line):
+                yield from (*empty, line)
+                empty = []
+
     def _is_data(self, line: Line) -> bool:
         """It is not a comment, a total, a message or the header again."""
         if line.cells[0][:1].isdigit():
             return True
         cells = [cell.strip() for cell in line.cells if cell.strip().lower() not in numbers.MISSING]
-        is_words = 2 * len(cells) > len(line.cells) and not any(map(numbers.LOOKS_NUMERIC.fullmatch, cells))
+        is_words = 2 * len(set(cells)) > len(line.cells) and not any(
+            map(numbers.LOOKS_NUMERIC.fullmatch, cells)
+        )
         if is_words or (cells and COMMENT_OR_TOTAL.match(cells[0])):
             self._warn(line.number, f"{cells[0][:40]!r} is not a sample, so the line is passed over")
             return False
@@ -92,10 +109,20 @@ class CellRows:
         return Part(lines, [self._column(k, text, lines) for k, text in enumerate(texts)])
 
     def _column(self, index: int, text: str, lines: np.ndarray) -> Column:
-        name, unit = self._layout.names[index] or str(index + 1), self._layout.units[index]
+        name, unit = self._layout.names[index], self._layout.units[index]
+        name = name or (
+            self._units[index][:-1] if self._units[index].endswith((":", "=")) else str(index + 1)
+        )
         decimal, doubt = self._decimal_mark(index, text, lines)
         values = numbers.values_of(text, decimal)
         column = Column(name, "numbers", values, f"{unit} {self._units[index]}", problem=doubt)
+        if self._is_compact[index]:
+            return Column(
+                name,
+                "stamps",
+                np.array(re.sub(r"(?m)^(\d\d)(\d\d)(\d\d)\b", r"\1:\2:\3", text).split("\n"), object),
+                unit,
+            )
         if not len(holes := np.flatnonzero(np.isnan(values))):
             return column
         cells = text.split("\n")
@@ -142,6 +169,10 @@ class CellRows:
         self._has_warned = True
 
 
+def _is_filled(line: Line) -> bool:
+    return bool("".join(line.cells).strip())
+
+
 def _joined(cells: tuple[str, ...]) -> str:
     text = "\n".join(map(str.strip, cells))
     if text.count("\n") >= len(cells):
@@ -154,3 +185,12 @@ def _unit(text: str) -> str:
     if not re.search(r"[^-+.,\deE\n]", text) or STAMP.search(text[:100]):
         return ""
     return max(units := numbers.units_in(text), key=units.__getitem__, default="")
+
+
+def _are_compact_stamps(name: str, text: str) -> bool:
+    """As 20240131 and 093000 are. A count of seconds would soon show a 60th second or a 32nd day."""
+    if not is_time_name(name) or not COMPACT.match(text):
+        return False
+    cells = text.split("\n")
+    hundreds, rest = np.divmod([float(cell) for cell in cells if COMPACT.fullmatch(cell)], 100)
+    return len(rest) == len(cells) and bool(np.ptp(hundreds) > 0 and np.ptp(rest) > 20)

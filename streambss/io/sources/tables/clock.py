@@ -9,7 +9,7 @@ from streambss.core.errors import StreambssError
 from streambss.io.sources.source import TIME_UNITS_S, TableOptions
 from streambss.io.sources.tables.columns import NO_TIME, ColumnChoice
 from streambss.io.sources.tables.rows import Part
-from streambss.io.sources.tables.time_units import SERIAL_1970, is_serial, possible_units, unit_named_in
+from streambss.io.sources.tables.time_units import day_of_1970, possible_units
 
 MOST_REPEATED = 0.2  # of the stamps; more, and the clock is coarser than the samples
 DAY_S = 86_400
@@ -22,7 +22,6 @@ class TableClock:
         assert choice.time is not None
         self._time, self._date, self._used, self._name = choice.time, choice.date, choice.used, name
         self._column = column = known.columns[choice.time]
-        self._label = f"{column.name} {column.unit}"
         self._period_s, self._last_s, self._turns = 0, -np.inf, 0
         if column.kind in ("text", "empty"):
             raise self._unfit("holds neither numbers nor stamps such as 2024-01-31 09:30:00.25; rewrite it")
@@ -45,7 +44,7 @@ class TableClock:
         stamped = np.flatnonzero(np.isfinite(times_s))
         if period_s := self._period_s:  # a clock goes round at midnight
             steps = np.diff(times_s[stamped] + period_s * self._turns, prepend=self._last_s)
-            turns = self._turns + np.cumsum(np.abs(steps / period_s + 1) < 1 / 12)
+            turns = self._turns + np.cumsum(np.abs(steps / period_s + 1) < 0.3)
             times_s[stamped] += period_s * turns
             self._turns = turns.max(initial=self._turns)
         if (is_back := np.diff(times_s[stamped], prepend=self._last_s) < 0).any():
@@ -74,7 +73,7 @@ class TableClock:
         )
 
         try:
-            stamps = StampFormat(self._cells(known), self._label, options)
+            stamps = StampFormat(self._cells(known), self._column.label, options)
         except UndecidedStamps as problem:
             raise self._unfit(str(problem)) from None
         self._period_s = stamps.period_s
@@ -82,11 +81,7 @@ class TableClock:
 
     def _scale(self, options: TableOptions) -> Callable[[np.ndarray], np.ndarray]:
         step, start = typical_step(self._rising(self._column.steps)), np.nanmin(self._column.values)
-        named = options.time_unit or unit_named_in(self._label)
-        if not named and (bracketed := re.search(r"[(\[]\s*(\w+)\s*[)\]]", self._label)):
-            units = [] if bracketed[1].upper() not in ("UTC", "GMT") else possible_units(start, step, "")
-        else:
-            units = [named] if named else possible_units(start, step, self._label)
+        units = [options.time_unit] if options.time_unit else possible_units(start, step, self._column.label)
         if options.rate_hz and len(units) > 1:
             units = [unit for unit in units if abs(step * TIME_UNITS_S[unit] * options.rate_hz - 1) < 0.2]
         if len(units) != 1:
@@ -95,7 +90,7 @@ class TableClock:
                 f"give --time-unit {'|'.join(units or TIME_UNITS_S)}"
             )
         self._period_s = DAY_S if units == ["d"] and np.nanmax(self._column.values) < 1 else 0
-        origin = SERIAL_1970 if units == ["d"] and is_serial(start) else 0
+        origin = day_of_1970(start) if units == ["d"] else 0
         return lambda values: (values.astype(float) - origin) * TIME_UNITS_S[units[0]]
 
     def _rising(self, steps: np.ndarray) -> np.ndarray:

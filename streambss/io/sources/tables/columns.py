@@ -10,12 +10,9 @@ from streambss.core.errors import StreambssError
 from streambss.core.settings import MOST_CHANNELS
 from streambss.engine.samples import are_distinct_names
 from streambss.io.sources.source import TableOptions, number_range
+from streambss.io.sources.tables.time_units import is_time_name, unit_named_in
 
 NO_TIME = "none"
-TIME_NAME = re.compile(
-    r"(t|ts|secs?|seconds|ms|millis|micros|nanos|epoch|elapsed|date|zeit|temps|tiempo|\w*time([mun]?s)?|\w*stamp)"
-    r"(\W.*)?"
-)
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,10 @@ class Column:
     def numbers(self, first: int, count: int) -> np.ndarray:
         values = self.values[first : first + count]
         return np.full(len(values), np.nan) if self.kind == "stamps" else values.astype(float)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} {self.unit}"
 
     @property
     def steps(self) -> np.ndarray:
@@ -56,7 +57,10 @@ class Column:
 
     @property
     def is_named_time(self) -> bool:
-        return bool(TIME_NAME.fullmatch(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", self.name).lower().strip()))
+        """T may be a temperature, so it counts only with a unit of time."""
+        if re.match(r"T(?![a-zA-Z])", self.name):
+            return bool(unit_named_in(self.label))
+        return is_time_name(self.name)
 
 
 @dataclass(frozen=True)
@@ -111,11 +115,15 @@ def _time_column(columns: Sequence[Column], options: TableOptions, name: str) ->
         return _find(columns, options.time_column, name)[0]
     named = [k for k, column in enumerate(columns) if column.is_named_time or column.kind == "stamps"]
     if rising := [k for k in named if columns[k].kind == "stamps" or columns[k].rises]:
-        # The finest. Numbers come before stamps, which may be ambiguous.
-        finest = max(rising, key=lambda k: (columns[k].changes, columns[k].kind == "numbers"))
-        if columns[finest].changes:
-            return finest
-    # A column that is not fit to be time is still the one to complain of. T may be a temperature.
+        finest = max(columns[k].changes for k in rising)
+        fine = [k for k in rising if columns[k].changes > 0.9 * finest]
+        # A number with no unit leaves the most doubt.
+        sure = [k for k in fine if columns[k].kind == "stamps" or unit_named_in(columns[k].label)]
+        if fine:
+            return (sure or fine)[0]
+    if plain := [k for k, column in enumerate(columns) if column.name == "T" and column.rises]:
+        return plain[0]
+    # A column that is not fit to be time is still the one to complain of.
     if options.rate_hz is None and (unfit := [k for k in named if len(columns[k].name) > 1]):
         return unfit[0]
     first = columns[0]

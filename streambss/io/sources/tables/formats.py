@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from itertools import chain, islice
 
@@ -20,6 +21,7 @@ LIVE_HEAD_LINES = 30
 LONGEST_LINE = 100_000
 DELIMITERS = "\t;,| "  # the earlier wins a tie
 SERIAL_MONITOR = re.compile(r"^[\d:.]{12} -> ")  # the Arduino IDE's stamp, of arrival and so no use
+HALF_DAY = re.compile(r"(:\d[\d.]*) ([AP]M\b)")  # whose space separates no columns
 NOTES_SHARE = 0.1  # a sheet with fewer cells than this share of the largest holds only notes
 
 
@@ -30,7 +32,13 @@ def text_rows(file: InputFile, options: TableOptions) -> TableRows:
     later = first[len(first) // 2 :]
     has_bare_commas = options.decimal == "comma" and '"' not in "".join(later)
     delimiters = DELIMITERS.replace(",", "") if has_bare_commas else DELIMITERS
-    delimiter = max(delimiters, key=lambda mark: numeric_share(_lines(later, mark, file.name)))
+
+    def merit(mark: str) -> list[float]:
+        with suppress(csv.Error):
+            return [numeric_share(_split(some, mark)) for some in (later, first)]
+        return []
+
+    delimiter = max(delimiters, key=merit)
     return CellRows(
         _lines(chain(first, texts), delimiter, file.name),
         file.name,
@@ -95,14 +103,23 @@ def _texts(file: InputFile) -> Iterator[str]:
         )
 
 
-def _lines(texts: Iterable[str], delimiter: str, name: str) -> Iterator[Line]:
+def _split(texts: Iterable[str], delimiter: str) -> Iterator[Line]:
     texts = (SERIAL_MONITOR.sub("", text) if " -> " in text else text for text in texts)
-    reader = csv.reader(
-        map(str.strip, texts) if delimiter == " " else texts, delimiter=delimiter, skipinitialspace=True
-    )
-    try:
-        yield from (Line(reader.line_num, cells) for cells in reader)
-    except csv.Error as error:
-        raise StreambssError(
-            f"cannot read {name} at line {reader.line_num} ({error}); check its quotes"
-        ) from error
+    if delimiter == " ":
+        texts = (HALF_DAY.sub(r"\1\2", text.strip()) for text in texts)
+    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
+    return (Line(reader.line_num, cells) for cells in reader)
+
+
+def _lines(texts: Iterable[str], delimiter: str, name: str) -> Iterator[Line]:
+    """A quoted cell may have several lines, but not whole rows."""
+    last = 0
+    with suppress(csv.Error):  # raised for a cell that is longer than any line
+        for line in _split(texts, delimiter):
+            if line.number > last + 1 and "".join(line.cells).count(delimiter) >= max(len(line.cells) - 1, 1):
+                break
+            last = line.number
+            yield line
+        else:
+            return
+    raise StreambssError(f"{name}, line {last + 1}: a quote is not closed; close it, or remove it")

@@ -10,6 +10,7 @@ MISSING = {"", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "nil", "-", "
 OTHER_MARK = {".": ",", ",": "."}
 UNIT = r"(?:[^\W\d_]|[%°\ufffd])(?:[^\W\d]|[%°/·\ufffd]|\^?\d){0,7}"  # V, %, °C, m/s^2
 CURRENCY = "[$€£¥]"
+PREFIX = rf"(?:{CURRENCY}|[A-Za-z]\w*[:=])"  # or a name, as the Arduino's plotter takes: ax:1.5
 
 
 def _number(decimal: str) -> str:
@@ -20,10 +21,10 @@ def _number(decimal: str) -> str:
 
 
 NUMBER = rf"(?:{_number('.')}|{_number(',')})"
-LOOKS_NUMERIC = re.compile(rf"[(−]?{CURRENCY}?{NUMBER}(?:[-)]|\s?{UNIT})?".replace("' ]", r"'\s]"))
+LOOKS_NUMERIC = re.compile(rf"[(−]?{PREFIX}?{NUMBER}(?:[-)]|\s?{UNIT})?".replace("' ]", r"'\s]"))
 SHOWS_MARK = {mark: re.compile(rf"^(?!{_number(OTHER_MARK[mark])}$){_number(mark)}$", re.M) for mark in ".,"}
 EITHER_WAY = re.compile(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$", re.M)  # 1,234 may be a thousand and more, or one
-WITH_UNIT = re.compile(rf"^({CURRENCY}?)({NUMBER})(?![eE][-+]?\d) ?({UNIT}|{CURRENCY}|)$", re.M)
+WITH_UNIT = re.compile(rf"^({PREFIX}?)({NUMBER})(?![eE][-+]?\d) ?({UNIT}|{CURRENCY}|)$", re.M)
 DRESSED = re.compile(r"\W{0,3}\d+[.,]\d+\D{0,8}")  # a measurement, with something about it
 NEGATIVE = re.compile(rf"^\(({NUMBER})\)$|^({NUMBER})-$", re.M)  # as accountants write it
 

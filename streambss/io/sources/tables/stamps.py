@@ -20,8 +20,8 @@ DATES = {  # by their order; those under "" show it themselves
 }
 ORDERS = {".": ["day-first"], "/": ["day-first", "month-first"]}  # that are in use with each separator
 CLOCKS = ["", " %H:%M", " %H:%M:%S.%f", " %H:%M:%S.%f %z", " %I:%M %p", " %I:%M:%S.%f %p"]
-CTIME = "%a %b %d %H:%M:%S.%f %Y"
-ELAPSED = re.compile(r"(\d+ days? )?\d+:\d\d(:\d\d)?(\.\d+)?")
+OTHER_FORMATS = ["%a %b %d %H:%M:%S.%f %Y", "%Y%m%d%H%M", "%Y%m%d%H%M%S"]
+ELAPSED = re.compile(r"(\d+ days?,? )?\d+:\d\d(:\d\d)?(\.\d+)?")
 DATE_SEPARATOR = re.compile(r"[-/., ]+|(?<=\d)[T_](?=\d)")
 TIME_OF_DAY = re.compile(r"\d+:\d")
 DAY_S, HOUR_S = 86_400, 3600
@@ -68,7 +68,7 @@ class StampFormat:
         orders = [order] if order else ORDERS.get(separator, DATE_ORDERS)
         dates = [date for own in (*orders, "") for date in DATES[own]]
         merits = {}
-        for self._format in [*map("".join, product(dates, CLOCKS)), CTIME]:
+        for self._format in [*map("".join, product(dates, CLOCKS)), *OTHER_FORMATS]:
             with suppress(ValueError):
                 datetime.strptime(re.sub(r"(\.\d{6})\d+", r"\1", self._plain(example)), self._format)
                 seconds = self.seconds(cells)
@@ -86,8 +86,9 @@ class StampFormat:
 
 
 def _padded(text: str) -> str:
-    """9:5:3,25 UTC as 9:05:03.25."""
-    text = re.sub(r"(?m) ?(UTC|GMT)$", "", text)
+    """In the usual spelling: 9:5:3,25 UTC as 9:05:03.25, and 09.30.00 after a date as 09:30:00."""
+    text = re.sub(r"(?m)^\[|( ?UTC| ?GMT|\])$", "", text)
+    text = re.sub(r"(?m)(?<=\d)[ _](\d\d)[-.](\d\d)[-.](\d\d)$", r" \1:\2:\3", text)
     return re.sub(r"(:\d\d),(?=\d)", r"\1.", re.sub(r":(?=\d\b)", ":0", text))
 
 

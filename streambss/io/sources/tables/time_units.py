@@ -6,19 +6,26 @@ import numpy as np
 
 from streambss.io.sources.source import TIME_UNITS_S
 
+TIME_NAME = re.compile(
+    r"(t|ts|secs?|seconds|ms|millis|micros|nanos|epoch|elapsed|date|zeit|temps|tiempo|\w*time([mun]?s)?|\w*stamp)"
+    r"(\W.*)?"
+)
 SPELLINGS = {
-    "ms": "ms|milli ?s?|(milli ?|m)sec(ond)?s?",
-    "us": "[uµμ\ufffd]s|micros?|(micro ?|[uµμ\ufffd])sec(ond)?s?",
-    "ns": "ns|nanos?|(nano ?|n)sec(ond)?s?",
+    "ms": r"ms|milli\w*|msec(ond)?s?",
+    "us": r"[uµμ\ufffd]s|mi[ck]ro\w*|[uµμ\ufffd]sec(ond)?s?",
+    "ns": r"ns|nano\w*|nsec(ond)?s?",
     "h": "h|hrs?|hours?|hh|std",
     "min": "mins?|minute[ns]?|mm",
     "d": "d|days?",
     "s": "s|se[ck]s?|seconds?|sekunden",
 }
+OTHER_UNIT = re.compile(
+    r"[(\[](?!utc|gmt)\s*\w+\s*[)\]]|[\W_]([pf]s|(week|month|year|tick|frame|sample)s?)$", re.I
+)
 YEAR_S = 365.25 * 86_400
-SINCE_1970_S = (20 * YEAR_S, 90 * YEAR_S)  # where stamps that count from 1970 lie
-SERIAL_DAYS = (29_221, 58_440)  # the years 1980 to 2060, as spreadsheets count days
-SERIAL_1970 = 25_569
+SINCE_1970_S = (25 * YEAR_S, 90 * YEAR_S)  # where stamps that count from 1970 lie
+DAYS_SINCE_1970 = (3652, 32_871)  # the years 1980 to 2060
+DAY_OF_1970 = (25_569, 719_529, 2_440_587.5)  # as spreadsheets, MATLAB and astronomers count days
 # The intervals at which people log.
 USUAL_STEPS_S = np.r_[
     np.outer([1, 2, 2.5, 4, 5, 8], 10.0 ** np.arange(-4, 2)).ravel(),
@@ -36,25 +43,35 @@ def unit_named_in(label: str) -> str | None:
     return None
 
 
+def is_time_name(name: str) -> bool:
+    return bool(TIME_NAME.fullmatch(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()))
+
+
 def possible_units(start: float, step: float, label: str) -> list[str]:
-    """For stamps whose unit is not named, those that their first value and typical step allow."""
+    """The one that the label names, or else those that the stamps' first value and typical step allow."""
 
-    def is_usual(unit: str) -> bool:
-        return bool(np.abs(step * TIME_UNITS_S[unit] / USUAL_STEPS_S - 1).min() < 0.01)
+    def is_usual(unit: str, tolerance: float = 0.01) -> bool:
+        return bool(np.abs(step * TIME_UNITS_S[unit] / USUAL_STEPS_S - 1).min() < tolerance)
 
+    label = re.sub(r"(?i)\(?\b[hm]{1,2}:[hms:.]+\)?", "", label).strip()  # hh:mm:ss is a format, not a unit
+    if named := unit_named_in(label):
+        return [named]
+    if OTHER_UNIT.search(label):
+        return []
     for unit in "s", "ms", "us", "ns":
         is_recent = SINCE_1970_S[0] < start * TIME_UNITS_S[unit] < SINCE_1970_S[1]
         if is_recent and (step * TIME_UNITS_S[unit] < 100 or is_usual(unit)):
             return [unit]
-    if is_serial(start):  # or seconds since midnight
+    if day_of_1970(start) and not (start > 1e5 and step >= 1):  # or seconds since midnight, or since a start
         return ["d"] if "date" in label.lower() else list(filter(is_usual, "sd")) or ["s", "d"]
-    if 0 <= start < 1 and np.isclose(step * TIME_UNITS_S["d"], [1, 2, 5, 10, 15, 30, 60], 1e-3).any():
-        return ["d"]  # a spreadsheet's time of day
+    if 0 <= start < 1 and step * TIME_UNITS_S["d"] < 61 and is_usual("d", 1e-3) and not is_usual("s"):
+        return ["d"]  # a spreadsheet's time of day, or duration
     if abs(start) < 1e11 and (step < 999 or is_usual("s")):
         return ["s"]
     # Ticks since a device started, which is at most a year ago.
     return [unit for unit in ("s", "ms", "us", "ns") if abs(start) * TIME_UNITS_S[unit] < YEAR_S]
 
 
-def is_serial(days: float) -> bool:
-    return SERIAL_DAYS[0] < days < SERIAL_DAYS[1]
+def day_of_1970(days: float) -> float:
+    """In the count of days by which that is a recent date; 0 if there is none."""
+    return next((day for day in DAY_OF_1970 if DAYS_SINCE_1970[0] < days - day < DAYS_SINCE_1970[1]), 0)

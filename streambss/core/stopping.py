@@ -1,10 +1,12 @@
 """Ctrl-C asks for an orderly end, so that files are complete and subscribers are told."""
 
 import signal
+import socket
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from streambss.core.children import STOP_SIGNALS
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 @contextmanager
@@ -25,3 +27,24 @@ def orderly_stop() -> Iterator[Callable[[], bool]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def on_stop_signal(act: Callable[[], None]) -> Iterator[None]:
+    """Act at once, on another thread: a handler must wait until the main thread is back in Python."""
+
+    def watch() -> None:
+        with outlet:
+            while numbers := outlet.recv(16):
+                if set(numbers) & set(STOP_SIGNALS):
+                    act()
+
+    outlet, inlet = socket.socketpair()
+    with inlet:
+        inlet.setblocking(False)
+        threading.Thread(target=watch, daemon=True).start()
+        before = signal.set_wakeup_fd(inlet.fileno())
+        try:
+            yield
+        finally:
+            signal.set_wakeup_fd(before)
