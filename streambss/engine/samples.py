@@ -65,7 +65,8 @@ def at_full_scale(samples: np.ndarray, given: np.dtype) -> np.ndarray:
     """Sound that was `given` as PCM, scaled to ±1."""
     if given.kind == "f" or given.itemsize == 8:
         return samples
-    return samples / 2 ** (8 * given.itemsize - 1) - (given.kind == "u")
+    scaled = samples * 0.5 ** (8 * given.itemsize - 1)
+    return scaled - 1 if given.kind == "u" else scaled
 
 
 def in_pieces(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

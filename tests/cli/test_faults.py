@@ -16,6 +16,7 @@ from support import PATIENCE_S, assert_refused, run, scene, summary, unix_only, 
 pytestmark = unix_only
 
 
+@pytest.mark.long
 def test_kill_9_leaves_a_checkpoint_and_whole_output_and_no_orphan(tmp_path, start):
     soundfile.write(tmp_path / "in.wav", scene("sounds-room", 30).samples, 16_000)
     files = ["--out", tmp_path / "out.wav", "--save-model", tmp_path / "model"]
@@ -50,6 +51,7 @@ def test_raw_pcm_on_standard_input_gives_its_samples_and_zeros_are_named(tmp_pat
     assert_refused(run("separate", tmp_path / "in.pcm"), "--raw s16le")
 
 
+@pytest.mark.long
 def test_an_install_that_can_cache_nothing_says_that_it_compiles_and_works(tmp_path):
     """A file where each cache folder would be stops even root from writing it."""
     package = shutil.copytree(

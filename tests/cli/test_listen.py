@@ -133,6 +133,7 @@ def test_ctrl_c_is_the_normal_way_to_stop(sound_server, tmp_path, start):
 
 
 @pytest.mark.parametrize("fault", ["SIGKILL", "SIGSTOP"])
+@pytest.mark.long
 def test_a_dead_or_frozen_sound_server_is_told_of_and_outlived(sound_server, start, fault):
     listening, messages = heard_for_a_second(start, "--rate", 16_000, "--channels", 2, "--json")
     statuses = (message for message in messages if isinstance(message, Status))

@@ -77,6 +77,7 @@ def test_csv_npy_and_a_pipe_give_one_result_with_the_unmixing_matrix(tmp_path, s
 
 
 @unix_only
+@pytest.mark.long
 def test_rows_on_standard_input_come_out_while_the_pipe_is_open(tmp_path, start):
     lines = save(tmp_path / "in.csv", scene("sensors", 90).samples[:1000]).read_text().splitlines(True)
     model = Path(__file__).parents[1] / "data" / "format-1.npz"
@@ -114,6 +115,7 @@ def test_a_new_source_is_announced_and_starts_a_numbered_file_with_nothing_lost(
 
 
 @unix_only
+@pytest.mark.long
 def test_a_sender_feeds_an_engine_in_another_process(tmp_path, voices_wav, endpoint, start):
     files = ["--out", tmp_path / "out.csv", "--record", tmp_path / "heard.wav"]
     listening = start("listen", "--from", endpoint, *files, "--json")

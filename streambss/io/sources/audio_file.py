@@ -13,6 +13,7 @@ import numpy as np
 
 from streambss.core.errors import StreambssError
 from streambss.core.settings import MOST_CHANNELS
+from streambss.engine.samples import at_full_scale
 from streambss.io.sources.input_file import InputFile
 from streambss.io.sources.source import RAW_FORMATS, Block, TableOptions, holds_nothing
 from streambss.io.sources.wav_length import length_note, reads_past_length
@@ -27,7 +28,7 @@ OGG_ORDERS = {
     7: [0, 2, 1, 5, 6, 4, 3],
     8: [0, 2, 1, 6, 7, 4, 5, 3],
 }
-LIVE_PACKET_BYTES = 1024  # the least that FFmpeg allows
+LIVE_PACKET_BYTES, PACKET_BYTES = 1024, 2**17  # of WAV; the first is the least that FFmpeg allows
 LIVE_PACKET_S = 0.01  # of raw PCM
 
 Frames = Iterator[av.AudioFrame | float]  # a number stands for the seconds that are lost
@@ -54,7 +55,8 @@ class AudioFile:
         for samples in self._samples():
             held.append(samples)
             if (count := count + len(samples)) >= size:
-                *whole, rest = np.split(np.concatenate(held), range(size, count + 1, size))
+                joined = np.concatenate(held) if count > len(samples) else samples
+                *whole, rest = np.split(joined, range(size, count + 1, size))
                 yield from (Block(block, time.perf_counter()) for block in whole)
                 held, count = [rest], len(rest)
         if count:
@@ -62,13 +64,13 @@ class AudioFile:
 
     def _samples(self) -> Iterator[np.ndarray]:
         """Where sound is lost there is NaN, so that what follows keeps its place in time."""
-        to_float, read_s, lost_at_s = av.AudioResampler("dbl"), 0.0, []
+        read_s, lost_at_s = 0.0, []
         for frame in self._frames:
             if isinstance(frame, float):
                 lost_at_s.append(read_s)
                 samples = np.broadcast_to(np.nan, (round(frame * self.rate_hz), self.channels))
             elif (frame.sample_rate, frame.layout.nb_channels) == (self.rate_hz, self.channels):
-                samples = to_float.resample(frame)[0].to_ndarray().reshape(-1, self.channels)[:, self._order]
+                samples = _as_floats(frame)[:, self._order]
             else:
                 raise StreambssError(
                     f"{self._file.name} changes its rate or channels at {read_s:.1f} s; "
@@ -99,7 +101,10 @@ def open_audio(file: InputFile, options: TableOptions) -> Iterator[AudioFile]:
     settings = {"protocol_whitelist": "file" if file.path else "fd"}
     settings |= {} if file.path else {"fd": str(file.stream.fileno())}
     settings |= {"ignore_length": "1"} if reads_past_length(file) else {}
-    settings |= {"max_size": str(LIVE_PACKET_BYTES), "analyzeduration": "1"} if options.is_live else {}
+    if file.is_regular or options.is_whole:
+        settings |= {"max_size": str(PACKET_BYTES)}
+    elif options.is_live:
+        settings |= {"max_size": str(LIVE_PACKET_BYTES), "analyzeduration": "1"}
     container, has_length = _opened(file, settings)
     with container:
         if not container.streams.audio:
@@ -113,6 +118,13 @@ def open_audio(file: InputFile, options: TableOptions) -> Iterator[AudioFile]:
             container.format.name == "ogg" and track.name != "flac" and track.layout.channels[0].name == "FL"
         )
         yield AudioFile(file, frames, stated_s, OGG_ORDERS.get(track.channels) if is_reordered else None)
+
+
+def _as_floats(frame: av.AudioFrame) -> np.ndarray:
+    """(samples, channels), with a full scale of ±1."""
+    values = frame.to_ndarray()
+    samples = values.T if frame.format.is_planar else values.reshape(frame.samples, -1)
+    return at_full_scale(samples, values.dtype).astype(float, copy=False)
 
 
 def _opened(file: InputFile, settings: dict[str, str]) -> tuple["av.container.InputContainer", bool]:
@@ -159,7 +171,7 @@ def _raw_frames(file: InputFile, form: str, options: TableOptions) -> Frames:
     codec = cast(av.AudioCodecContext, av.CodecContext.create(f"pcm_{form}", "r"))
     codec.sample_rate, codec.layout = int(rate_hz), f"{channels}C"
     reader, width = io.BufferedReader(file.stream), RAW_FORMATS[form] * channels
-    packet_bytes = width * (math.ceil(LIVE_PACKET_S * rate_hz) if options.is_live else 1024)
+    packet_bytes = width * (math.ceil(LIVE_PACKET_S * rate_hz) if options.is_live else 2**12)
     while len(data := reader.read(packet_bytes)) >= width:
         yield from codec.decode(av.Packet(data[: len(data) // width * width]))
 

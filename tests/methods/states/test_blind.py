@@ -189,6 +189,7 @@ def test_a_chunk_ends_where_the_sources_change_and_no_row_is_lost(tmp_path):
     assert (first.sources, separator.sources, len(separator.flush().time_s)) == ((1, 1), (1, 1, 1), 0)
 
 
+@pytest.mark.long
 def test_a_passing_disturbance_erases_nothing():
     separator = streamed("sensors", 90)
     models = separator.models_adopted

@@ -77,7 +77,7 @@ class TableClock:
         except UndecidedStamps as problem:
             raise self._unfit(str(problem)) from None
         self._period_s = stamps.period_s
-        return lambda cells: np.array(stamps.seconds(cells))
+        return stamps.seconds
 
     def _scale(self, options: TableOptions) -> Callable[[np.ndarray], np.ndarray]:
         step, start = typical_step(self._rising(self._column.steps)), np.nanmin(self._column.values)

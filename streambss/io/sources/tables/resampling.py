@@ -58,6 +58,10 @@ class Resampler:
         return np.where(np.abs(places - places.round()) < ON_THE_GRID, places.round(), places)
 
     def _even_rows(self, places: np.ndarray, values: np.ndarray, last: bool) -> np.ndarray:
+        is_even = np.array_equal(places, self._rows_made + np.arange(len(places)))
+        if is_even and len(places) and np.isfinite(values).all():  # the usual case, several times quicker
+            self._places, self._values, self._rows_made = places[-1:], values[-1:], int(places[-1]) + 1
+            return values
         places, values = np.r_[self._places, places], np.vstack([self._values, values])
         known, end = np.isfinite(values), places[-1]
         awaited = np.where(known, places[:, None], -np.inf).max(axis=0).min()

@@ -24,6 +24,7 @@ OTHER_FORMATS = ["%a %b %d %H:%M:%S.%f %Y", "%Y%m%d%H%M", "%Y%m%d%H%M%S"]
 ELAPSED = re.compile(r"(\d+ days?,? )?\d+:\d\d(:\d\d)?(\.\d+)?")
 DATE_SEPARATOR = re.compile(r"[-/., ]+|(?<=\d)[T_](?=\d)")
 TIME_OF_DAY = re.compile(r"\d+:\d")
+SECOND = np.timedelta64(1, "s")
 DAY_S, HOUR_S = 86_400, 3600
 
 
@@ -51,10 +52,12 @@ class StampFormat:
         if self._first_field_s:
             full = r"\1:00" if self._first_field_s == HOUR_S else r"0:\1"
             durations = re.sub(r"(?m)^(\d+:\d\d(\.\d+)?)$|^(?!\d+[: ]).*", full, text).split("\n")
-            return np.asarray(pd.to_timedelta(durations, errors="coerce") / pd.Timedelta(seconds=1))
+            return pd.to_timedelta(durations, errors="coerce").to_numpy() / SECOND
         texts = text if self._format == ISO else self._plain(text)
-        instants = pd.to_datetime(texts.split("\n"), format=self._format, errors="coerce", utc=True)
-        return np.asarray((instants - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(seconds=1))
+        instants = pd.to_datetime(
+            texts.split("\n"), format=self._format, errors="coerce", utc=True, cache=False
+        )
+        return (instants.tz_localize(None).to_numpy() - np.datetime64(0, "s")) / SECOND
 
     def _plain(self, text: str) -> str:
         """With spaces between a date's parts, a fraction after the seconds, and a date before a lone time."""
