@@ -86,6 +86,9 @@ LOSSLESS = {
     "FLAC with no length": lambda: encoded("flac", "flac", Unseekable),
     "WAV with no length": lambda: wav_stating(0),
     "WAV with a placeholder": lambda: wav_stating(2**31 - 4096),
+    "WAV with a title in Latin-1": lambda: (
+        wav_stating(0)[:36] + b"LIST\20\0\0\0INFOINAM\4\0\0\0caf\xe9" + wav_stating(0)[36:]
+    ),
     "WAV and a tag": lambda: saved("WAV") + b"TAG" + bytes(125),
 }
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
-from typing import cast
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -30,6 +30,8 @@ OGG_ORDERS = {
 }
 LIVE_PACKET_BYTES, PACKET_BYTES = 1024, 2**17  # of WAV; the first is the least that FFmpeg allows
 LIVE_PACKET_S = 0.01  # of raw PCM
+# PyAV 18, the last for Python 3.11, refuses tags that are not UTF-8 unless told. Later ones take any.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 
 Frames = Iterator[av.AudioFrame | float]  # a number stands for the seconds that are lost
 
@@ -135,7 +137,7 @@ def _opened(file: InputFile, settings: dict[str, str]) -> tuple["av.container.In
         with av.logging.Capture() as log, _reporting_errors(file):
             # FFmpeg reads by itself: PyAV would swallow a Ctrl-C that came while it read a Python file.
             url = f"file:{file.path}" if file.path else "fd:"
-            container = av.open(url, container_options=settings, metadata_errors="ignore")
+            container = av.open(url, container_options=settings, **ANY_TAGS)
     finally:
         av.logging.set_level(None)
     return container, not any("Estimating duration" in message for *_, message in log)
