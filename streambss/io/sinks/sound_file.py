@@ -23,13 +23,13 @@ log = logging.getLogger("streambss")
 class SoundRows:
     """A channel for each column, aligned with the input: missing rows are zero."""
 
-    def __init__(self, container: Any, track: Any, path: Path) -> None:
-        self._container, self._track, self._path = container, track, path
+    def __init__(self, container: Any, track: Any, rate_hz: int, path: Path) -> None:
+        self._container, self._track, self._rate_hz, self._path = container, track, rate_hz, path
         self._written = self.beyond_full_scale = 0
 
     def write(self, time_s: np.ndarray, values: np.ndarray) -> None:
         # The sample that holds each instant. Adding a quarter keeps rounding errors off the boundaries.
-        positions = np.floor(time_s * self._track.rate + 0.25).astype(int) - self._written
+        positions = np.floor(time_s * self._rate_hz + 0.25).astype(int) - self._written
         self.append(np.broadcast_to(np.float32(0), (max(positions[0], 0), values.shape[1])))
         positions -= max(positions[0], 0)
         aligned = np.zeros((positions[-1] + 1, values.shape[1]), np.float32)
@@ -42,8 +42,8 @@ class SoundRows:
         for first in range(0, len(samples), SAMPLES_AT_ONCE):
             part = np.nan_to_num(samples[first : first + SAMPLES_AT_ONCE].astype(np.float32, order="C"))
             self.beyond_full_scale += int(np.count_nonzero(np.abs(part) > 1))
-            frame = AudioFrame.from_ndarray(part.reshape(1, -1), "flt", self._track.layout)
-            frame.sample_rate = self._track.rate
+            frame = AudioFrame.from_ndarray(part.reshape(1, -1), "flt", f"{part.shape[1]}C")
+            frame.sample_rate = self._rate_hz
             with reporting_full_disk(self._path):
                 self._container.mux(self._track.encode(frame))
         self._written += len(samples)
@@ -67,7 +67,7 @@ def open_sound(path: Path, channels: int, rate_hz: float, *, is_atomic: bool = F
         track: Any = container.add_stream(codec, int(rate_hz), layout=f"{channels}C", format=sample_format)
         container.start_encoding()
         try:
-            yield (rows := SoundRows(container, track, path))
+            yield (rows := SoundRows(container, track, int(rate_hz), path))
         finally:
             container.mux(track.encode(None))
     if kind == "flac" and rows.beyond_full_scale:

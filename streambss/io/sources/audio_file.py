@@ -40,16 +40,17 @@ class AudioFile:
     mode: str | None = None
     channel_names: tuple[str, ...] = ()
 
-    def __init__(
-        self, file: InputFile, frames: Frames, stated_s: float | None, order: list[int] | None = None
-    ) -> None:
-        self._file, self._stated_s, self._order = file, stated_s, order or slice(None)
+    def __init__(self, file: InputFile, frames: Frames, stated_s: float | None, is_ogg: bool = False) -> None:
+        self._file, self._stated_s = file, stated_s
         self.notes: list[str] = []
         if (first := next((frame for frame in frames if isinstance(frame, av.AudioFrame)), None)) is None:
             raise holds_nothing(file.name)
         self._frames = chain([first], frames)
         self.rate_hz: float = first.sample_rate
         self.channels: int = first.layout.nb_channels
+        # Vorbis and Opus give floats, where FLAC in Ogg gives integers and keeps its order.
+        is_reordered = is_ogg and first.format.name == "fltp" and first.layout.channels[0].name == "FL"
+        self._order = (is_reordered and OGG_ORDERS.get(self.channels)) or slice(None)
         self.length = round(stated_s * self.rate_hz) if stated_s else None
 
     def blocks(self, size: int) -> Iterator[Block]:
@@ -116,10 +117,7 @@ def open_audio(file: InputFile, options: TableOptions) -> Iterator[AudioFile]:
         stated_s = float(track.duration * (track.time_base or 0)) if has_length and track.duration else None
         # After damage, the times that FFmpeg gives to FLAC's frames are wrong.
         frames = _decoded(container.demux(track), file, has_times=container.format.name != "flac")
-        is_reordered = (
-            container.format.name == "ogg" and track.name != "flac" and track.layout.channels[0].name == "FL"
-        )
-        yield AudioFile(file, frames, stated_s, OGG_ORDERS.get(track.channels) if is_reordered else None)
+        yield AudioFile(file, frames, stated_s, is_ogg=container.format.name == "ogg")
 
 
 def _as_floats(frame: av.AudioFrame) -> np.ndarray:
