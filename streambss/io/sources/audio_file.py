@@ -16,7 +16,7 @@ from streambss.core.settings import MOST_CHANNELS
 from streambss.engine.samples import at_full_scale
 from streambss.io.sources.input_file import InputFile
 from streambss.io.sources.source import RAW_FORMATS, Block, TableOptions, holds_nothing
-from streambss.io.sources.wav_length import length_note, reads_past_length
+from streambss.io.sources.wav_length import is_wav, length_note, reads_past_length
 
 PADDING_S = 0.1  # a lossy encoder's padding may put lengths and times out by this much
 LONGEST_GAP_S = 60.0  # a longer one is cut to this
@@ -104,10 +104,9 @@ def open_audio(file: InputFile, options: TableOptions) -> Iterator[AudioFile]:
     settings = {"protocol_whitelist": "file" if file.path else "fd"}
     settings |= {} if file.path else {"fd": str(file.stream.fileno())}
     settings |= {"ignore_length": "1"} if reads_past_length(file) else {}
-    if file.is_regular or options.is_whole:
-        settings |= {"max_size": str(PACKET_BYTES)}
-    elif options.is_live:
-        settings |= {"max_size": str(LIVE_PACKET_BYTES), "analyzeduration": "1"}
+    settings |= {"analyzeduration": "1"} if options.is_live else {}
+    if is_wav(file.head):
+        settings["max_size"] = str(PACKET_BYTES if file.is_regular or options.is_whole else LIVE_PACKET_BYTES)
     container, has_length = _opened(file, settings)
     with container:
         if not container.streams.audio:

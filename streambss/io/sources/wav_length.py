@@ -9,6 +9,10 @@ SLACK_BYTES = 1024  # many programs miscount their headers
 NEAR_A_LIMIT = 2**16  # a placeholder is within this many bytes of 2 or 4 GiB
 
 
+def is_wav(head: bytes) -> bool:
+    return head[8:12] == b"WAVE" and head[:4] in (b"RIFF", b"RF64")
+
+
 def reads_past_length(file: InputFile) -> bool:
     """Whether the samples go on to the end of the file, whatever its header says."""
     if (stated := _stated_bytes(file.head)) is None:
@@ -34,7 +38,7 @@ def length_note(file: InputFile) -> str | None:
 
 def _stated_bytes(head: bytes) -> int | None:
     """Of the whole file: 0 for a placeholder, and None if it is not WAV."""
-    if head[8:12] != b"WAVE" or head[:4] not in (b"RIFF", b"RF64"):
+    if not is_wav(head):
         return None
     size = 8 + int.from_bytes(head[4:8] if head[:4] == b"RIFF" else head[20:28], "little")
     return 0 if size < 48 or min(abs(size - 2**31), abs(size - 2**32)) < NEAR_A_LIMIT else size
