@@ -85,10 +85,8 @@ def stream(
                 save_model(separator, engine)
         if recogniser:  # one that has lost messages may never hear of the end
             recogniser.join(None if lossless and not interrupted() else LAST_WORDS_S)
-        words_failed, recogniser = (
-            recogniser and recogniser.exitcode == 1,
-            None,
-        )  # others may still be reading
+        words_failed = recogniser is not None and recogniser.exitcode == 1
+        recogniser = None  # so that its exit does not cut short the wait for other subscribers
     if words_failed:
         raise StreambssError("the recogniser failed, as it says above")
     print_summary(separator, source, engine.as_json)

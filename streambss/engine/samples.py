@@ -50,14 +50,19 @@ def are_distinct_names(names: Sequence[str]) -> bool:
     )
 
 
+def require_columns(learnt: Sequence[str], offered: Iterable[str], holder: str, remedy: str) -> None:
+    """Refuse an input that lacks one of a model's columns."""
+    if absent := set(learnt) - set(offered):
+        raise StreambssError(
+            f"the model was learnt with a column {min(absent)!r}, which {holder} lacks; "
+            f"{remedy} in the model's order: {', '.join(map(repr, learnt))}"
+        )
+
+
 def with_columns(frame: Any, names: Sequence[str]) -> ArrayLike:
     """A data frame's columns of those names, in that order."""
     labels = {str(label): label for label in frame.columns}
-    if absent := set(names) - set(labels):
-        raise StreambssError(
-            f"the model was learnt with a column {min(absent)!r}, which this data frame lacks; rename its "
-            f"columns, or give an array with the model's order: {', '.join(map(repr, names))}"
-        )
+    require_columns(names, labels, "this data frame", "rename its columns, or give an array")
     return frame if tuple(labels) == tuple(names) else frame[[labels[name] for name in names]]
 
 

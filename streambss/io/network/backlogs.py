@@ -10,7 +10,7 @@ import zmq
 
 TRACKED = 97  # one message in this many; a prime, so that the sources take turns
 STALLED_S = 30.0  # a subscriber that takes nothing for this long is given up
-BRIEF_S = 1.0  # a wait is this long before it is told of, or stopped
+BRIEF_S = 1.0  # a shorter wait is neither announced nor cut short by Ctrl-C
 POLL_S, QUIET_POLLS = 0.02, 3
 
 log = logging.getLogger("streambss")

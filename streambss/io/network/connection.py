@@ -77,12 +77,8 @@ class Connection:
     ) -> tuple[zmq.Socket, zmq.Socket]:
         """A socket and its monitor. One with no topics sends heartbeats."""
         socket = stack.enter_context(context.socket(zmq.SUB))
-        socket.linger, socket.maxmsgsize, socket.rcvhwm, socket.rcvtimeo = (
-            0,
-            LARGEST_MESSAGE,
-            BACKLOG,
-            POLL_MS,
-        )
+        socket.linger, socket.maxmsgsize = 0, LARGEST_MESSAGE
+        socket.rcvhwm, socket.rcvtimeo = BACKLOG, POLL_MS
         socket.ipv6, socket.connect_timeout = is_ipv6(self.endpoint), HEARTBEAT_TIMEOUT_MS
         if not topics:
             socket.heartbeat_ivl, socket.heartbeat_timeout = HEARTBEAT_MS, HEARTBEAT_TIMEOUT_MS

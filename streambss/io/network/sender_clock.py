@@ -12,8 +12,8 @@ from statistics import median_low
 from streambss.io.network.messages import Samples
 
 REMEMBERED = 31  # messages, whose median lateness is the sender's usual jitter
-ASSUMED = 5  # of those, which count as jittery before any has come
-JITTER_MARGIN = 4  # times that
+ASSUMED = 5  # a new sender counts as jittery until more than this many of its stamps have been exact
+JITTER_MARGIN = 4  # a message may be late by this many times the usual jitter
 EXACT = 0.05  # samples: stamps with less jitter are computed from a count
 ROUNDING_S = 0.002  # a clock that is read in milliseconds looks exact until it ticks once more
 OVERSLEPT_S = 0.05  # a sender that sleeps between messages may lose this much time, and no samples
@@ -65,7 +65,7 @@ class SenderClock:
         return min(accumulate(map(_lateness, messages[1:], messages)))
 
     def _tolerance(self) -> float:
-        """A real clock may be late by half a message, since a sender loses whole ones."""
+        """The lateness in samples above which samples count as lost. A real clock is allowed more."""
         assert self._last
         jitter, half = median_low(self._jitters), len(self._last.samples) / 2
         least = (

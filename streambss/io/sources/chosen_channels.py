@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from streambss.core.errors import StreambssError
-from streambss.engine.samples import are_distinct_names
+from streambss.engine.samples import are_distinct_names, require_columns
 from streambss.io.sources.source import Block, Source, number_range, numbered_channels
 
 
@@ -51,9 +51,5 @@ def with_named_channels(source: Source, names: Sequence[str]) -> Source:
     """A model's channels in its order, if both it and the source have names."""
     if not (are_distinct_names(names) and are_distinct_names(source.channel_names)):
         return source
-    if absent := set(names) - set(source.channel_names):
-        raise StreambssError(
-            f"the model was learnt with a column {min(absent)!r}, which the sender lacks; "
-            "give --columns in the model's order"
-        )
+    require_columns(names, source.channel_names, "the sender", "give --columns")
     return ChosenChannels(source, [source.channel_names.index(name) + 1 for name in names])

@@ -35,9 +35,7 @@ def assess_room(
         return SoundAssessment(Verdict.UNDECIDED, reason)
     if model.is_provisional:  # its outputs' levels still change from fit to fit
         previous = replace(previous, recent_levels=None)
-    remapped = model.remapped(samples)
-    is_broken = np.isnan(remapped[:, 0]).mean() > MOST_BROKEN  # as the held-out segments of a recording are
-    test = RoomTest(rate_hz, _likeliest_cause(model), None if is_broken else remapped)
+    test = RoomTest(rate_hz, model, samples)
     return assess(samples, published, model.active, test, previous)
 
 
@@ -56,13 +54,15 @@ def delayed_channel(samples: np.ndarray, rate_hz: float) -> Reason | None:
 @dataclass(frozen=True)
 class RoomTest:
     rate_hz: float
-    cause: ReasonCode  # to name if the outputs share their sound
-    remapped: np.ndarray | None  # the recent sound under the present map, unless gaps break it up
+    model: RoomModel
+    samples: np.ndarray  # the recent sound
 
     def __call__(
         self, windows: np.ndarray, levels: np.ndarray, was_separable: bool
     ) -> tuple[SoundEvidence, ReasonCode | None]:
-        recent = windows if self.remapped is None else windows_of(self.remapped, self.rate_hz)
+        remapped = self.model.remapped(self.samples)
+        is_broken = np.isnan(remapped[:, 0]).mean() > MOST_BROKEN  # as a recording's held-out segments are
+        recent = windows if is_broken else windows_of(remapped, self.rate_hz)
         outputs = recent.reshape(len(windows), -1) / np.sqrt(levels).astype(np.float32)[:, None]
         presence = np.minimum(outputs.var(axis=1) / USUAL_POWER, 1)
         alike = likenesses(outputs, self.rate_hz) * np.sqrt(np.outer(presence, presence))
@@ -74,12 +74,12 @@ class RoomTest:
             return evidence, ReasonCode.NEWLY_DEPENDENT
         slack = HYSTERESIS if was_separable else 1
         # Where the published rows stand in, the map had not seen them, so they are more alike.
-        limit = MOST_SHARED * (HYSTERESIS if self.remapped is None else slack)
+        limit = MOST_SHARED * (HYSTERESIS if is_broken else slack)
         is_shared = evidence.likeness > slack * MOST_PUBLISHED_LIKENESS or any(
             alike[j, k] * switching(outputs[[j, k]], self.rate_hz) ** 0.5 > limit
             for j, k in np.argwhere(np.triu(alike) > limit)  # no other pair could fail
         )
-        return evidence, self.cause if is_sudden or is_shared else None
+        return evidence, _likeliest_cause(self.model) if is_sudden or is_shared else None
 
 
 def _likeliest_cause(model: RoomModel) -> ReasonCode:

@@ -9,10 +9,9 @@ from streambss.core.errors import StreambssError
 from streambss.io.sources.source import TIME_UNITS_S, TableOptions
 from streambss.io.sources.tables.columns import NO_TIME, ColumnChoice
 from streambss.io.sources.tables.rows import Part
-from streambss.io.sources.tables.time_units import day_of_1970, possible_units
+from streambss.io.sources.tables.time_units import DAY_S, day_of_1970, possible_units
 
 MOST_REPEATED = 0.2  # of the stamps; more, and the clock is coarser than the samples
-DAY_S = 86_400
 GAP_STEPS = 10  # a step of this many times the median is a gap
 WITHOUT_STAMPS = f"give --rate with --time-column {NO_TIME}"
 

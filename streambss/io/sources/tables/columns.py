@@ -8,7 +8,7 @@ import numpy as np
 
 from streambss.core.errors import StreambssError
 from streambss.core.settings import MOST_CHANNELS
-from streambss.engine.samples import are_distinct_names
+from streambss.engine.samples import are_distinct_names, require_columns
 from streambss.io.sources.source import TableOptions, number_range
 from streambss.io.sources.tables.time_units import is_time_name, unit_named_in
 
@@ -74,11 +74,7 @@ class ColumnChoice:
 def choose_columns(columns: Sequence[Column], options: TableOptions, name: str) -> ColumnChoice:
     time = _time_column(columns, options, name)
     if options.columns is None and options.model_columns and are_named(columns):
-        if absent := set(options.model_columns) - {column.name for column in columns}:
-            raise StreambssError(
-                f"the model was learnt with a column {min(absent)!r}, which {name} lacks; "
-                f"give --columns in the model's order: {', '.join(map(repr, options.model_columns))}"
-            )
+        require_columns(options.model_columns, (column.name for column in columns), name, "give --columns")
         options = replace(options, columns=options.model_columns)
     date = _date_column(columns, time)
     others = [k for k in range(len(columns)) if k not in (time, date)]

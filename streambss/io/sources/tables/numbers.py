@@ -25,7 +25,7 @@ LOOKS_NUMERIC = re.compile(rf"[(−]?{PREFIX}?{NUMBER}(?:[-)]|\s?{UNIT})?".repla
 SHOWS_MARK = {mark: re.compile(rf"^(?!{_number(OTHER_MARK[mark])}$){_number(mark)}$", re.M) for mark in ".,"}
 EITHER_WAY = re.compile(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$", re.M)  # 1,234 may be a thousand and more, or one
 WITH_UNIT = re.compile(rf"^({PREFIX}?)({NUMBER})(?![eE][-+]?\d) ?({UNIT}|{CURRENCY}|)$", re.M)
-DRESSED = re.compile(r"\W{0,3}\d+[.,]\d+\D{0,8}")  # a measurement, with something about it
+DRESSED = re.compile(r"\W{0,3}\d+[.,]\d+\D{0,8}")  # a decimal number with signs or a unit, such as <0.5
 NEGATIVE = re.compile(rf"^\(({NUMBER})\)$|^({NUMBER})-$", re.M)  # as accountants write it
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from streambss.io.sources.source import DATE_ORDERS, TableOptions
-from streambss.io.sources.tables.time_units import unit_named_in
+from streambss.io.sources.tables.time_units import DAY_S, HOUR_S, unit_named_in
 
 ISO = "ISO8601"
 DATES = {  # by their order; those under "" show it themselves
@@ -25,7 +25,6 @@ ELAPSED = re.compile(r"(\d+ days?,? )?\d+:\d\d(:\d\d)?(\.\d+)?")
 DATE_SEPARATOR = re.compile(r"[-/., ]+|(?<=\d)[T_](?=\d)")
 TIME_OF_DAY = re.compile(r"\d+:\d")
 SECOND = np.timedelta64(1, "s")
-DAY_S, HOUR_S = 86_400, 3600
 
 
 class UndecidedStamps(Exception):

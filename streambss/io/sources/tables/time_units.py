@@ -22,7 +22,8 @@ SPELLINGS = {
 OTHER_UNIT = re.compile(
     r"[(\[](?!utc|gmt)\s*\w+\s*[)\]]|[\W_]([pf]s|(week|month|year|tick|frame|sample)s?)$", re.I
 )
-YEAR_S = 365.25 * 86_400
+DAY_S, HOUR_S = 86_400, 3600
+YEAR_S = 365.25 * DAY_S
 SINCE_1970_S = (25 * YEAR_S, 90 * YEAR_S)  # where stamps that count from 1970 lie
 DAYS_SINCE_1970 = (3652, 32_871)  # the years 1980 to 2060
 DAY_OF_1970 = (25_569, 719_529, 2_440_587.5)  # as spreadsheets, MATLAB and astronomers count days
@@ -73,5 +74,5 @@ def possible_units(start: float, step: float, label: str) -> list[str]:
 
 
 def day_of_1970(days: float) -> float:
-    """In the count of days by which that is a recent date; 0 if there is none."""
+    """The day number of 1 January 1970, in the calendar in which `days` is a recent date; otherwise 0."""
     return next((day for day in DAY_OF_1970 if DAYS_SINCE_1970[0] < days - day < DAYS_SINCE_1970[1]), 0)
