@@ -20,14 +20,9 @@ def log_mel(wave, rate_hz, fft_length):
     return logs[: len(logs) // 2 * 2].reshape(-1, 2, 12).mean(axis=1)
 
 
-def local_moments(points, edges, speed_limit, lag, retention, powers):
+def local_moments(before, after, weights, edges, powers):
     """Eq. 4 in two passes: {cell: (weight, mean position, mean velocity, central moments)}."""
-    windows = np.lib.stride_tricks.sliding_window_view(points, lag + 1, axis=0)
-    windows = windows[~np.isnan(windows).any(axis=(1, 2))]
-    positions, velocities = (windows[..., -1] + windows[..., 0]) / 2, windows[..., -1] - windows[..., 0]
-    smooth = (np.abs(velocities) <= speed_limit).all(axis=1)
-    positions, velocities = positions[smooth], velocities[smooth]
-    weights = retention ** np.arange(len(positions))[::-1]
+    positions, velocities = (before + after) / 2, after - before
     places = [np.searchsorted(cuts, column) for cuts, column in zip(edges, positions.T, strict=True)]
     cells = np.ravel_multi_index(places, [edges.shape[1] + 1] * len(edges))
 
@@ -135,3 +130,42 @@ def difference_gram(samples, largest):
         finite = np.flatnonzero(np.isfinite(values))
         own[finite[1:]] = np.diff(values[finite]).clip(-largest, largest)
     return steps.T @ steps
+
+
+def cross_moments(paths, units, lag, powers):
+    """Σ F Fᵀ, Σ F(t) F(t + lag)ᵀ, Σ F f_i(s) and Σ ∂F/∂σ(s) f_i(s), the last by central differences."""
+
+    def clipped(values, unit, reach=1.0):
+        return reach * values / np.hypot(unit, values)
+
+    def functions(path, own):
+        state, velocity, acceleration = path.mean(axis=0), path[2] - path[0], path[0] - 2 * path[1] + path[2]
+        variables = clipped(state, 2.5, 1.6), clipped(velocity, own[0]), clipped(acceleration, own[1])
+        return np.prod(
+            [legendre(x, 8)[own_powers] for x, own_powers in zip(variables, powers.T, strict=True)], 0
+        )
+
+    def each(changed):
+        return np.array([functions(path, own) for path, own in zip(changed, units, strict=True)])
+
+    values, count = each(paths), paths.shape[2]
+    slopes = [
+        (each(paths + 1e-6 * point) - each(paths - 1e-6 * point)) / 2e-6 for point in np.eye(3)[..., None]
+    ]
+    states = np.array([[legendre(clipped(x, 2.5, 1.6), 4) for x in path] for path in paths])
+    return (
+        values.reshape(-1, count) @ values.reshape(-1, count).T,
+        values[..., lag:] @ values[..., :-lag].mT * count / (count - lag),
+        np.einsum("nft,nsit->nfsi", values, states),
+        np.einsum("snft,nsit->nfsi", slopes, states),
+    )
+
+
+def changes_by_octave(rows, octaves, retention):
+    """For each lag of 2^k rows, the fading sums of the absolute changes over one lag and over two."""
+    sums = []
+    for taken in (rows[:: 2**k] for k in range(octaves)):
+        changes = np.abs([taken[2:] - taken[1:-1], taken[2:] - taken[:-2]])
+        changes = changes[:, np.isfinite(changes).all(axis=(0, 2))]
+        sums.append(retention ** np.arange(changes.shape[1])[::-1] @ changes)
+    return sums

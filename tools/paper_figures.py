@@ -30,7 +30,7 @@ def papers_figures() -> tuple[Figure, Figure]:
     scene = make_scene(SCENE, seconds=PAPERS_S, seed=SEEDS[0])
     separator = Separator(rate_hz=scene.rate_hz, route="invariants")
     separator.process_whole(scene.samples)
-    features = separator.method.fitted.store.read()[0].values
+    features = separator.method.fitted.store.features().values
     figure, (surface, *maps) = panels(3, 3.4, projection="3d")
     along = separator.method.fitted.model.sigma(subsampled(features, POINTS))[:, 0]
     draw_surface(surface, principal_components(features), along, "the log mel bands")

@@ -77,7 +77,7 @@ class Method(ABC):
     """
 
     row_rate_hz: float
-    cadence: Cadence
+    cadence: Cadence  # a method with a `drift_check` may change it
 
     def __init__(self, settings: Settings, channels: int) -> None:
         """Raises StreambssError if the method cannot work with these."""

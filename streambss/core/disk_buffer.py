@@ -15,7 +15,7 @@ class DiskBuffer:
         self._file = TemporaryFile()  # noqa: SIM115 (it lives as long as the buffer)
         weakref.finalize(self, self._file.close)
         self._record = np.dtype([("values", float, (width,)), ("live", np.bool_)], align=True)
-        self.rows = 0
+        self._width, self.rows = width, 0
         for part in parts:
             records = np.zeros(len(part.live), self._record)
             records["values"], records["live"] = part
@@ -36,6 +36,13 @@ class DiskBuffer:
     def in_order(self, count: int = 8192) -> Iterator[tuple[int, Rows]]:
         """All the rows, `count` at a time, each part with the number of its first row."""
         return ((first, self.read(first, count)) for first in range(0, self.rows, count))
+
+    def subsampled(self, stride: int) -> "DiskBuffer":
+        """One row in every `stride`."""
+        if stride == 1:
+            return self
+        parts = ((slice(-first % stride, None, stride), rows) for first, rows in self.in_order())
+        return DiskBuffer(self._width, (Rows(rows.values[kept], rows.live[kept]) for kept, rows in parts))
 
     def live_segments(self, length: int) -> list[int]:
         """The first row of each segment of `length` rows that has any signal."""

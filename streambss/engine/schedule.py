@@ -5,16 +5,14 @@ They fall due at fixed sample counts, so the result does not depend on how the s
 
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from typing import Self
-
-from threadpoolctl import ThreadpoolController
 
 from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.contract import Cadence, Method
+from streambss.core.threads import single_threaded
 
 log = logging.getLogger("streambss")
 
@@ -38,6 +36,8 @@ class Schedule:
         self.samples_seen += samples
         if (check := self._drift_check) and not self.samples_seen % check.interval_samples:
             self.is_due |= check.needs_rebuild(frozen)
+            # The cadence may have quickened.
+            self._due_at = min(self._due_at, next_rebuild(self._method.cadence, self.samples_seen))
         if self.samples_seen == self._due_at:
             self.is_due, self._due_at = True, next_rebuild(self._method.cadence, self.samples_seen)
 
@@ -82,13 +82,6 @@ def run_job(job: Callable[[], object]) -> object:
         return job()
 
 
-@contextmanager
-def single_threaded() -> Iterator[None]:
-    """The matrices are too small to gain from BLAS threads, and one thread sums in a fixed order."""
-    with _thread_pools().limit(limits=1):
-        yield
-
-
 def _adopt(outcome_of: Callable[[], object], adopt: Callable[[object], None]) -> None:
     try:
         outcome = outcome_of()
@@ -96,10 +89,3 @@ def _adopt(outcome_of: Callable[[], object], adopt: Callable[[object], None]) ->
         log.warning("a rebuild failed, so the last model stays in use: %r", error)
     else:
         adopt(outcome)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401 (the controller finds only the BLAS libraries that are loaded)
-
-    return ThreadpoolController()

@@ -17,6 +17,7 @@ from streambss.core.errors import StreambssError
 from streambss.core.reference import Reference
 from streambss.core.results import InvariantMap, LinearSources, ProfileMatch
 from streambss.core.settings import DEFAULT_ROUTE, Settings
+from streambss.core.threads import single_threaded
 from streambss.core.verdict import TOO_EARLY, Evidence, ReasonCode, Verdict, undecided
 from streambss.engine.backlog import Backlog, joined_rows, with_rows
 from streambss.engine.channel_selector import ChannelSelector, LeftOut
@@ -42,7 +43,6 @@ from streambss.engine.samples import (
     sample_type,
     with_columns,
 )
-from streambss.engine.schedule import single_threaded
 from streambss.engine.storage import archive
 from streambss.engine.stream import Stream, use_references
 from streambss.engine.wording import Finding, finding_of

@@ -13,10 +13,11 @@ from streambss.core.errors import StreambssError
 from streambss.core.reference import Reference
 from streambss.core.results import LinearSources, ProfileMatch
 from streambss.core.settings import MOST_CHANNELS, PIECE_SAMPLES, Settings
+from streambss.core.threads import single_threaded
 from streambss.core.verdict import Reason, Verdict
 from streambss.engine.channel_selector import ChannelSelector, LeftOut
 from streambss.engine.modes import MODES, gives_sound, mode_for, require_states
-from streambss.engine.schedule import Schedule, single_threaded
+from streambss.engine.schedule import Schedule
 
 
 class Stream:

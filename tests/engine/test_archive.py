@@ -10,6 +10,8 @@ from streambss.engine.modes import MODES
 from streambss.engine.storage import archive
 from streambss.engine.storage.migrations.format_1 import _REASON_SENTENCES, _code_of
 from streambss.engine.wording import explain
+from streambss.methods.states.format_1 import _relabelled, _Relabelling
+from streambss.methods.states.moments.local import LocalMoments
 from streambss.synth.score import rank_score, sound_score
 from support import scene
 
@@ -53,6 +55,34 @@ def test_a_format_1_model_opens_whole_and_goes_on_learning():
     assert rank_score(mapped.sigma, made.truth(mapped.time_s)) > 0.99
     later = separator.process(made.samples[2500:])
     assert (later.time_s[0], later.verdict) == (25, "separable")
+
+
+@pytest.mark.parametrize("kind", ["", "-spectral"])
+def test_a_format_1_model_keeps_its_cells_and_gains_the_moments_of_its_store(kind):
+    old, fitted = (
+        arrays_of(DATA / f"format-1{kind}.npz"),
+        Separator.load(DATA / f"format-1{kind}.npz").method.fitted,
+    )
+    counts, features = fitted.chart.views[0].moments.weights, fitted.store.features().values
+    np.testing.assert_allclose(
+        np.sort(counts), np.sort(old["learnt.chart.views.0.moments.sums"][:, 0]), rtol=0.01
+    )
+    assert fitted.chart.moments.count > 0.9 * len(features)
+    for own in fitted.chart.coordinates, fitted.chart.sigma:
+        assert (np.diag(np.corrcoef(own(features).T, fitted.sigma(features).T), 2) > 0.97).all()
+
+
+@pytest.mark.parametrize(("axes", "signs"), [([1, 0], [1, -1]), ([1, 2, 0], [-1, 1, -1])])
+def test_relabelled_cells_are_those_of_the_relabelled_motion(axes, signs):
+    def cells_of(points):
+        cells = LocalMoments.covering(points, 3)
+        cells.update(points[:-1].copy(), points[1:].copy())
+        return cells
+
+    points = np.random.default_rng(0).exponential(size=(3000, len(axes)))
+    found = _relabelled(cells_of(points), _Relabelling(axes, np.array(signs)))
+    for key, expected in cells_of(points[:, axes] * signs).to_arrays().items():
+        np.testing.assert_allclose(found.to_arrays()[key], expected, rtol=1e-6, atol=1e-8)
 
 
 @pytest.mark.parametrize("mode", ["room", "waveform"])

@@ -1,5 +1,6 @@
 """Legendre polynomials of variables brought into [−1, 1]."""
 
+from functools import cache
 from math import comb
 
 import numpy as np
@@ -15,25 +16,18 @@ def legendre(values: np.ndarray, degree: int) -> np.ndarray:
     """P_0 to P_degree at `values`: (degree + 1, points), in the precision of `values`."""
     table = np.ones((degree + 1, len(values)), values.dtype)
     table[1] = values
-    _bonnet_recursion(table)
+    bonnet_recursion(table)
     return table
 
 
 @kernel()
-def _bonnet_recursion(table: np.ndarray) -> None:
+def bonnet_recursion(table: np.ndarray) -> None:
+    """Fill in the rows of a `legendre` table that follow its first two."""
     x = table[1]
     for n in range(2, len(table)):
         new, last, before = table[n], table[n - 1], table[n - 2]
         for i in range(len(x)):
             new[i] = (2 - 1 / n) * x[i] * last[i] - (1 - 1 / n) * before[i]
-
-
-def legendre_slopes(table: np.ndarray) -> np.ndarray:
-    """The derivatives of a `legendre` table: P'_n = P'_n−2 + (2n − 1) P_n−1."""
-    slopes = np.zeros_like(table)
-    for n in range(1, len(table)):
-        slopes[n] = slopes[max(n - 2, 0)] + (2 * n - 1) * table[n - 1]
-    return slopes
 
 
 def products(variables: np.ndarray, degree: int) -> np.ndarray:
@@ -43,6 +37,18 @@ def products(variables: np.ndarray, degree: int) -> np.ndarray:
     for variable, power in zip(variables[1:], powers.T[1:], strict=True):
         result *= legendre(variable, degree)[power]
     return result
+
+
+@cache
+def product_slopes(variables: int, degree: int) -> np.ndarray:
+    """D (variables, terms, terms of lower degree), with ∂ `products` / ∂ variable j = D_j @ `products`.
+
+    It follows from P'_n = (2n − 1) P_n−1 + (2n − 5) P_n−3 + …
+    """
+    powers, lower = exponents(variables, degree), exponents(variables, degree - 1)
+    drops = powers[:, None] - lower
+    is_alone = np.count_nonzero(drops, axis=2, keepdims=True) == 1
+    return np.moveaxis(is_alone * (drops > 0) * (drops % 2) * (2 * lower + 1), 2, 0).astype(float)
 
 
 def degree_within(variables: int, terms: int, highest: int) -> int:

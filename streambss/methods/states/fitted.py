@@ -1,4 +1,7 @@
-"""All that the state modes have learnt, and how new rows and finished rebuilds change it."""
+"""All that the state modes have learnt, and how new steps and finished rebuilds change it.
+
+A *step* is one row in every `stride`. Learning sees only steps, and the map is applied to every row.
+"""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -7,24 +10,40 @@ import numpy as np
 
 from streambss.core.arrays import ArrayReader, Arrays, optional
 from streambss.core.results import InvariantMap
-from streambss.core.rows import Rows
+from streambss.core.threads import single_threaded
 from streambss.core.verdict import TOO_EARLY, Assessment, ReasonCode, Verdict, undecided
 from streambss.methods.states.calibration.matching import Match
 from streambss.methods.states.chart.chart import Chart
 from streambss.methods.states.drift.gain import GainChange, amplified
 from streambss.methods.states.drift.monitor import DriftMonitor
+from streambss.methods.states.features.pace import Pace
 from streambss.methods.states.fit.model import StateModel
 from streambss.methods.states.moments.store import RowStore
-from streambss.methods.states.rebuild import StateOutcome
-from streambss.methods.states.verdict.decision import StateAssessment, StateEvidence
+from streambss.methods.states.rebuild import StateOutcome, Work
+from streambss.methods.states.verdict.decision import (
+    StateAssessment,
+    StateEvidence,
+    is_promising,
+    knows_surface,
+)
 
-STORE_ROWS = 2**15
+STORE_STEPS = 2**14
+BATCH_STEPS = 1000  # are added to the moments together, as matrix products
+# A new chart is tried once this share of the stored steps is new: if the sources look wrong, and if right.
+RENEWED, OUTGROWN = 0.25, 0.75
+FIT_GROWTH = 0.25  # while `separable`, a fit waits for this share of new steps; with fewer it gains little
+RESTRIDE = 4  # once there is a chart, the stride changes only if it is wrong by this factor
 
 
 @dataclass
 class FittedStates:
+    """Steps are numbered as in the store."""
+
     store: RowStore
-    chart: Chart | None = None
+    pace: Pace
+    stride: int = 1
+    chart: Chart | None = None  # as of the last fit
+    running: Chart | None = None  # the same, with the steps since then added; dropped if the mixture changes
     model: StateModel | None = None
     invariant_maps: tuple[InvariantMap, ...] = ()
     matches: tuple[Match, ...] = ()  # one for each profile
@@ -33,98 +52,136 @@ class FittedStates:
     log_gain: float = 0.0  # applied to the input, to undo the changes of gain so far
     models_adopted: int = 0
     rows_learnt: int = 0
-    last_fit: int = 0  # `store.rows_stored` at the last fit
-    stream_began: int = 0  # `store.rows_stored` at the start of this stream
+    next_learnt: int = 0  # the first step that `running` lacks
+    last_fit: int = 0  # the first step after the last fit
+    last_chart: int = 0  # the first step after the last attempt at a new chart
+    stream_began: int = 0  # the first step of this stream
 
-    def remember(self, rows: Rows, sigma: np.ndarray, frozen: bool) -> None:
-        self.store.append(rows.values, sigma, rows.live)  # even when frozen, because the test needs the rows
-        if not frozen:
-            self.learn(rows)
+    def learn(self, retention: float, batch: int = BATCH_STEPS) -> None:
+        """Add the new steps to the moments, in whole batches so that the cuts between blocks do not matter."""
+        while self.running and self.next_learnt + batch <= self.store.rows_stored:
+            first, self.next_learnt = self.next_learnt, self.next_learnt + batch
+            steps = self.store.features(first - 2 * self.running.lag, self.next_learnt)
+            with single_threaded():
+                self.running = self.running.with_steps(steps, retention)
 
-    def learn(self, rows: Rows) -> None:
-        """Add consecutive rows to the moments."""
-        self.rows_learnt += int(np.count_nonzero(rows.live))
-        if self.chart:
-            self.chart.update(*rows)
-
-    def interrupt(self) -> None:
-        """The next row does not follow on from the last."""
-        self.store.interrupt()
-        if self.chart:
-            self.chart.interrupt()
+    def learn_all(self, retention: float) -> None:
+        if waiting := self.store.rows_stored - self.next_learnt:
+            self.learn(retention, waiting)
 
     def sigma(self, features: np.ndarray) -> np.ndarray:
         """With no columns until there is a model."""
         return self.model.published(features) if self.model else np.empty((len(features), 0))
 
-    def adopt(self, outcome: StateOutcome, is_spectrum: bool) -> None:
-        if outcome.fitted:
-            self.last_fit = outcome.rows_stored
-        if outcome.gain:
-            self._undo_gain(outcome.gain, outcome.rows_stored, is_spectrum)
-        if outcome.relevant_rows:
-            self.store.forget_before(outcome.rows_stored - outcome.relevant_rows)
-        if chart := outcome.chart:
-            chart.interrupt()  # its moments still lack the rows that arrived during the rebuild
-            chart.update(self.store.read(since=outcome.rows_stored)[0].with_gaps())
-            chart.interrupt()
-            self.chart = chart
-        if model := outcome.model:
-            if outcome.relevant_rows or not self.model or model.identities != self.model.identities:
-                self.store.forget_published(sum(model.sources))
-            self.model = model
+    def is_store_whole(self, steps_read: int) -> bool:
+        """Whether that many stored steps hold as much as the moments do."""
+        return not (self.running and self.running.moments) or self.running.moments.count <= steps_read
+
+    def work_due(self, steps_read: int, memory_steps: float) -> Work:
+        """What a rebuild should do, if it reads that many stored steps."""
+        stored, relevant = self.store.rows_stored, self.store.rows_relevant
+        since_chart = stored - self.last_chart
+        if not is_promising(self.assessment):
+            return Work.CHART if since_chart >= RENEWED * steps_read else Work.FIT
+        # A chart gains from more steps, and follows a drift, but only while it would lose no moments.
+        is_last_chance = relevant - since_chart < STORE_STEPS / 2 and relevant > 0.8 * STORE_STEPS
+        if self.is_store_whole(steps_read) and (since_chart >= OUTGROWN * steps_read or is_last_chance):
+            return Work.CHART
+        least_news = min(FIT_GROWTH * min(relevant, memory_steps / 2), STORE_STEPS / 2)
+        is_steady = self.assessment.verdict == Verdict.SEPARABLE and stored - self.last_fit < least_news
+        return Work.CHECK if is_steady else Work.FIT
+
+    def wanted_stride(self) -> int:
+        """A longer one is not worth the loss of a chart that works. With a much shorter one, it cannot work."""
+        found = self.pace.stride() or self.stride
+        if not self.chart or found * RESTRIDE <= self.stride:
+            return found
+        return (
+            found if found >= RESTRIDE * self.stride and not knows_surface(self.assessment) else self.stride
+        )
+
+    def restride(self, stride: int) -> None:
+        """The moments were of other lags, so they go. The model serves until there is a new chart."""
+        if stride > self.stride:
+            self.store.subsample(stride // self.stride)
+        else:
+            self.store.forget_before(self.store.rows_stored)
+        self.stride, self.chart, self.running = stride, None, None
+        self.last_fit, self.last_chart = self.store.rows_stored, 0
+        if self.assessment.verdict != Verdict.LEARNING:
+            self.assessment = undecided(ReasonCode.MIXTURE_CHANGED)
+
+    def adopt(self, outcome: StateOutcome, steps_stored: int, is_spectrum: bool) -> None:
+        """`steps_stored` is the count when the rebuild began."""
+        if fit := outcome.fit:
+            if outcome.changed_steps:
+                self.store.forget_before(steps_stored - outcome.changed_steps)
+            if outcome.changed_steps or not self.model or fit.model.identities != self.model.identities:
+                self.store.forget_published(sum(fit.model.sources))
+            self.chart, self.model, self.invariant_maps = fit
+            self.last_fit = steps_stored
             self.models_adopted += 1
+        if outcome.gain:
+            self._undo_gain(outcome.gain, steps_stored, is_spectrum)
+        if outcome.fit or outcome.gain or outcome.changed_steps:
+            # The moments start again from those of the last fit. Steps of another mixture stay out of them.
+            self.running, self.next_learnt = self.chart, self.last_fit if outcome.gain else steps_stored
         self.matches = outcome.matches or self.matches
-        self.invariant_maps = outcome.invariant_maps or self.invariant_maps
         had_verdict = self.model is not None and self.assessment.verdict != Verdict.LEARNING
-        if outcome.rows_stored <= self.stream_began:
+        if steps_stored <= self.stream_began:
             self.assessment = undecided(ReasonCode.NO_SIGNAL)
         elif outcome.assessment.verdict == Verdict.LEARNING and had_verdict:
             self.assessment = undecided(ReasonCode.SOURCES_CHANGED)
         else:
             self.assessment = outcome.assessment
 
-    def _undo_gain(self, change: GainChange, rows_stored: int, is_spectrum: bool) -> None:
-        """Correct the rows stored since the gain changed, and all rows to come."""
-        rows = self.store.read(since=rows_stored - change.rows)[0]
-        features = amplified(rows.values, change.log_gain, is_spectrum)
+    def _undo_gain(self, change: GainChange, steps_stored: int, is_spectrum: bool) -> None:
+        """Correct the steps stored since the gain changed, and all rows to come."""
+        steps = self.store.features(steps_stored - change.rows)
+        features = amplified(steps.values, change.log_gain, is_spectrum)
         self.store.replace_newest(features, self.sigma(features))
         self.log_gain += change.log_gain
-        self.interrupt()
 
     def to_arrays(self) -> Arrays:
         return {
             "store": self.store.to_arrays(),
+            "pace": self.pace.to_arrays(),
+            "stride": self.stride,
             "chart": optional(self.chart),
+            "running": optional(None if self.running is self.chart else self.running),
             "model": optional(self.model),
             "invariant_maps": [found.to_arrays() for found in self.invariant_maps],
             "matches": [match.to_arrays() for match in self.matches],
             "assessment": self.assessment.to_arrays(),
             "monitor": self.monitor.to_arrays(),
             "log_gain": self.log_gain,
-            "models_adopted": self.models_adopted,
-            "rows_learnt": self.rows_learnt,
-            "last_fit": self.last_fit,
-            "stream_began": self.stream_began,
+            **{name: getattr(self, name) for name in _COUNTS},
         }
 
     @classmethod
     def from_arrays(cls, saved: ArrayReader, width: int) -> Self:
-        chart = Chart.from_arrays(part, width) if (part := saved.optional("chart")) else None
+        chart, running = (
+            Chart.from_arrays(part, width) if (part := saved.optional(key)) else None
+            for key in ("chart", "running")
+        )
         model = StateModel.from_arrays(part, width) if (part := saved.optional("model")) else None
         sources = dict(zip(model.identities, model.sources, strict=True)) if model else {}
-        saved.require(sorted(chart.sources if chart else ()) == sorted(sources.values()), "model.sources")
+        for own in filter(None, (chart, running)):
+            saved.require(own.sources == tuple(sources.values()), "model.sources")
         return cls(
-            store=RowStore.from_arrays(saved.part("store"), STORE_ROWS, width, sum(sources.values())),
+            store=RowStore.from_arrays(saved.part("store"), STORE_STEPS, width, sum(sources.values())),
+            pace=Pace.from_arrays(saved.part("pace"), width),
+            stride=saved.integer("stride", least=1),
             chart=chart,
+            running=running or chart,
             model=model,
             invariant_maps=tuple(map(InvariantMap.from_arrays, saved.parts("invariant_maps"))),
             matches=tuple(Match.from_arrays(match, width, sources) for match in saved.parts("matches")),
             assessment=Assessment.from_arrays(saved.part("assessment"), StateEvidence.from_arrays),
             monitor=DriftMonitor.from_arrays(saved.part("monitor")),
             log_gain=saved.number("log_gain"),
-            models_adopted=saved.integer("models_adopted", least=0),
-            rows_learnt=saved.integer("rows_learnt", least=0),
-            last_fit=saved.integer("last_fit", least=0),
-            stream_began=saved.integer("stream_began", least=0),
+            **{name: saved.integer(name, least=0) for name in _COUNTS},
         )
+
+
+_COUNTS = ("models_adopted", "rows_learnt", "next_learnt", "last_fit", "last_chart", "stream_began")

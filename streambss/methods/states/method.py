@@ -33,20 +33,25 @@ from streambss.methods.states.drift.change import SPAN_ROWS
 from streambss.methods.states.drift.gain import amplified
 from streambss.methods.states.features.front_end import FrontEnd
 from streambss.methods.states.features.log_mel import LogMel
+from streambss.methods.states.features.pace import Pace
 from streambss.methods.states.features.pauses import moving_rows
 from streambss.methods.states.features.sensors import Sensors
 from streambss.methods.states.fit.linear_case import linear_sources
-from streambss.methods.states.fitted import STORE_ROWS, FittedStates
+from streambss.methods.states.fit.new_chart import FitSettings
+from streambss.methods.states.fitted import FIT_GROWTH, STORE_STEPS, FittedStates
+from streambss.methods.states.moments.cross import cross_moments
 from streambss.methods.states.moments.local import LocalMoments
 from streambss.methods.states.moments.store import RowStore
-from streambss.methods.states.rebuild import TESTED_SHARE, StateSnapshot, rebuild_and_rematch
+from streambss.methods.states.rebuild import TESTED_SHARE, StateSnapshot, Work, rebuild_and_rematch
 from streambss.methods.states.whole_recording import fit_recording
 
-MEMORY_ROWS = 120_000  # by default; 20 minutes of sound
-FIRST_REBUILD_ROWS = 800
-LONGEST_WAIT_ROWS = 2500
-REBUILD_GROWTH = 0.2
-FIT_GROWTH = 0.16  # with a smaller share of new rows a fit gains little, so a rebuild only tests
+MEMORY_STEPS = 120_000  # by default; 20 minutes of sound
+FIRST_REBUILD_STEPS = 800
+LONGEST_WAIT_STEPS = 2500
+REBUILD_GROWTH = 0.2  # each wait between rebuilds, as a share of the steps so far or of the memory
+FEWEST_READ_STEPS = (
+    3000  # a short memory limits what a rebuild reads from the store, but not to less than this
+)
 
 
 class StateMethod(Method):
@@ -61,12 +66,9 @@ class StateMethod(Method):
                 "give blocks as (samples, channels) or, for sound, use spectral mode"
             )
         self.row_rate_hz = front_end.row_rate_hz
-        samples_per_row = settings.rate_hz / self.row_rate_hz
-        self.cadence = Cadence(samples_per_row, FIRST_REBUILD_ROWS, 0, LONGEST_WAIT_ROWS, REBUILD_GROWTH)
-        memory_rows = settings.memory_s * self.row_rate_hz if settings.memory_s else MEMORY_ROWS
-        self._retention = math.exp(-1 / memory_rows)
-        self._calibrator = Calibrator(self.row_rate_hz, front_end.noise_rows, front_end.is_spectrum)
-        self.fitted = FittedStates(RowStore(STORE_ROWS, front_end.width, 0))
+        width, self._row_samples = front_end.width, settings.rate_hz / self.row_rate_hz
+        self.fitted = FittedStates(RowStore(STORE_STEPS, width, 0), Pace.empty(width))
+        self._follow_stride()
 
     def status(self) -> MethodStatus:
         fitted, sources = self.fitted, dict(enumerate(self.settings.sources or ()))
@@ -84,59 +86,68 @@ class StateMethod(Method):
             fitted.monitor.count(rows.live, on_surface)
         else:
             sigma = fitted.sigma(rows.values)
-        fitted.remember(rows, sigma, frozen)
+        fitted.pace.update(first, *rows)
+        steps = slice(-first % fitted.stride, None, fitted.stride)
+        # They are stored even when frozen, because the test needs them.
+        fitted.store.append(rows.values[steps], sigma[steps], rows.live[steps])
+        if frozen:
+            fitted.next_learnt = fitted.store.rows_stored
+        else:
+            fitted.rows_learnt += int(np.count_nonzero(rows.live))
+            fitted.learn(self._fit_settings.retention)
         return self._published(first, rows, sigma)
 
     def transform(self, blocks: Iterable[np.ndarray]) -> Iterator[TimedRows]:
         return self._mapped(map(partial(self._rows, self._new_front_end()), blocks))
 
     def fit_whole(self, blocks: Iterable[np.ndarray], frozen: bool) -> Iterator[TimedRows]:
-        front_end = self._front_end
+        fitted, front_end = self.fitted, self._front_end
         recording = DiskBuffer(front_end.width, (self._rows(front_end, block)[1] for block in blocks))
-        fit_recording(self.fitted, recording, frozen, self.snapshot, front_end.is_spectrum)
-        if self.fitted.chart:
-            self.fitted.chart.retain(self._retention)
+        if not frozen:
+            fitted.pace = Pace.empty(front_end.width)
+            for first, rows in recording.in_order():
+                fitted.pace.update(first, *rows, forgets=False)
+                fitted.rows_learnt += int(np.count_nonzero(rows.live))
+            self._restride()
+        fit_recording(fitted, recording.subsampled(fitted.stride), frozen, self.snapshot)
         self._rematch()
         return self._mapped(recording.in_order())
 
     def rebuild(self, frozen: bool) -> Rebuild:
         fitted, store = self.fitted, self.fitted.store
-        stream_rows = min(store.rows_stored - fitted.stream_began, store.rows_relevant)
-        snapshot = self.snapshot(frozen, min(int(TESTED_SHARE * stream_rows), STORE_ROWS))
+        if not frozen:
+            self._restride()
+            fitted.learn_all(self._fit_settings.retention)
+        stream_steps = min(store.rows_stored - fitted.stream_began, store.rows_relevant)
+        snapshot = self.snapshot(frozen, int(TESTED_SHARE * stream_steps))
+        if snapshot.work == Work.CHART:
+            fitted.last_chart = store.rows_stored
         return Rebuild(
             partial(rebuild_and_rematch, snapshot, self._calibrator, fitted.matches),
-            partial(fitted.adopt, is_spectrum=self._front_end.is_spectrum),
+            partial(fitted.adopt, steps_stored=store.rows_stored, is_spectrum=self._front_end.is_spectrum),
         )
 
-    def snapshot(self, frozen: bool, tested_rows: int) -> StateSnapshot:
-        """A copy of what a rebuild needs, which will test the newest `tested_rows`."""
+    def snapshot(self, frozen: bool, tested_steps: int) -> StateSnapshot:
+        """What a rebuild needs, which will test the newest `tested_steps`."""
         fitted, store = self.fitted, self.fitted.store
-        features, published = store.read()
-        unseen = published[max(len(published) - tested_rows, 0) :]
-        unfitted_rows = store.rows_stored - fitted.last_fit
+        # Steps older than twice the memory have a seventh of the moments' weight in all.
+        remembered = int(min(max(2 * self._memory_steps, FEWEST_READ_STEPS), store.rows_relevant))
+        features = store.features(store.rows_stored - remembered)
         return StateSnapshot(
             features=features,
-            unseen=unseen[np.isnan(unseen).all(axis=1).sum() :],  # rows from before these sources are NaN
-            unfitted_rows=unfitted_rows,
-            rows_stored=store.rows_stored,
-            chart=fitted.chart and fitted.chart.copy(),
+            unseen=store.published(min(tested_steps, len(features))),
+            new_steps=store.rows_stored - fitted.last_fit,
+            chart=fitted.running,
             model=fitted.model,
             assessment=fitted.assessment,
-            fit_due=unfitted_rows >= min(FIT_GROWTH * store.rows_relevant, STORE_ROWS // 3),
-            may_fit_chart=True,
-            may_regroup=True,
-            may_wait=True,
-            frozen=frozen,
-            requested=self.settings.sources,
-            route=self.settings.route,
-            retention=self._retention,
-            noise_rows=self._front_end.noise_rows,
-            is_spectrum=self._front_end.is_spectrum,
+            work=Work.TEST if frozen else fitted.work_due(len(features), self._memory_steps),
+            is_store_whole=fitted.is_store_whole(len(features)),
+            settings=self._fit_settings,
         )
 
     def restart(self) -> None:
         self._front_end = self._new_front_end()
-        self.fitted.interrupt()
+        self.fitted.store.interrupt()
         self.fitted.stream_began = self.fitted.store.rows_stored
         self.fitted.assessment = TOO_EARLY  # the old verdict was about another stream
 
@@ -154,14 +165,18 @@ class StateMethod(Method):
         method.fitted = FittedStates.from_arrays(saved, method._front_end.width)
         method._front_end.pending = saved.array("pending_samples", None)
         method._front_end.rows_made = saved.integer("rows_made", least=0)
+        method._follow_stride()
         return method
 
     def compile(self) -> None:
-        rows = self._new_front_end().push(np.ones((math.ceil(5 * self.cadence.unit_samples), self.channels)))
+        rows = self._new_front_end().push(np.ones((math.ceil(5 * self._row_samples), self.channels)))
         width = self._front_end.width
         basis = RadialBasis(np.zeros(width), np.ones((width, 2)), np.ones((2, 2)))
         points = SmoothMap(basis, np.ones((2, 4)))(rows.values)
-        LocalMoments.covering(points, across=3, lag=1, retention=1.0).update(points)
+        LocalMoments.covering(points, across=3).update(points, points)
+        cross_moments(np.ones((2, 3, 2)), np.ones((2, 2)), lag=1)
+        (pace := Pace.empty(width)).update(0, *rows)
+        pace.stride()
         stamp(points, 0, self.row_rate_hz, 0.0)
         farthest_points(points, np.ones(len(points)), 1)
         for precision in (np.float32, np.float64):
@@ -171,12 +186,12 @@ class StateMethod(Method):
         chart, model = self.fitted.chart, self.fitted.model
         if not (chart and model):
             return None
-        rows = moving_rows(self.fitted.store.read()[0], chart.units, self._front_end.noise_rows)
+        rows = moving_rows(self.fitted.store.features(), chart.units, self._fit_settings.noise_steps)
         return linear_sources(rows, model.sigma(rows.values), model.sources, chart.lag)
 
     @property
     def drift_check(self) -> DriftCheck:
-        return DriftCheck(math.ceil(SPAN_ROWS * self.cadence.unit_samples), self._needs_rebuild)
+        return DriftCheck(math.ceil(SPAN_ROWS * self._row_samples), self._needs_rebuild)
 
     @property
     def geometry(self) -> StateGeometry:
@@ -203,12 +218,36 @@ class StateMethod(Method):
         fitted, store, assessment = self.fitted, self.fitted.store, self.fitted.assessment
         # Outliers show a change only if the surface was a good fit: not before a test, or after a failed one.
         has_failed = assessment.verdict == Verdict.UNDECIDED and assessment.evidence is not None
-        is_drifting = fitted.monitor.check() and not has_failed and assessment.verdict != Verdict.LEARNING
+        is_drifting = (
+            fitted.monitor.check(SPAN_ROWS * fitted.stride)
+            and not has_failed
+            and assessment.verdict != Verdict.LEARNING
+        )
         # After a change of mixture, rebuild as often as at the start of a stream.
-        is_relearning = store.rows_relevant < min(store.rows_stored, LONGEST_WAIT_ROWS / REBUILD_GROWTH)
-        has_grown = store.rows_stored - fitted.last_fit > REBUILD_GROWTH * store.rows_relevant
+        is_relearning = store.rows_relevant < min(store.rows_stored, LONGEST_WAIT_STEPS / REBUILD_GROWTH)
+        has_grown = store.rows_stored - fitted.last_fit >= FIT_GROWTH * store.rows_relevant
         is_untested = assessment.reason.code == ReasonCode.GAIN_CHANGED
-        return is_drifting or is_untested or (is_relearning and has_grown and not frozen)
+        is_due = (is_relearning and has_grown) or fitted.wanted_stride() != fitted.stride
+        return is_drifting or is_untested or (is_due and not frozen)
+
+    def _restride(self) -> None:
+        if (stride := self.fitted.wanted_stride()) != self.fitted.stride:
+            self.fitted.restride(stride)
+            self._follow_stride()
+
+    def _follow_stride(self) -> None:
+        """Set all that is counted in steps."""
+        settings, front_end, stride = self.settings, self._front_end, self.fitted.stride
+        step_rate_hz, noise_steps = self.row_rate_hz / stride, math.ceil(front_end.noise_rows / stride)
+        self._memory_steps = memory = settings.memory_s * step_rate_hz if settings.memory_s else MEMORY_STEPS
+        longest_wait = min(max(REBUILD_GROWTH * memory, SPAN_ROWS), LONGEST_WAIT_STEPS)
+        self.cadence = Cadence(
+            stride * self._row_samples, FIRST_REBUILD_STEPS, 0, longest_wait, REBUILD_GROWTH
+        )
+        self._fit_settings = FitSettings(
+            settings.sources, settings.route, math.exp(-1 / memory), noise_steps, front_end.is_spectrum
+        )
+        self._calibrator = Calibrator(step_rate_hz, noise_steps, front_end.is_spectrum)
 
     def _new_front_end(self) -> FrontEnd:
         return self.front_end_type(self.settings.rate_hz, self.channels)
@@ -237,7 +276,7 @@ class StateMethod(Method):
     def _rematch(self) -> None:
         fitted = self.fitted
         if fitted.matches and fitted.chart and fitted.model:
-            features = fitted.store.read()[0]
+            features = fitted.store.features()
             fitted.matches = self._calibrator.rematched(fitted.matches, features, fitted.chart, fitted.model)
 
 

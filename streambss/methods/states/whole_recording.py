@@ -1,68 +1,61 @@
 """Learn from a whole recording, without forgetting, and test on segments that the fit has not seen."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
-from streambss.core.disk_buffer import DiskBuffer
-from streambss.core.rows import Rows
-from streambss.core.verdict import ReasonCode, Verdict, undecided
-from streambss.methods.states.fitted import STORE_ROWS, FittedStates
-from streambss.methods.states.rebuild import FEWEST_ROWS, StateSnapshot
+import numpy as np
 
-SEGMENT_ROWS = 500
+from streambss.core.disk_buffer import DiskBuffer
+from streambss.core.verdict import ReasonCode, Verdict, undecided
+from streambss.methods.states.features.segments import Segments
+from streambss.methods.states.fitted import STORE_STEPS, FittedStates
+from streambss.methods.states.rebuild import FEWEST_STEPS, StateSnapshot, Work
+
+SEGMENT_STEPS = 500
 
 
 def fit_recording(
-    fitted: FittedStates,
-    recording: DiskBuffer,
-    frozen: bool,
-    snapshot: Callable[[bool, int], StateSnapshot],
-    is_spectrum: bool,
+    fitted: FittedStates, steps: DiskBuffer, frozen: bool, snapshot: Callable[[bool, int], StateSnapshot]
 ) -> None:
-    """`snapshot(frozen, tested_rows)` takes a snapshot of `fitted` as it is then."""
-    stored, held_out, rest = _split(recording.live_segments(SEGMENT_ROWS), STORE_ROWS // 2 // SEGMENT_ROWS)
+    """`snapshot(frozen, tested_steps)` takes a snapshot of `fitted` as it is then."""
+    charted, held_out, rest = _split(steps.live_segments(SEGMENT_STEPS), STORE_STEPS // 2 // SEGMENT_STEPS)
     if frozen:
-        stored, held_out, rest = [], sorted(stored + held_out), []
+        charted, held_out, rest = [], sorted(charted + held_out), []
 
-    def segments(firsts: list[int]) -> Iterator[Rows]:
+    def store(firsts: list[int]) -> int:
+        """Returns how many steps it stored."""
+        before = fitted.store.rows_stored
         for first in firsts:
-            fitted.interrupt()
-            yield recording.read(first, SEGMENT_ROWS)
+            values, live = steps.read(first, SEGMENT_STEPS)
+            fitted.store.interrupt()
+            fitted.store.append(values, fitted.sigma(values), live)
+        fitted.store.interrupt()
+        if frozen:
+            fitted.next_learnt = fitted.store.rows_stored
+        fitted.learn_all(1.0)
+        return fitted.store.rows_stored - before
 
-    def rebuild(tested_rows: int, may_fit_chart: bool, only_test: bool = False) -> None:
-        job = replace(
-            snapshot(frozen or only_test, tested_rows),
-            retention=1.0,
-            fit_due=True,
-            may_fit_chart=may_fit_chart,
-            may_regroup=not tested_rows,  # other sources would have no held-out rows left to be tested on
-            may_wait=False,
-        )
-        fitted.adopt(job.rebuild(), is_spectrum)
+    def rebuild(tested_steps: int, work: Work) -> None:
+        job = snapshot(frozen, tested_steps)
+        job = replace(job, work=Work.TEST if frozen else work, settings=replace(job.settings, retention=1.0))
+        fitted.adopt(job.outcome(), fitted.store.rows_stored, job.settings.is_spectrum)
 
-    if fitted.chart:
-        fitted.chart.retain(1.0)
-    for rows in segments(stored):
-        fitted.remember(rows, fitted.sigma(rows.values), frozen)
-    if stored:
-        rebuild(0, may_fit_chart=True)
-    for rows in segments(rest):
-        fitted.learn(rows)
-    if rest:
-        rebuild(0, may_fit_chart=False)
-    before = fitted.store.rows_stored
-    for rows in segments(held_out):
-        fitted.remember(rows, fitted.sigma(rows.values), frozen)
-    # Only the moments hold `rest`, so a new chart would lose it. If it is long, a refit adds little.
-    is_long = len(rest) > len(held_out) and fitted.model is not None
-    rebuild(fitted.store.rows_stored - before, may_fit_chart=not rest, only_test=is_long)
-    fitted.interrupt()
-    if fitted.assessment.verdict == Verdict.LEARNING or recording.rows < FEWEST_ROWS:
+    if store(charted):
+        rebuild(0, Work.CHART)
+    if fitted.running and rest:
+        for first in rest:
+            values, live = steps.read(first, SEGMENT_STEPS)
+            segment = Segments(values, np.zeros(len(live), np.int64)).where(live)
+            fitted.running = fitted.running.with_steps(segment, 1.0)
+        rebuild(0, Work.FIT)
+    # The held-out steps are mapped first, and only then join the moments for the last fit.
+    rebuild(store(held_out), Work.FIT if fitted.chart else Work.CHART)
+    if fitted.assessment.verdict == Verdict.LEARNING or steps.rows < FEWEST_STEPS:
         fitted.assessment = undecided(ReasonCode.TOO_SHORT)
 
 
 def _split(segments: list[int], most: int) -> tuple[list[int], list[int], list[int]]:
-    """The segments to store, those to hold out, and the rest, which go only into the moments.
+    """The segments to fit a chart to, those to hold out, and the rest, which go only into the moments.
 
     The first two sets alternate over the whole recording, with at most `most` segments each.
     """

@@ -7,14 +7,11 @@ import pytest
 from scipy.spatial import KDTree
 
 import naive
-from streambss.core.numerics.linear import standardised
-from streambss.methods.states.fit.integration import integrate_frames
 from streambss.methods.states.invariants.frames import local_frames, paper_frames
 from streambss.methods.states.invariants.manifolds import invariants, sigma_on_manifold, trace_manifold
 from streambss.methods.states.moments.cubature import Cells
 from streambss.methods.states.moments.local import LocalMoments
 from streambss.synth.score import rank_score
-from support import states
 
 
 def sheared(x):
@@ -26,9 +23,9 @@ def fanned(x):
 
 
 def cells_of(points, across):
-    moments = LocalMoments.covering(points, across=across, lag=1, retention=1.0)
-    moments.speed_limit[:] = np.inf
-    moments.update(points)
+    """`points` are the two ends of each move in turn."""
+    moments = LocalMoments.covering(points, across)
+    moments.update(points[::2].copy(), points[1::2].copy())
     return Cells.of(moments)
 
 
@@ -37,11 +34,11 @@ def invariant_maps(cells):
 
 
 def hops(velocities_at, count=1_000_000):
-    """Short moves from all over the unit square, with gaps between them."""
+    """Short moves from all over the unit square."""
     rng = np.random.default_rng(0)
     x = rng.random((count, 2))
     step = 1e-4 * velocities_at(rng, x)
-    return np.stack([x - step, x + step, np.full_like(x, np.nan)], axis=1).reshape(-1, 2)
+    return np.stack([x - step, x + step], axis=1).reshape(-1, 2)
 
 
 def each_its_own(rng, x):
@@ -70,10 +67,9 @@ def test_frames_and_invariants_match_their_twin():
     rng = np.random.default_rng(0)
     velocities = np.c_[rng.exponential(size=80_000), rng.beta(1, 3, 80_000)] @ [[1, 0.5], [-3, 4]]
     places = np.repeat(np.indices((4, 4)).reshape(2, -1).T, 5000, axis=0)
-    points = np.stack([places, places + 1e-6 * velocities, np.full(places.shape, np.nan)], axis=1)
-    moments = LocalMoments.covering(places + 0.0, across=4, lag=1, retention=1.0)
-    moments.edges[:], moments.speed_limit[:] = [0.5, 1.5, 2.5], np.inf
-    moments.update(points.reshape(-1, 2))
+    moments = LocalMoments.covering(places + 0.0, across=4)
+    moments.edges[:] = [0.5, 1.5, 2.5]
+    moments.update(places + 0.0, places + 1e-6 * velocities)
     cells = Cells.of(moments)
     found = invariants(cells, paper_frames(cells))
     for cell, own in enumerate(np.split(velocities, 16)):
@@ -90,8 +86,8 @@ def test_invariants_agree_under_two_nonlinear_changes_of_coordinates(frames_of):
         points = change(x)
         cells = cells_of(points, 12)
         full = cells.counts > 4000
-        nearest = KDTree(points[:90_000:3]).query(cells.positions[full])[1]
-        return x[::3][nearest], unlabelled(invariants(cells, framing(cells)))[:, full]
+        nearest = KDTree(points[:60_000:2]).query(cells.positions[full])[1]
+        return x[::2][nearest], unlabelled(invariants(cells, framing(cells)))[:, full]
 
     def disagreement(framing):
         (places, first), (other_places, second) = profile(sheared, framing), profile(fanned, framing)
@@ -111,7 +107,7 @@ def test_frames_transform_as_covariant_vectors():
     points = fanned(x)
     cells = cells_of(points, 12)
     full = cells.counts > 4000
-    at = x[::3][KDTree(points[:90_000:3]).query(cells.positions[full])[1]]
+    at = x[::2][KDTree(points[:60_000:2]).query(cells.positions[full])[1]]
     jacobians = np.stack([(fanned(at + 1e-6 * axis) - fanned(at)) / 1e-6 for axis in np.eye(2)], axis=-1)
 
     def leak(frames):
@@ -135,14 +131,6 @@ def test_step_6_reads_the_states_off_the_curves_in_a_chart_that_mixes_them():
     x = separable_hops()
     u, v = 3.5 * (x.T - 0.5)
     points = np.c_[u + 0.5 * v + 0.05 * v**2, v - 0.4 * u + 0.05 * u * v]  # axes within 45° of the frames
-    sigma = np.hstack([sigma_on_manifold(m, points[:30_000:3]) for m in invariant_maps(cells_of(points, 11))])
-    assert rank_score(sigma, x[:30_000:3]) > 0.98
-    assert rank_score(points[:30_000:3], x[:30_000:3]) < 0.92
-
-
-def test_the_moments_alone_straighten_a_bent_chart():
-    truth = states("sensors", 300)
-    u, v = standardised(truth).T
-    bent = standardised(np.c_[u + 0.25 * v**2 + 0.2 * v, v + 0.2 * u * v])
-    assert rank_score(integrate_frames(cells_of(bent, 11), bent, steps=10), truth) > 0.995
-    assert rank_score(bent, truth) < 0.96
+    sigma = np.hstack([sigma_on_manifold(m, points[:20_000:2]) for m in invariant_maps(cells_of(points, 11))])
+    assert rank_score(sigma, x[:20_000:2]) > 0.98
+    assert rank_score(points[:20_000:2], x[:20_000:2]) < 0.92

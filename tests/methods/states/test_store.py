@@ -14,7 +14,7 @@ def test_the_store_matches_its_twin(live, capacity, cut):
     store = RowStore(capacity, 2, 2)
     for part in (slice(cut), slice(cut, None)):
         store.append(features[part], -features[part], live[part])
-    rows, published = store.read()
+    rows, published = store.features(), store.published(capacity)
     expected, follows_on = naive.stored(features, live, capacity)
     np.testing.assert_equal([rows.values, -published], [expected, expected])
     np.testing.assert_array_equal(np.diff(rows.segment) == 0, follows_on)

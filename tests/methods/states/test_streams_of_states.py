@@ -8,8 +8,7 @@ import soundfile
 from scipy.signal import resample_poly
 
 from streambss import Separator
-from streambss.methods.states import rebuild
-from streambss.methods.states.chart.basis import SmoothMap
+from streambss.methods.states.fit.selection import ModelSelector
 from streambss.synth.mixing import sensor_array
 from streambss.synth.score import rank_score
 from streambss.synth.trial import run_trial
@@ -95,16 +94,13 @@ def test_each_source_keeps_its_name_direction_and_scale():
     assert max(np.abs(np.mean(sigma - first, axis=0)).max() for sigma in later) < 0.05
 
 
-def test_a_worse_map_never_replaces_a_better_one():
-    separator = streamed("sensors", 90)
-    snapshot = replace(separator.method.snapshot(False, 6000), fit_due=True, may_fit_chart=False)
-    good = snapshot.model.sigma
-    blended = replace(snapshot.model, sigma=SmoothMap(good.basis, [[0.9, 0.4], [-0.4, 0.9]] @ good.weights))
-    assert replace(snapshot, model=blended).rebuild().model is not None
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rebuild, "integrated_model", lambda *_: blended)
-        assert snapshot.rebuild().model is None
+def test_a_worse_chart_never_replaces_a_better_one():
+    snapshot = streamed("sensors", 90).method.snapshot(False, 6000)
+    good = snapshot.chart
+    blended = replace(good, sigma=replace(good.sigma, weights=[[0.9, 0.4], [-0.4, 0.9]] @ good.sigma.weights))
+    selector = ModelSelector(snapshot.features, good, 1)
+    assert selector.prefers(good, blended, is_store_whole=False)
+    assert not selector.prefers(blended, good, is_store_whole=True)
 
 
 def test_the_papers_route_reads_sigma_off_the_invariants():

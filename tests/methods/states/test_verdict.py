@@ -3,7 +3,9 @@ import pytest
 from scipy.signal import lfilter
 
 from streambss import Verdict
+from streambss.core.numerics.linear import standardised
 from streambss.methods.common.correspondence import SourceDescriptors, correspondences, loadings_of
+from streambss.methods.states.chart.basis import WARP_KNOTS
 from streambss.methods.states.chart.time_scales import measure_time_scales
 from streambss.methods.states.fit.continuity import matched_to_previous
 from streambss.methods.states.verdict.decision import decide, measure
@@ -89,12 +91,8 @@ def test_a_new_map_takes_the_old_order_direction_and_scale():
     found = correspondences(*portraits, np.ones(8))
     assert [now for now, _ in found.values()] == [1, 0]
     for was, (now, turn) in found.items():
-        assert (
-            np.quantile(
-                np.abs(matched_to_previous(new[:, [now]] @ turn, old[:, [was]]) - old[:, [was]]), 0.99
-            )
-            < 0.02
-        )
+        sigma, (warp,) = matched_to_previous(standardised(new[:, [now]] @ turn), old[:, [was]])
+        assert np.quantile(np.abs(np.interp(sigma, WARP_KNOTS, warp) - old[:, [was]]), 0.99) < 0.02
 
 
 def test_pace_scales_with_the_sample_rate():

@@ -1,7 +1,7 @@
 """Convert the arrays of an older file to the present format, so that no other code knows the old ones.
 
-A migration only renames and reshapes. It passes on any key that it does not know, and invents none that
-was missing, so `from_arrays` refuses a damaged old file as it does a new one.
+A migration passes on any key that it does not know, and invents none that was missing from the old format,
+so that `from_arrays` refuses a damaged old file as it does a new one.
 """
 
 from streambss.engine.storage.migrations.format_1 import Flat, model_from_1, profile_from_1

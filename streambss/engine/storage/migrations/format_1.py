@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pkgutil import resolve_name
 
 import numpy as np
 
@@ -47,7 +48,9 @@ def model_from_1(old: Flat) -> Flat:
         "first_identity": 0,
         "next_identity": 0,
     }
-    return _renamed(new | flattened({"stream": stream, "profiles": []}), _MODEL_KEYS)
+    new = _renamed(new | flattened({"stream": stream, "profiles": []}), _MODEL_KEYS)
+    # Only the method can sum its new moments. As in the table of modes, it is named and not imported.
+    return new if is_sound else resolve_name("streambss.methods.states.format_1:with_running_moments")(new)
 
 
 def _states_from_1(arrays: Flat) -> np.ndarray:

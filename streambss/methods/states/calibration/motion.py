@@ -7,15 +7,13 @@ hardly matters.
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from streambss.core.numerics.linear import whitener
-from streambss.core.numerics.monomials import exponents
-from streambss.core.numerics.polynomials import products, squash
+from streambss.core.numerics.polynomials import product_slopes, products, squash
 from streambss.core.numerics.sampling import spread_indices
 
 STENCIL = np.array([[0, 1, 0], [-1, 0, 1], [1, -2, 1]], np.float32)  # state, velocity, acceleration
@@ -72,7 +70,7 @@ class Motion:
     def residuals(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         motion = self._functions @ weights.astype(np.float32)
         (terms, slopes), (_, count, d), sizes = self._terms(motion), motion.shape, _rms_sizes(motion)
-        derivatives = _derivatives(3 * d, self._degree)
+        derivatives = product_slopes(3 * d, self._degree)
         lower, jacobian = terms[: derivatives.shape[2]], np.zeros((len(terms), *weights.shape))
         for order, functions in enumerate(self._functions):
             by_size, unit = 0, motion[order] / sizes[order]
@@ -121,12 +119,3 @@ def levenberg_marquardt(residuals: Residuals, weights: np.ndarray, penalties: np
 def _rms_sizes(motion: np.ndarray) -> np.ndarray:
     """The scales of state, velocity and acceleration. The state's is 1, because z is already whitened."""
     return np.r_[1, np.sqrt((motion[1:] ** 2).mean(axis=(1, 2))) + 1e-12].astype(np.float32)
-
-
-@cache
-def _derivatives(variables: int, degree: int) -> np.ndarray:
-    """D (variables, terms, terms of lower degree), with ∂ products / ∂ variable j = D_j @ products."""
-    powers, lower = exponents(variables, degree), exponents(variables, degree - 1)
-    drops = powers[:, None] - lower
-    is_alone = np.count_nonzero(drops, axis=2, keepdims=True) == 1
-    return np.moveaxis(is_alone * (drops > 0) * (drops % 2) * (2 * lower + 1), 2, 0).astype(float)

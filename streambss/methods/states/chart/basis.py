@@ -8,7 +8,7 @@ in the features' leading principal components z:
 The power replaces `exp` because its five squarings vectorise, and it cannot underflow.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,8 @@ LINEAR_SCALE = 0.05  # brings z to the size of a normalised RBF, so one ridge pe
 LARGEST_Z = 100.0  # in RBF widths; z is clamped here
 OFF_SURFACE = 0.1  # a row is off the surface if Σ b_c is below this: about two widths from a lone centre
 LARGEST_OUTPUT = 10.0  # outputs, which have about unit variance, are clamped here
+WARP_KNOTS = np.linspace(-LARGEST_OUTPUT, LARGEST_OUTPUT, 321)
+UNWARPED = np.empty((0, len(WARP_KNOTS)))
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,19 @@ class RadialBasis:
 
     def expand(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every basis function at every row (rows, functions), and which rows are on the surface."""
-        return _evaluate(features, self.origin, self.projection, self.centres, np.empty((0, 0)))
+        return _evaluate(features, self.origin, self.projection, self.centres, np.empty((0, 0)), UNWARPED)
+
+    def centres_as_features(self) -> np.ndarray:
+        """(RBFs, width): points that cover the visited part of the surface."""
+        return self.origin + self.centres.T @ np.linalg.pinv(self.projection)
 
 
 @dataclass(frozen=True)
 class SmoothMap:
     basis: RadialBasis
     weights: np.ndarray  # (outputs, functions)
+    # (outputs, knots): what each weighted sum becomes at the `WARP_KNOTS`. It is interpolated between them.
+    warps: np.ndarray = field(default_factory=UNWARPED.copy)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """(rows, outputs). A row's result is bit-identical however the rows are split into blocks."""
@@ -45,7 +53,7 @@ class SmoothMap:
     def evaluate(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The outputs, and which rows are on the surface."""
         basis = self.basis
-        return _evaluate(features, basis.origin, basis.projection, basis.centres, self.weights)
+        return _evaluate(features, basis.origin, basis.projection, basis.centres, self.weights, self.warps)
 
     def to_arrays(self) -> Arrays:
         basis = {
@@ -53,7 +61,7 @@ class SmoothMap:
             "projection": self.basis.projection,
             "centres": self.basis.centres,
         }
-        return {"basis": basis, "weights": self.weights}
+        return {"basis": basis, "weights": self.weights, "warps": self.warps}
 
     @classmethod
     def from_arrays(cls, saved: ArrayReader, width: int, outputs: int) -> Self:
@@ -61,10 +69,12 @@ class SmoothMap:
         basis = RadialBasis(
             saved.array("basis.origin", width), saved.array("basis.projection", width, len(centres)), centres
         )
-        return cls(basis, saved.array("weights", outputs, sum(centres.shape)))
+        warps = saved.array("warps", None, len(WARP_KNOTS))
+        saved.require(len(warps) in (0, outputs), "warps")
+        return cls(basis, saved.array("weights", outputs, sum(centres.shape)), warps)
 
 
-def ridge_for(rows: int) -> float:
+def ridge_for(rows: float) -> float:
     """The ridge penalty for a fit to this many rows.
 
     It is strong while much of the surface is unvisited, so that the linear terms, which extrapolate, carry
@@ -73,9 +83,19 @@ def ridge_for(rows: int) -> float:
     return (8 / rows) ** 2
 
 
+def weak_ridge(rows: float) -> float:
+    """The same for a fit whose target is already smooth, or which penalises roughness too."""
+    return ridge_for(rows) / 300 + 1e-10
+
+
 @kernel(error_model="numpy", fastmath={"reassoc", "contract"})
 def _evaluate(
-    features: np.ndarray, origin: np.ndarray, projection: np.ndarray, centres: np.ndarray, weights: np.ndarray
+    features: np.ndarray,
+    origin: np.ndarray,
+    projection: np.ndarray,
+    centres: np.ndarray,
+    weights: np.ndarray,
+    warps: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weighted sums (the basis functions if `weights` is empty), and which rows are on the surface."""
     components, rbfs = centres.shape
@@ -119,5 +139,11 @@ def _evaluate(
             value = 0.0
             for c in range(len(functions)):
                 value += weights[k, c] * functions[c]
-            result[row, k] = np.copysign(LARGEST_OUTPUT, value) if abs(value) > LARGEST_OUTPUT else value
+            if abs(value) > LARGEST_OUTPUT:
+                value = np.copysign(LARGEST_OUTPUT, value)
+            if len(warps) and not np.isnan(value):
+                place = (value + LARGEST_OUTPUT) * (warps.shape[1] - 1) / (2 * LARGEST_OUTPUT)
+                knot = min(int(place), warps.shape[1] - 2)
+                value = warps[k, knot] + (place - knot) * (warps[k, knot + 1] - warps[k, knot])
+            result[row, k] = value
     return result, on_surface

@@ -10,15 +10,12 @@ from streambss.methods.states.chart.basis import RadialBasis
 from streambss.methods.states.features.segments import Segments
 
 COMPONENTS = 16  # the most principal components kept
-RBFS_PER_DIMENSION, ROWS_PER_RBF = 80, 40  # whichever allows fewer RBFs applies
-# Beyond two dimensions a denser basis is used, once there are enough rows for it.
-DENSE_RBFS_PER_DIMENSION, ROWS_PER_DENSE_RBF = 120, 60
-MOST_RBFS = 600
-RBF_WIDTH = 2.2  # times the median distance between neighbouring centres
-SPARSE_RBF_WIDTH = 1.7  # the same from three dimensions up, where the centres are far apart
+# Whichever allows fewest RBFs applies. The moments soon hold more steps than the chart was fitted to.
+RBFS_PER_DIMENSION, STEPS_PER_RBF, MOST_RBFS = 100, 20, 500
+RBF_WIDTH = 2.7  # times the median distance between neighbouring centres
 # Each of the first N components is scaled up, tenfold at most, to this share of the first one's spread.
 LEAST_SPREAD = 0.4
-WHITENING = 0.15  # each component is divided by its variance to this power; 0.5 would whiten fully
+WHITENING = 0.25  # each component is divided by its variance to this power; 0.5 would whiten fully
 
 
 def fit_radial_basis(features: Segments, units: np.ndarray, dimensions: int) -> RadialBasis:
@@ -26,16 +23,12 @@ def fit_radial_basis(features: Segments, units: np.ndarray, dimensions: int) -> 
     rows = subsampled(features.values, 3500)
     origin = rows.mean(axis=0)
     projection = _principal_axes(features, rows, units, dimensions)
-    rbfs = min(RBFS_PER_DIMENSION * dimensions, len(features) // ROWS_PER_RBF)
-    if dimensions > 2:
-        rbfs = max(
-            rbfs, min(DENSE_RBFS_PER_DIMENSION * dimensions, len(features) // ROWS_PER_DENSE_RBF, MOST_RBFS)
-        )
+    rbfs = min(RBFS_PER_DIMENSION * dimensions, len(features) // STEPS_PER_RBF, MOST_RBFS)
     centres = _spread_centres((rows - origin) @ projection, rbfs)
     spacing = np.median(np.sort(np.linalg.norm(centres[:, None] - centres, axis=2))[:, 1])
     if not spacing > 0:
         raise DegenerateError(ReasonCode.FEW_VALUES)
-    width = (RBF_WIDTH if dimensions < 3 else SPARSE_RBF_WIDTH) * spacing
+    width = RBF_WIDTH * spacing
     return RadialBasis(origin, np.ascontiguousarray(projection / width), (centres / width).T.copy())
 
 

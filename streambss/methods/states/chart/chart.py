@@ -1,4 +1,4 @@
-"""The chart: fixed coordinates on the features' surface, and the moments that accumulate in them."""
+"""The chart: a basis on the features' surface, and all the moments that accumulate in it."""
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -6,19 +6,23 @@ from typing import Self
 
 import numpy as np
 
-from streambss.core.arrays import ArrayReader, Arrays
+from streambss.core.arrays import ArrayReader, Arrays, optional
 from streambss.core.sources import MOST_DIMENSIONS, Sources, axes_of, cross_pairs
 from streambss.methods.states.chart.basis import SmoothMap
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.local import LocalMoments
+from streambss.methods.states.moments.motion_scales import MotionScales
+from streambss.methods.states.moments.running import RunningMoments
 
-ROWS_PER_CELL = 50
+STEPS_PER_CELL = 50
 MOST_CELLS = {1: 32, 2: 121, 3: 343, 4: 256, 5: 243, 6: 64}  # by the number of axes in a view
+DENSE_STEPS = 10_000  # each time that the moments gain this many steps, further stencils are thinned more
+STEPS_AT_ONCE = 2048  # bounds the memory that the basis functions take
 
 
 @dataclass(frozen=True)
 class View:
-    """The local moments over a few of the chart's axes. A grid over all N would grow exponentially."""
+    """The cells over a few of the chart's axes. A grid over all N would grow exponentially."""
 
     axes: tuple[int, ...]
     moments: LocalMoments
@@ -26,36 +30,39 @@ class View:
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """The coordinates are σ as it was when the chart was fitted, so later corrections are small."""
-
-    coordinates: SmoothMap
+    coordinates: SmoothMap  # in which the cells lie: σ as it was when the chart was fitted
     sources: Sources
     parts: Sources  # equal to `sources` or, for a single source, the sizes of its best split in two
     units: np.ndarray  # (width,) the scale that each feature is divided by
-    lag: int  # rows over which the velocity begins to change: `TimeScales.turning_lag`
-    fitted_rows: int  # how many rows it was fitted to
+    lag: int  # steps over which the velocity begins to change: `TimeScales.turning_lag`
+    cell_lag: int  # steps over which the cells measure velocity
     views: tuple[View, ...]
+    sigma: SmoothMap  # the latest fit, on the same basis as `coordinates`
+    scales: MotionScales  # of `sigma`
+    moments: RunningMoments | None  # None until there has been any motion
 
-    def update(self, features: np.ndarray, live: np.ndarray | bool = True) -> None:
-        """Add consecutive rows to the moments. Rows that are NaN, not `live` or off the surface are gaps."""
-        points, usable = self.coordinates.evaluate(features)
-        usable &= live
-        if np.count_nonzero(usable) < len(usable):
-            points[~usable] = np.nan
-        for view in self.views:
-            view.moments.update(points if len(view.axes) == points.shape[1] else points.take(view.axes, 1))
+    def with_steps(self, steps: Segments, retention: float) -> "Chart":
+        """This chart, with the motion of `steps` added to its moments and cells.
 
-    def interrupt(self) -> None:
-        """The next row does not follow on from the last."""
-        for view in self.views:
-            view.moments.interrupt()
-
-    def retain(self, retention: float) -> None:
-        for view in self.views:
-            view.moments.retention = retention
-
-    def copy(self) -> "Chart":
-        return replace(self, views=deepcopy(self.views))
+        The first and last `lag` steps only complete the stencils of those between. Each step that is added
+        multiplies the weight of older ones by `retention`. Steps off the surface are gaps.
+        """
+        views, moments, sigma = deepcopy(self.views), self.moments, self.sigma
+        for first in range(0, len(steps) - 2 * self.lag, STEPS_AT_ONCE):
+            part = steps[first : first + STEPS_AT_ONCE + 2 * self.lag]
+            functions, on_surface = sigma.basis.expand(part.values)
+            part = part.with_values(functions).where(on_surface)
+            stencils = self.scales.stencils(part.with_values(part.values @ sigma.weights.T), self.lag)
+            if not len(stencils.centres):
+                continue
+            summed = stencils.thinned(1 + int(moments.count // DENSE_STEPS) if moments else 1)
+            newer = RunningMoments.of(part.values, sigma.weights, summed, self.scales.units, self.sources)
+            moments = moments.then(newer, retention**newer.count) if moments else newer
+            points = part.values @ self.coordinates.weights.T
+            before, after = points[stencils.centres - self.cell_lag], points[stencils.centres]
+            for view in views:
+                view.moments.update(before.take(view.axes, 1), after.take(view.axes, 1), retention)
+        return replace(self, views=views, moments=moments)
 
     def to_arrays(self) -> Arrays:
         return {
@@ -64,46 +71,55 @@ class Chart:
             "parts": self.parts,
             "units": self.units,
             "lag": self.lag,
-            "fitted_rows": self.fitted_rows,
+            "cell_lag": self.cell_lag,
             "views": [{"axes": view.axes, "moments": view.moments.to_arrays()} for view in self.views],
+            "sigma_weights": self.sigma.weights,
+            "scales": self.scales._asdict(),
+            "moments": optional(self.moments),
         }
 
     @classmethod
     def from_arrays(cls, saved: ArrayReader, width: int) -> Self:
         sources, parts = saved.integers("sources", least=1), saved.integers("parts", least=1)
-        saved.require(0 < sum(sources) == sum(parts) <= MOST_DIMENSIONS, "sources")
+        saved.require(0 < (size := sum(sources)) == sum(parts) <= MOST_DIMENSIONS, "sources")
+        lag, cell_lag = saved.integer("lag", least=1), saved.integer("cell_lag", least=1)
+        saved.require(cell_lag <= lag, "cell_lag")
         views = []
         for view, axes in zip(saved.parts("views"), viewed_axes(sources), strict=True):
             view.require(view.integers("axes") == axes, "axes")
             views.append(View(axes, LocalMoments.from_arrays(view.part("moments"), len(axes))))
+        coordinates, moments = (
+            SmoothMap.from_arrays(saved.part("coordinates"), width, size),
+            saved.optional("moments"),
+        )
         return cls(
-            coordinates=SmoothMap.from_arrays(saved.part("coordinates"), width, sum(sources)),
+            coordinates=coordinates,
             sources=sources,
             parts=parts,
             units=saved.array("units", width),
-            lag=saved.integer("lag", least=1),
-            fitted_rows=saved.integer("fitted_rows"),
+            lag=lag,
+            cell_lag=cell_lag,
             views=tuple(views),
+            sigma=SmoothMap(coordinates.basis, saved.array("sigma_weights", *coordinates.weights.shape)),
+            scales=MotionScales(saved.array("scales.units", size, 2), saved.array("scales.limits", size)),
+            moments=RunningMoments.from_arrays(moments, sources, coordinates.weights.shape[1])
+            if moments
+            else None,
         )
 
 
 def viewed_axes(sources: Sources) -> list[tuple[int, ...]]:
-    """The axes of each view.
-
-    Fitting σ needs every pair of axes from two different sources. The invariants need each source's own
-    axes together with each other axis in turn.
-    """
+    """The axes of each view: those of two different sources, and each source's own with each other in turn."""
     every = range(sum(sources))
     widened = {tuple(sorted({*own, k})) for own in axes_of(sources) for k in every if k not in own}
     return sorted({*cross_pairs(sources), *widened}) or [tuple(every)]
 
 
-def seeded_moments(points: Segments, lag: int, retention: float = 1.0) -> LocalMoments:
-    """Local moments on a grid sized for `points`, with those points already added."""
-    dimensions = points.values.shape[1]
-    cells = np.clip(len(points) / ROWS_PER_CELL, max(16, 2**dimensions), MOST_CELLS[dimensions])
-    path = np.ascontiguousarray(points.with_gaps())
-    across = int(cells ** (1 / dimensions) + 1e-9)
-    moments = LocalMoments.covering(path, across=across, lag=lag, retention=retention)
-    moments.update(path)
-    return moments
+def empty_views(points: np.ndarray, sources: Sources) -> tuple[View, ...]:
+    """Views whose grids are sized for the chart's `points` (steps, N)."""
+
+    def view(axes: tuple[int, ...]) -> View:
+        cells = np.clip(len(points) / STEPS_PER_CELL, max(16, 2 ** len(axes)), MOST_CELLS[len(axes)])
+        return View(axes, LocalMoments.covering(points[:, axes], int(cells ** (1 / len(axes)) + 1e-9)))
+
+    return tuple(map(view, viewed_axes(sources)))

@@ -12,7 +12,7 @@ MOST_ROWS = 12_000
 SPEED_BINS = 40
 # Each bin's speed is clipped to these shares of the fastest bin's. A slower bin may be only noise, and a
 # faster one needs no correction.
-SPEED_RANGE = (0.1, 0.7)
+SPEED_RANGE = (0.2, 0.7)
 
 
 def speed_normalised(points: Segments, lag: int) -> np.ndarray:

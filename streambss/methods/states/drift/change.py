@@ -5,9 +5,9 @@ import numpy as np
 from streambss.core.numerics.sampling import spread_indices
 from streambss.methods.states.chart.basis import SmoothMap
 from streambss.methods.states.chart.surface import MOST_PAIRS, residuals
+from streambss.methods.states.moments.motion_scales import RESTING_SPEED
 
 SPAN_ROWS = 250  # a change is located to the nearest span of this many rows
-RESTING_SPEED = 0.15  # of a coordinate's usual speed; crosstalk from the others moves it about this much
 LONGEST_REST_ROWS = 6000  # a source that stands still for this long is taken to have left
 
 

@@ -22,8 +22,10 @@ class DriftMonitor:
         self.rows += int(np.count_nonzero(live))
         self.outliers += int(np.count_nonzero(live > on_surface))
 
-    def check(self) -> bool:
-        """Whether to rebuild now. The count of rows then starts again."""
+    def check(self, span_rows: int) -> bool:
+        """Whether to rebuild now. Once about `span_rows` have been counted, the count starts again."""
+        if self.rows < 0.9 * span_rows:
+            return False
         self.failed_checks = self.failed_checks + 1 if self.outliers > MOST_OUTLIERS * self.rows else 0
         self.rows = self.outliers = 0
         return self.failed_checks in REBUILD_AFTER

@@ -9,7 +9,7 @@ import numpy as np
 from streambss.methods.states.features.scaling import without_outliers
 from streambss.methods.states.features.segments import Segments
 
-SPAN_ROWS = 64  # rows are classified in spans of this length
+SPAN_STEPS = 64  # steps are classified in spans of this length
 # A span is noise if its autocorrelation at `noise_rows` is below the first, and motion if above the second.
 NOISE_SHARE, MOTION_SHARE = 0.25, 0.5
 FAINT = 0.1  # a pause also has under this share of a typical moving span's motion
@@ -18,7 +18,7 @@ FEWEST_MOVING_SPANS = 8
 
 def outside_pauses(features: np.ndarray, noise_rows: int) -> np.ndarray:
     """A mask of the rows outside pauses. All rows are kept unless some show clear, sustained motion."""
-    spans = features[len(features) % SPAN_ROWS :].reshape(-1, SPAN_ROWS, features.shape[1])
+    spans = features[len(features) % SPAN_STEPS :].reshape(-1, SPAN_STEPS, features.shape[1])
     spans = spans - spans.mean(axis=1, keepdims=True)
     variance = np.einsum("srw,srw->s", spans, spans)
     motion = np.einsum("srw,srw->s", spans[:, noise_rows:], spans[:, :-noise_rows])
@@ -28,7 +28,7 @@ def outside_pauses(features: np.ndarray, noise_rows: int) -> np.ndarray:
         return np.ones(len(features), np.bool_)
     still = (motion <= NOISE_SHARE * variance) & (motion < FAINT * np.median(motion[sustained]))
     still = np.convolve(still, [1, 1, 1], "same") > 0  # widened by a span, to cover the pause's edges
-    return np.pad(~still.repeat(SPAN_ROWS), (len(features) % SPAN_ROWS, 0), mode="edge")
+    return np.pad(~still.repeat(SPAN_STEPS), (len(features) % SPAN_STEPS, 0), mode="edge")
 
 
 def moving_rows(features: Segments, units: np.ndarray, noise_rows: int) -> Segments:

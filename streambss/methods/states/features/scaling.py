@@ -12,6 +12,11 @@ def robust_units(features: np.ndarray) -> np.ndarray:
     return np.where(high > low, high - low, np.inf)
 
 
+def units_of(features: np.ndarray, is_spectrum: bool) -> np.ndarray:
+    """What each feature is divided by. Log energies already share one unit."""
+    return np.ones(features.shape[1]) if is_spectrum else robust_units(features)
+
+
 def without_outliers(features: Segments, units: np.ndarray) -> Segments:
     """Leave out bangs and spikes, which would otherwise dominate the principal components."""
     offsets = (features.values - np.median(subsampled(features.values, 2000), axis=0)) / units

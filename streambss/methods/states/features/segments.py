@@ -21,9 +21,11 @@ class Segments:
         """The same segments with other `values`, one row for each of these rows."""
         return Segments(values, self.segment)
 
+    def __getitem__(self, rows: slice) -> "Segments":
+        return Segments(self.values[rows], self.segment[rows])
+
     def newest(self, rows: int) -> "Segments":
-        first = max(len(self) - rows, 0)
-        return Segments(self.values[first:], self.segment[first:])
+        return self[max(len(self) - rows, 0) :]
 
     def where(self, keep: np.ndarray) -> "Segments":
         """The kept rows, with a break wherever one was left out."""
@@ -40,7 +42,3 @@ class Segments:
         span = (points - 1) * lag
         first = np.flatnonzero(self.segment[span:] == self.segment[: max(len(self) - span, 0)])
         return subsampled(first, most) + lag * np.arange(points)[:, None]
-
-    def with_gaps(self) -> np.ndarray:
-        """The values with a NaN row at each break."""
-        return np.insert(self.values, np.flatnonzero(np.diff(self.segment)) + 1, np.nan, axis=0)

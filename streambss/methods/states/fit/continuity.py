@@ -4,37 +4,44 @@ import numpy as np
 
 from streambss.core.numerics.linear import nearest_orthonormal, regress, standardised, whitened, whitener
 from streambss.core.numerics.polynomials import products, squash
+from streambss.methods.states.chart.basis import WARP_KNOTS
 
 SAME_MAP = 0.97  # below this correlation the old map was too poor for its scale to be worth keeping
 OUTGROWN = 6.0  # standard deviations; if 1% of the states pass this they near the map's clamp, so rescale
-CLOSE_MAP = 0.99  # above this correlation the maps differ mostly by chance, so their average beats either
-OLD_SHARE = 0.35  # the old map's weight in that average, which also retains what older rows taught it
 KNOTS = np.linspace(0.005, 0.995, 24)  # quantiles, for the piecewise-linear warp of one coordinate
 WARP_DEGREE = 3  # of the polynomial warp of several coordinates
 
 
-def matched_to_previous(aligned: np.ndarray, old: np.ndarray) -> np.ndarray:
-    """Warp one source's new coordinates to match `old`, its previous ones at the same rows.
+def matched_to_previous(aligned: np.ndarray, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One source's new coordinates, and `SmoothMap.warps` for them, that together match `old`.
 
-    `aligned` is already rotated to the old directions, and is returned as it is if the old scale is poor.
+    `old` is its previous coordinates at the same rows, and `aligned` is already rotated to their directions.
+    A single coordinate is left as it is and given a warp, because the fit is best in its own scale.
+    Nothing is matched if the old scale is poor.
     """
-    matched = quantile_matched(aligned, old) if old.shape[1] == 1 else _polynomial_matched(aligned, old)
+    identity = np.tile(WARP_KNOTS, (old.shape[1], 1))
+    if old.shape[1] == 1:
+        sigma, warps = aligned, quantile_warp(aligned[:, 0], old[:, 0])[None]
+        matched = np.interp(aligned, WARP_KNOTS, warps[0])
+    else:
+        sigma = matched = _polynomial_matched(aligned, old)
+        warps = identity
     correlation = (standardised(matched) * standardised(old)).mean(axis=0).min()
     if correlation > SAME_MAP and np.mean(np.abs(old) > OUTGROWN) < 0.01:
-        return matched + OLD_SHARE * (correlation > CLOSE_MAP) * (old - matched)
-    return aligned
+        return sigma, warps
+    return aligned, identity
 
 
-def quantile_matched(columns: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Warp each column monotonically to its target's distribution. Regression would shrink its variance."""
-    result = columns.copy()
-    for values, target in zip(result.T, targets.T, strict=True):
-        rising = np.sort(values)
-        quantiles = rising[(KNOTS * len(rising)).astype(int)]
-        # Average knots spaced by rank and by value, to resolve both densely visited states and rare ones.
-        knots = (quantiles + np.linspace(quantiles[0], quantiles[-1], len(KNOTS))) / 2
-        values += np.interp(values, knots, np.interp(knots, rising, np.sort(target)) - knots)
-    return result
+def quantile_warp(values: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """At the `WARP_KNOTS`, the rising warp that gives `values` the distribution of `target`.
+
+    Regression would shrink their variance.
+    """
+    rising = np.sort(values)
+    quantiles = rising[(KNOTS * len(rising)).astype(int)]
+    # Average knots spaced by rank and by value, to resolve both densely visited states and rare ones.
+    knots = (quantiles + np.linspace(quantiles[0], quantiles[-1], len(KNOTS))) / 2
+    return WARP_KNOTS + np.interp(WARP_KNOTS, knots, np.interp(knots, rising, np.sort(target)) - knots)
 
 
 def _polynomial_matched(points: np.ndarray, target: np.ndarray) -> np.ndarray:

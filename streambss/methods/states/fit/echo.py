@@ -12,7 +12,7 @@ from streambss.core.numerics.polynomials import smooth_functions
 from streambss.methods.states.chart.basis import SmoothMap, ridge_for
 from streambss.methods.states.chart.surface import missed
 from streambss.methods.states.features.segments import Segments
-from streambss.methods.states.fit.continuity import quantile_matched
+from streambss.methods.states.fit.continuity import quantile_warp
 
 LEAST_HIDDEN = 0.03  # look for echo only if this share of the features' variance is motion that σ misses
 LEAST_FORECAST_GAIN = 0.05  # the features must forecast σ better than σ does, by this share of its variance
@@ -41,5 +41,7 @@ def delay_compensated_map(
 
     if error(smooth_functions(present)) - error(functions) < LEAST_FORECAST_GAIN:
         return None
-    forecast = quantile_matched(functions @ regress(functions, future, ridge), present)
-    return SmoothMap(sigma.basis, regress(functions, forecast, ridge).T.copy())
+    weights = regress(functions, future, ridge).T.copy()
+    return SmoothMap(
+        sigma.basis, weights, np.array(list(map(quantile_warp, weights @ functions.T, present.T)))
+    )

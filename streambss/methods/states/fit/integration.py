@@ -1,226 +1,158 @@
-"""Integrate the frames: correct the coordinates until each source moves independently of the others.
+"""Fit σ = W φ to the running moments, and to nothing else. This is what integrates the frames.
 
-Take functions F of source A's state and motion, and G of source B's. Separability (eq. 11) makes every
-covariance R = <F G> vanish. These moment conditions include the local cross-moments of the velocities, and
-the condition that a source's speed depends on its own state alone. Damped Gauss-Newton steps minimise |R|²
-over polynomial corrections
+Two kinds of error are removed in turn.
+
+*Ripples.* If σ_A is a true source, its acceleration is uncorrelated with that of any correction which is not
+a warp of a source. So among the functions that hold as much of each warp as σ_A does, the true one has the
+least mean squared acceleration. That is slow feature analysis with linear constraints.
+
+*Mixing.* Separability (eq. 11) makes the covariance R = <F G> vanish, for functions F of one source's state
+and motion and G of another's. These conditions include the local cross-moments of the velocities, and that a
+source's speed depends on its own state alone. A Gauss-Newton step of the generalised method of moments
+minimises |R|² over the corrections
 
     σ_A ← σ_A + Σ θ_ij f_i(σ_A) f_j(σ_B),    and likewise for B.
 
-Motion is a finite difference over a stencil of two or three successive points s. Near independence the
-Jacobian factorises into averages over one source at a time, which are cheap and have little noise:
+Near independence the Jacobian factorises into means over one coordinate at a time, which have little noise:
 
-    ∂R/∂θ_ij = Σ_s <∂F/∂σ_A(s) f_i(σ_A(s))> <G f_j(σ_B(s))>.
+    ∂R/∂θ_ij = Σ_s <∂F/∂σ_A(s) f_i(σ_A(s))> <G f_j(σ_B(s))>,
 
-Coordinates are taken two at a time, one from each source, so the cost grows as N². The same steps run on
-the cells' moments (`integrate_frames`) and then on stored rows (`refine`).
+where s runs over a stencil's points. Each correction is made by the smoothest function that has its θ, and
+that function's roughness damps the step. Neither stage warps a source, so σ keeps its scale from fit to fit.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag, cho_factor, cho_solve
 
 from streambss.core.numerics.linear import whitener
-from streambss.core.numerics.polynomials import legendre, legendre_slopes, squash
-from streambss.core.sources import Sources, cross_pairs
-from streambss.core.verdict import DegenerateError, ReasonCode
-from streambss.methods.states.features.segments import Segments
-from streambss.methods.states.moments.cubature import Cells
-from streambss.methods.states.moments.local import JUMP
+from streambss.core.sources import Sources, axes_of, cross_pairs, owners
+from streambss.methods.states.chart.basis import weak_ridge
+from streambss.methods.states.moments.cross import FUNCTIONS, CrossMoments
+from streambss.methods.states.moments.running import RunningMoments, state_powers
 
-LONGEST_STEP = 0.3  # the limit on |θ| in one step, in standard deviations of σ
-DAMPING = 1.0  # θ_ij is damped by this times (i + j)², which favours smooth corrections
-MOST_STENCILS = 5000
-FEWEST_STENCILS = 100
-CONVERGED = 0.02  # stop after a step with |θ| below this
+DAMPING = 0.2  # the weight of a correction's roughness, as a share of a Gaussian likelihood's
+LONGEST_STEP = 0.3  # the limit on any pair's |θ|, beyond which the linearisation fails
+# i and j of each θ_ij. j = 0 is left out: it only warps a source, and does not unmix it.
+TERMS = np.array([powers for powers in state_powers((1, 1)) if powers[1]])
 
 
-@dataclass(frozen=True)
-class MomentConditions:
-    """Which functions F are used, and how freely σ is corrected."""
-
-    differences: np.ndarray  # (variables, stencil points): gives state, velocity and perhaps acceleration
-    degrees: tuple[int, ...]  # the highest degree of each variable on its own
-    bounded: bool  # soft-clip the motion: robust to heavy tails, but F is then not computable from moments
-    correction_degree: int  # the highest degree of f
-    degree_budget: float = 1.0  # a product is used if Σ power / degree over its variables is at most this
-
-    @cached_property
-    def powers(self) -> np.ndarray:
-        """The degree of each variable in each function F: (variables, functions)."""
-        every = np.array(list(product(*(range(degree + 1) for degree in self.degrees))))[1:]
-        return every[(every / self.degrees).sum(axis=1) <= self.degree_budget + 1e-9].T
-
-    @cached_property
-    def terms(self) -> np.ndarray:
-        """(i, j) of each θ_ij. j = 0 is left out: it only warps a source, and does not unmix it."""
-        top = self.correction_degree
-        return np.array([(i, j) for i in range(top + 1) for j in range(1, top + 1) if i + j <= top + 1]).T
+def integrated(moments: RunningMoments, weights: np.ndarray, sources: Sources, lag: int) -> np.ndarray:
+    """W, fitted from the present `weights`."""
+    corrections = Corrections(moments, sources)
+    return corrections.unmixed(corrections.without_ripples(weights), lag)
 
 
-ON_MOMENTS = MomentConditions(np.array([[0.5, 0.5], [-1, 1]]), (4, 3), False, 3, degree_budget=1.3)
-# Acceleration is not in the paper. Independent sources have independent accelerations too, and acceleration
-# decorrelates sooner than velocity, so the same recording holds more independent samples of it.
-ON_ROWS = MomentConditions(np.array([[1 / 3, 1 / 3, 1 / 3], [-1, 0, 1], [1, -2, 1]]), (4, 8, 4), True, 6)
+class Corrections:
+    """A function's *coefficients* are those of its regression on the polynomials of the state."""
+
+    def __init__(self, moments: RunningMoments, sources: Sources) -> None:
+        self._moments, self._sources, self._powers = moments, sources, state_powers(sources)
+        gram = moments.polynomials + 1e-6 * moments.count * np.eye(len(self._powers))
+        self._coefficients = np.linalg.solve(gram, moments.projections)  # of each basis function
+        self._roughness = moments.roughness / (
+            np.trace(moments.roughness, axis1=1, axis2=2)[:, None, None] + 1e-300
+        )
+        # A constant has no roughness. Its term only makes the matrix invertible, since no fit changes it.
+        prior = np.outer(self._coefficients[0], self._coefficients[0])
+        prior[np.diag_indices_from(prior)] += weak_ridge(moments.count)
+        # Row p is the smoothest function for its coefficient of p. Every correction combines these rows.
+        self._smoothest = np.array(
+            [cho_solve(cho_factor(own + prior), self._coefficients.T).T for own in self._roughness]
+        )
+        self._gram = self._smoothest @ self._coefficients.T
+        self._warps = [self._polynomials_of(own) for own in axes_of(sources)]
+
+    def without_ripples(self, weights: np.ndarray) -> np.ndarray:
+        warps = np.unique(np.concatenate(self._warps))
+        return np.array(
+            [
+                self._combinations(k, warps, self._coefficients[warps] @ own) @ self._smoothest[k, warps]
+                for k, own in enumerate(weights)
+            ]
+        )
+
+    def unmixed(self, weights: np.ndarray, lag: int) -> np.ndarray:
+        if not (pairs := cross_pairs(self._sources)):
+            return weights
+        moments, count = self._moments, self._moments.count
+        # Each θ adds one polynomial to one coordinate.
+        polynomial = np.concatenate([self._terms(*both) for pair in pairs for both in (pair, pair[::-1])])
+        coordinate = np.repeat(np.ravel(pairs), len(TERMS))
+        sides = [_side(moments.cross, k) for k in range(len(weights))]
+        gradients, curvatures = zip(
+            *(_normal_equations(moments.cross, sides[a], sides[b], lag) for a, b in pairs), strict=True
+        )
+        curvature = block_diag(*curvatures)
+        departures = self._coefficients @ (weights - moments.weights / count).T
+        gradient = np.concatenate(gradients) + curvature @ departures[polynomial, coordinate]
+
+        # The step is solved for as Lagrange multipliers. Each scales the smoothest correction for one θ,
+        # which is divided by its coordinate's damping and cleared of any warp.
+        variances = np.einsum("kf,kfg,kg->k", weights, self._roughness, weights) * lag / (DAMPING * count)
+        corrections = np.eye(len(self._powers))[polynomial] * variances[coordinate, None]
+        for k, source in enumerate(owners(self._sources)):
+            own, rows = self._warps[source], np.flatnonzero(coordinate == k)
+            corrections[np.ix_(rows, own)] -= self._combinations(
+                k, own, self._gram[k, own] @ corrections[rows].T
+            ).T
+        to_theta = self._gram[coordinate, polynomial] @ corrections.T * (coordinate[:, None] == coordinate)
+        multipliers = -np.linalg.solve(np.eye(len(to_theta)) + curvature @ to_theta, gradient)
+        longest = np.linalg.norm((to_theta @ multipliers).reshape(len(pairs), -1), axis=1).max()
+        by_coordinate = multipliers * (np.arange(len(weights))[:, None] == coordinate)
+        return weights + np.einsum("kp,kpf->kf", by_coordinate @ corrections, self._smoothest) / max(
+            1, longest / LONGEST_STEP
+        )
+
+    def _polynomials_of(self, axes: list[int]) -> np.ndarray:
+        """The indices of the polynomials of these coordinates alone."""
+        return np.flatnonzero(self._powers[:, axes].sum(axis=1) == self._powers.sum(axis=1))
+
+    def _terms(self, own: int, other: int) -> np.ndarray:
+        """The index of the polynomial f_i(σ_own) f_j(σ_other), for each of the `TERMS`."""
+        plane = self._polynomials_of([own, other])
+        return plane[(self._powers[plane][:, [own, other]] == TERMS[:, None]).all(axis=2).argmax(axis=1)]
+
+    def _combinations(self, k: int, polynomials: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """How to combine those rows of `_smoothest` to have these `coefficients` of those polynomials."""
+        gram = self._gram[k][np.ix_(polynomials, polynomials)]
+        return np.linalg.solve(gram + 1e-10 * np.diag(np.diag(gram)), coefficients)
 
 
-def integrate_frames(cells: Cells, points: np.ndarray, steps: int = 6) -> np.ndarray:
-    """σ at `points` (rows, 2) in one plane of the chart, from that plane's local moments alone."""
-    # A very short stencil measures σ's gradient at the cell's centre, and stays linear in the velocity.
-    offsets = 1e-3 * (cells.mean_velocities[:, None] + cells.deviations)
-    ends = np.concatenate([cells.positions[:, None] + side * offsets for side in (-1, 1)])
-    ends = ends.reshape(-1, points.shape[1])
-    stencils = np.arange(len(ends)).reshape(2, -1)
-    weights = (cells.weights * cells.counts[:, None]).ravel()
-    return _gauss_newton(np.vstack([ends, points]), (1, 1), stencils, weights, ON_MOMENTS, steps)[len(ends) :]
+class _Side(NamedTuple):
+    """One coordinate's factors in R and in its Jacobian, for centred and whitened functions F."""
+
+    place: slice  # of its functions in `CrossMoments.products`
+    to_white: np.ndarray
+    autocorrelations: np.ndarray  # of each F, over one lag
+    overlaps: np.ndarray
+    responses: np.ndarray
 
 
-def refine(sigma: Segments, sources: Sources, lag: int, steps: int = 3) -> np.ndarray:
-    """σ refined on the stored rows, which show detail that the cells average away."""
-    stencils = sigma.stencils(3, lag, MOST_STENCILS)
-    if stencils.shape[1] < FEWEST_STENCILS:
-        raise DegenerateError(ReasonCode.TOO_MANY_GAPS)
-    speeds = np.abs(np.diff(sigma.values[stencils], axis=0)).max(axis=0)
-    smooth = (speeds <= JUMP * np.quantile(speeds, 0.95, axis=0)).all(axis=1)
-    return _gauss_newton(sigma.values, sources, stencils[:, smooth], None, ON_ROWS, steps)
-
-
-class _Linearisation(NamedTuple):
-    """One coordinate's factors in R and in the Jacobian. F is whitened."""
-
-    functions: np.ndarray  # F (functions, stencils)
-    basis: np.ndarray  # f (degree + 1, points)
-    response: np.ndarray  # <∂F/∂σ(s) f_i(s)>: (stencil points, functions, degree + 1)
-    overlap: np.ndarray  # <F f_j(s)>: the same shape
-    autocorrelations: np.ndarray  # (functions, lags); the dot product of two sources' is 2 Σ_τ ρ_F(τ) ρ_G(τ)
-
-
-def _gauss_newton(
-    points: np.ndarray,
-    sources: Sources,
-    stencils: np.ndarray,
-    weights: np.ndarray | None,
-    conditions: MomentConditions,
-    steps: int,
-) -> np.ndarray:
-    """The corrected `points`. Stencils are cubature nodes if they have `weights`, else in time order."""
-    sample_size = stencils.shape[1] if weights is None else weights.sum()
-    shares = np.full(stencils.shape[1], 1 / sample_size) if weights is None else weights / sample_size
-    sigma = points.T.copy()
-    for _ in range(steps):
-        states = sigma[:, stencils[0]]
-        means = states @ shares
-        sigma -= means[:, None]
-        sigma /= np.sqrt(np.abs((states - means[:, None]) ** 2 @ shares) + 1e-300)[:, None]
-        sides = [_linearise(row, stencils, shares, conditions, in_time=weights is None) for row in sigma]
-        longest = 0.0
-        for a, b in cross_pairs(sources):
-            step = _pair_step(sides[a], sides[b], shares, conditions, sample_size)
-            for theta, (own, other) in zip(step, ((a, b), (b, a)), strict=True):
-                sigma[own] += np.einsum("jp,jp->p", theta.T @ sides[own].basis, sides[other].basis)
-            longest = max(longest, float(np.linalg.norm(step)))
-        if longest < CONVERGED:
-            break
-    return sigma.T
-
-
-def _linearise(
-    sigma: np.ndarray,
-    stencils: np.ndarray,
-    shares: np.ndarray,
-    conditions: MomentConditions,
-    *,
-    in_time: bool,
-) -> _Linearisation:
-    basis = legendre(_bounded_state(sigma)[0], conditions.correction_degree)
-    basis[1:] -= (basis[1:, stencils[0]] @ shares)[:, None]
-    functions, slopes = _functions(conditions.differences @ sigma[stencils], shares, conditions)
-    shares = shares.astype(functions.dtype)
-    functions -= (functions @ shares)[:, None]
-    # With equal weights this is a matrix times its own transpose, which BLAS does in half the time.
-    scatter = functions @ functions.T * shares[0] if in_time else (functions * shares) @ functions.T
-    white = whitener(scatter.astype(float), ridge=1e-5).astype(functions.dtype)
-    if in_time:  # rotate F to its slow features, so that each function has its own autocorrelation time
-        lagged = white @ (functions[:, 1:] @ functions[:, :-1].T) @ white.T
-        white = np.linalg.eigh(lagged + lagged.T)[1].T @ white
-    functions = white @ functions
-    autocorrelations = _autocorrelations(functions) if in_time else np.zeros((len(functions), 1))
-
-    weighted = basis.astype(functions.dtype).take(stencils, axis=1) * shares
-
-    def against_basis(values: np.ndarray) -> np.ndarray:
-        """<values f_i(s)>, as one matrix product for all stencil points s."""
-        sums = weighted.reshape(-1, len(shares)) @ values.T
-        return sums.reshape(len(basis), len(stencils), -1).transpose(1, 2, 0)
-
-    response = sum(
-        difference[:, None, None] * against_basis(slope)
-        for difference, slope in zip(conditions.differences, slopes, strict=True)
+def _side(cross: CrossMoments, k: int) -> _Side:
+    place, count = slice(k * FUNCTIONS, (k + 1) * FUNCTIONS), cross.products[0, 0]
+    second = cross.products[place, place] / count
+    centring = np.c_[-second[1:, 0], np.eye(FUNCTIONS - 1)]
+    to_white = whitener(centring @ second @ centring.T, ridge=1e-5) @ centring
+    # Rotate F to its slow features, so that each function has its own autocorrelation time.
+    lagged = to_white @ (cross.lagged[k] / count) @ to_white.T
+    autocorrelations, axes = np.linalg.eigh((lagged + lagged.T) / 2)
+    to_white = axes.T @ to_white
+    overlaps, responses = (
+        np.tensordot(to_white, sums[k] / count, 1) for sums in (cross.overlaps, cross.responses)
     )
-    return _Linearisation(functions, basis, white @ response, against_basis(functions), autocorrelations)
+    return _Side(place, to_white, autocorrelations.clip(0, 0.995), overlaps, responses)
 
 
-def _bounded_state(sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Soft-clipped σ, and its slope: nearly linear up to ±1 at two standard deviations.
-
-    The bound keeps rare states from dominating the polynomials.
-    """
-    value, slope = squash(sigma / 2.5)
-    return 1.6 * value, 1.6 / 2.5 * slope
-
-
-def _functions(
-    variables: np.ndarray, shares: np.ndarray, conditions: MomentConditions
-) -> tuple[np.ndarray, list]:
-    """F (functions, stencils), and its derivative by each of `variables` (variables, stencils)."""
-    scaled = [_bounded_state(variables[0])]
-    for motion in variables[1:]:
-        if conditions.bounded:
-            unit = np.abs(motion) @ shares + 1e-12
-            value, slope = squash(motion / unit)
-        else:
-            unit = 3 * np.sqrt(abs(motion**2 @ shares)) + 1e-12
-            value, slope = motion / unit, np.ones_like(motion)
-        scaled.append((value, slope / unit))
-
-    # The cubature's signed weights nearly cancel, so the unbounded case needs double precision.
-    dtype = np.float32 if conditions.bounded else np.float64
-    factors, slopes = [], []
-    for (value, slope), degree, power in zip(scaled, conditions.degrees, conditions.powers, strict=True):
-        table = legendre(value.astype(dtype), degree)
-        factors.append(table[power])
-        slopes.append((legendre_slopes(table) * slope.astype(dtype))[power])
-    for k, j in product(range(len(factors)), repeat=2):
-        if j != k:
-            slopes[k] *= factors[j]
-    for factor in factors[1:]:
-        factors[0] *= factor
-    return factors[0], slopes
-
-
-def _autocorrelations(functions: np.ndarray) -> np.ndarray:
-    """Autocorrelations at a few lags, weighted so that a dot product approximates the sum over all lags."""
-    lags = np.array([1, 2, 3, 5, 8, 12, 20, 32])
-    sums = np.column_stack([np.vecdot(functions[:, lag:], functions[:, :-lag]) for lag in lags])
-    return sums / functions.shape[1] * np.sqrt(2 * np.gradient(lags))
-
-
-def _pair_step(
-    a: _Linearisation, b: _Linearisation, shares: np.ndarray, conditions: MomentConditions, sample_size: float
-) -> np.ndarray:
-    """One Gauss-Newton step for a pair of coordinates: θ_ij for each, (2, degree + 1, degree + 1)."""
-    i, j = conditions.terms
-    covariance = (a.functions * shares.astype(a.functions.dtype)) @ b.functions.T
-    by_a = np.einsum("sfp,sgp->pfg", a.response[..., i], b.overlap[..., j])
-    by_b = np.einsum("sfp,sgp->pfg", a.overlap[..., j], b.response[..., i])
+def _normal_equations(cross: CrossMoments, a: _Side, b: _Side, lag: int) -> tuple[np.ndarray, np.ndarray]:
+    """The gradient and curvature of ½ |R|² by θ for a and then for b, at the mean σ of the sums."""
+    count, (i, j) = cross.products[0, 0], TERMS.T
+    covariance = a.to_white @ cross.products[a.place, b.place] @ b.to_white.T / count
+    by_a = a.responses[..., i].transpose(2, 0, 1) @ b.overlaps[..., j].T
+    by_b = a.overlaps[..., j].transpose(2, 0, 1) @ b.responses[..., i].T
     jacobian = np.concatenate([by_a, by_b]).reshape(2 * len(i), -1)
     # Weight each R by its inverse variance (Bartlett's formula): slow functions correlate more by chance.
-    weighted = jacobian * sample_size / np.maximum(1 + a.autocorrelations @ b.autocorrelations.T, 0.7).ravel()
-    damping = np.diag(DAMPING * np.tile((i + j) ** 2, 2))
-    step = -np.linalg.solve(weighted @ jacobian.T + damping, weighted @ covariance.ravel())
-    theta = np.zeros((2, conditions.correction_degree + 1, conditions.correction_degree + 1))
-    theta[:, i, j] = step.reshape(2, -1) / max(1, np.linalg.norm(step) / LONGEST_STEP)
-    return theta
+    shared = np.outer(a.autocorrelations, b.autocorrelations).ravel()
+    weighted = jacobian * count / lag * (1 - shared) / (1 + shared)
+    return weighted @ covariance.ravel(), weighted @ jacobian.T

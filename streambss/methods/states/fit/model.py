@@ -1,20 +1,17 @@
 """The fitted map from features to σ, and the identities of its sources."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from streambss.core.arrays import ArrayReader, Arrays, optional
-from streambss.core.numerics.linear import regress, standardised
-from streambss.core.numerics.sampling import subsampled
+from streambss.core.numerics.linear import standardised
 from streambss.core.sources import Sources, axes_of
 from streambss.methods.common.correspondence import SourceDescriptors, correspondences, loadings_of
-from streambss.methods.states.chart.basis import RadialBasis, SmoothMap, ridge_for
-from streambss.methods.states.features.segments import Segments
+from streambss.methods.states.chart.basis import WARP_KNOTS, SmoothMap
 from streambss.methods.states.fit.continuity import matched_to_previous
-
-MOST_FITTED_ROWS = 8000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +26,13 @@ class StateModel:
     @property
     def published(self) -> SmoothMap:
         return self.delay_compensated or self.sigma
+
+    def with_sigma(self, sigma: SmoothMap) -> "StateModel":
+        """With a closer fit, under the same warps. On the same basis, the compensation for delay moves too."""
+        moved = None
+        if (old := self.delay_compensated) and np.array_equal(old.basis.centres, sigma.basis.centres):
+            moved = replace(old, weights=old.weights + sigma.weights - self.sigma.weights)
+        return replace(self, sigma=replace(sigma, warps=self.sigma.warps), delay_compensated=moved)
 
     def descriptors(self, features: np.ndarray) -> SourceDescriptors:
         return SourceDescriptors(self.sigma(features), self.sources, self.loadings)
@@ -61,23 +65,20 @@ class StateModel:
 
 
 def fitted_model(
-    basis: RadialBasis,
-    rows: Segments,
+    to_map: Callable[[np.ndarray], SmoothMap],
+    features: np.ndarray,
     sigma: np.ndarray,
     sources: Sources,
     units: np.ndarray,
     previous: StateModel | None,
 ) -> StateModel:
-    """Fit a smooth map from `rows` to `sigma` by ridge regression.
+    """The model that gives `sigma` at `features`. `to_map` fits a map to values at those same features.
 
     Sources that match one in `previous` come first, and keep their identity, direction and scale.
     """
-    features, target = (
-        subsampled(rows.values, MOST_FITTED_ROWS),
-        standardised(subsampled(sigma, MOST_FITTED_ROWS)),
-    )
+    target = standardised(sigma)
     unmatched = {k: target[:, axes] for k, axes in enumerate(axes_of(sources))}
-    columns: dict[int, np.ndarray] = {}  # by identity
+    matched: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # coordinates and their warps, by identity
     if previous:
         new, old = (
             SourceDescriptors(target, sources, loadings_of(target, features)),
@@ -85,17 +86,18 @@ def fitted_model(
         )
         for old_source, (new_source, rotation) in correspondences(new, old, units).items():
             before = old.sigma[:, axes_of(old.sources)[old_source]]
-            columns[previous.identities[old_source]] = matched_to_previous(
+            matched[previous.identities[old_source]] = matched_to_previous(
                 unmatched.pop(new_source) @ rotation, before
             )
     first = previous.next_identity if previous else 0
-    columns.update(enumerate(unmatched.values(), start=first))
-    target = np.hstack(list(columns.values()))
-    weights = regress(basis.expand(features)[0], target, ridge_for(len(sigma)))
+    for identity, own in enumerate(unmatched.values(), start=first):
+        matched[identity] = own, np.tile(WARP_KNOTS, (own.shape[1], 1))
+    columns, warps = zip(*matched.values(), strict=True)
+    target = np.hstack(columns)
     return StateModel(
-        sigma=SmoothMap(basis, weights.T.copy()),
-        sources=tuple(own.shape[1] for own in columns.values()),
-        identities=tuple(columns),
+        sigma=replace(to_map(target), warps=np.vstack(warps)),
+        sources=tuple(own.shape[1] for own in columns),
+        identities=tuple(matched),
         next_identity=first + len(unmatched),
         loadings=loadings_of(target, features),
     )

@@ -1,167 +1,98 @@
-"""Fit a chart to stored rows: find N, make the coordinates independent, and group them into sources."""
+"""Fit a chart to the stored steps: a basis, the number of dimensions, a first σ, and its moments."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from streambss.core.numerics.linear import plane_rotation
 from streambss.core.sources import Sources
 from streambss.core.verdict import DegenerateError, ReasonCode
-from streambss.methods.states.chart.basis import RadialBasis
+from streambss.methods.states.chart.basis import RadialBasis, SmoothMap
 from streambss.methods.states.chart.centres import fit_radial_basis
-from streambss.methods.states.chart.chart import Chart, View, seeded_moments, viewed_axes
-from streambss.methods.states.chart.normalisation import soft_clipped, speed_normalised
+from streambss.methods.states.chart.chart import Chart, empty_views
 from streambss.methods.states.chart.slow_features import slow_chart
 from streambss.methods.states.chart.time_scales import TimeScales, measure_time_scales
-from streambss.methods.states.features.scaling import without_outliers
+from streambss.methods.states.features.scaling import units_of, without_outliers
 from streambss.methods.states.features.segments import Segments
-from streambss.methods.states.fit.grouping import Groups, best_groups, best_split, coupled_groups
-from streambss.methods.states.fit.integration import FEWEST_STENCILS, integrate_frames, refine
-from streambss.methods.states.fit.linear_case import best_unmixing
 from streambss.methods.states.fit.model import StateModel, fitted_model
-from streambss.methods.states.fit.routes import on_surface
-from streambss.methods.states.fit.sharpening import sharpened
-from streambss.methods.states.invariants.frames import in_common_frame
-from streambss.methods.states.moments.cubature import Cells
-from streambss.methods.states.verdict.factorisation import misfit, pairwise_dependence
-
-# A short stream barely determines the rotation, and integration cannot recover from a start that is 45° out.
-# Rotating by 90° only relabels the axes, so one of these starts is within 15° of the truth.
-START_ANGLES = np.radians([0, 30, 60])
-CLEARLY_INDEPENDENT = 0.08  # if every pair's dependence is below this, grouping needs no second refinement
-RELIABLE_ROWS = 4000  # with fewer rows, a two-dimensional chart is always integrated from every start angle
-DEPENDENT_PLANE = 0.15  # a plane with more dependence than this is integrated from every start angle
+from streambss.methods.states.fit.search import Search
+from streambss.methods.states.moments.motion_scales import FEWEST_STENCILS, MotionScales
 
 
 @dataclass(frozen=True)
-class ChartSettings:
-    """What is known before a chart is fitted."""
+class FitSettings:
+    """What the user and the front end settle, with times in steps."""
 
-    units: np.ndarray
-    noise_rows: int
-    retention: float
     requested: Sources | None
-    previous: StateModel | None
+    route: str
+    retention: float  # each step multiplies the weight of older ones by this
+    noise_steps: int  # steps this far apart share no sample
+    is_spectrum: bool
 
 
-@dataclass(frozen=True)
-class _Surface:
-    basis: RadialBasis
-    rows: Segments  # the features that lie on it
-    scaled: np.ndarray  # the same, divided by their units
-    functions: np.ndarray  # the basis at those rows
-    pace: TimeScales
+def fit_chart(
+    stored: Segments, settings: FitSettings, previous: StateModel | None, was_separable: bool
+) -> tuple[Chart, StateModel]:
+    """A new chart with the moments of the `stored` steps, and a model that continues the `previous` one.
 
-    def best(self, candidates: list[np.ndarray], sources: Sources) -> np.ndarray:
-        lag = self.pace.turning_lag
-        return min(
-            candidates, key=lambda sigma: misfit(self.scaled, self.rows.with_values(sigma), sources, lag)
-        )
-
-    def refined(self, sigma: np.ndarray, sources: Sources) -> np.ndarray:
-        lag = self.pace.turning_lag
-        return refine(
-            self.rows.with_values(speed_normalised(self.rows.with_values(sigma), lag)), sources, lag
-        )
-
-
-def fit_chart(features: Segments, settings: ChartSettings) -> tuple[Chart, StateModel]:
-    """A new chart, with moments seeded from `features`, and its σ continued from the previous model."""
-    features = without_outliers(features, settings.units)
-    if not np.ptp(features.values, axis=0).any():
+    If that `was_separable` and has a source for each dimension, its σ is carried over, and no other is sought.
+    """
+    units = units_of(stored.values, settings.is_spectrum)
+    stored = without_outliers(stored, units)
+    if not np.ptp(stored.values, axis=0).any():
         raise DegenerateError(ReasonCode.CONSTANT_INPUT)
-    if features.stencils(3, 2, len(features)).shape[1] < 3 * FEWEST_STENCILS:
+    if stored.stencils(3, 2, len(stored)).shape[1] < 3 * FEWEST_STENCILS:
         raise DegenerateError(ReasonCode.TOO_MANY_GAPS)
-    expected = settings.requested or (settings.previous.sources if settings.previous else ())
-    dimensions = max(sum(expected), 2)
-    surface, slowest = _slow_coordinates(features, settings, dimensions)
-    while slowest.shape[1] > dimensions:  # the basis was sized for fewer dimensions, and may be hiding more
-        dimensions = slowest.shape[1]
-        del surface  # free the largest array of a rebuild before making the next
-        surface, slowest = _slow_coordinates(features, settings, dimensions)
-    sigma, sources, parts = _separated(surface, slowest, settings)
+    size = max(sum(settings.requested or (previous.sources if previous else ())), 2)
+    while True:
+        basis = fit_radial_basis(stored, units, size)
+        steps, functions = _on_surface(stored, basis)
+        slowest, pace = _slow_coordinates(functions, steps.values / units, basis, settings)
+        if slowest.shape[1] <= size:
+            break
+        size = slowest.shape[1]  # the basis was sized for fewer dimensions, and may be hiding more
 
-    basis, rows, pace = surface.basis, surface.rows, surface.pace
-    coordinates = fitted_model(basis, rows, sigma, sources, settings.units, None).sigma
-    points = coordinates(rows.values)
-    # Noise dilutes the invariants of short steps. These coordinates are close to σ, so a longer step is safe.
-    lag = max(pace.velocity_lag, pace.turning_lag // 2 + 1)
-    views = tuple(
-        View(axes, seeded_moments(rows.with_values(points[:, axes]), lag, settings.retention))
-        for axes in viewed_axes(sources)
+    search, lag = Search(basis, steps, functions.values, units, pace.turning_lag), pace.turning_lag
+    if was_separable and previous and previous.sources == (1,) * slowest.shape[1]:
+        sources = parts = previous.sources
+        sigma = search.smoothed(search.unmixed(previous.sigma(steps.values), sources), sources)
+    else:
+        sigma, sources, parts = search.separated(slowest, settings.requested)
+    model = fitted_model(search.to_map, steps.values, sigma, sources, units, previous)
+    # A single source is charted in the coordinates of its best split, which is what the test examines.
+    unwarped = SmoothMap(basis, model.sigma.weights)
+    coordinates, parts = (unwarped, model.sources) if len(sources) > 1 else (search.to_map(sigma), parts)
+    chart = Chart(
+        coordinates=coordinates,
+        sources=model.sources,
+        parts=parts,
+        units=units,
+        lag=lag,
+        # Noise dilutes the invariants of short moves. The coordinates are close to σ, so a longer one is safe.
+        cell_lag=min(max(pace.velocity_lag, lag // 2 + 1), lag),
+        views=empty_views(coordinates(stored.values), model.sources),
+        sigma=unwarped,
+        scales=MotionScales.of(steps.with_values(functions.values @ model.sigma.weights.T), lag),
+        moments=None,
     )
-    chart = Chart(coordinates, sources, parts, settings.units, pace.turning_lag, len(features), views)
-    return chart, fitted_model(basis, rows, sigma, sources, settings.units, settings.previous)
+    return chart.with_steps(stored, settings.retention), model
+
+
+def _on_surface(features: Segments, basis: RadialBasis) -> tuple[Segments, Segments]:
+    """The features that lie on the basis's surface, and the basis functions at each of them."""
+    functions, kept = basis.expand(features.values)
+    if kept.sum() < 3 * FEWEST_STENCILS:
+        raise DegenerateError(ReasonCode.LEFT_SURFACE)
+    return features.where(kept), features.with_values(functions).where(kept)
 
 
 def _slow_coordinates(
-    features: Segments, settings: ChartSettings, expected: int
-) -> tuple[_Surface, np.ndarray]:
-    """Fit a basis sized for the `expected` dimensions, and find the slow features in it."""
-    basis, dimensions = (
-        fit_radial_basis(features, settings.units, expected),
-        settings.requested and sum(settings.requested),
-    )
-    if dimensions and basis.projection.shape[1] < dimensions:
-        raise DegenerateError(ReasonCode.FEW_DIRECTIONS, dimensions=dimensions)
-    rows, functions = on_surface(features, *basis.expand(features.values))
-    scaled = rows.values / settings.units
-    slowest = slow_chart(functions, scaled, 1, settings.noise_rows, dimensions or None)
-    pace = measure_time_scales(rows.with_values(slowest))
+    functions: Segments, scaled: np.ndarray, basis: RadialBasis, settings: FitSettings
+) -> tuple[np.ndarray, TimeScales]:
+    size = sum(settings.requested) if settings.requested else None
+    if size and basis.projection.shape[1] < size:
+        raise DegenerateError(ReasonCode.FEW_DIRECTIONS, dimensions=size)
+    slowest = slow_chart(functions, scaled, 1, settings.noise_steps, size)
+    pace = measure_time_scales(functions.with_values(slowest))
     if pace.velocity_lag > 1:
-        slowest = slow_chart(functions, scaled, pace.velocity_lag, settings.noise_rows, dimensions or None)
-    return _Surface(basis, rows, scaled, functions.values, pace), slowest
-
-
-def _separated(
-    surface: _Surface, slowest: np.ndarray, settings: ChartSettings
-) -> tuple[np.ndarray, Sources, Sources]:
-    """σ at the surface's rows, and the values for `Chart.sources` and `Chart.parts`."""
-    rows, dimensions, lag = surface.rows, slowest.shape[1], surface.pace.turning_lag
-    singles = (1,) * dimensions
-    if dimensions == 1:
-        return speed_normalised(rows.with_values(slowest), lag), singles, singles
-
-    # If the mixing is linear, the closest linear map is the better start: it lacks the chart's chance
-    # ripples.
-    rotated = in_common_frame(rows.with_values(slowest), lag)
-    unmixing, offset = best_unmixing(rows.values, rotated, singles)
-    start = surface.best([soft_clipped(rotated), soft_clipped((rows.values - offset) @ unmixing.T)], singles)
-    sigma = _integrated_planes(surface, start)
-    for _ in range(2):
-        sigma = surface.refined(sigma, singles)
-        found = pairwise_dependence(rows.with_values(sigma), lag)
-        if max(found.values()).excess < CLEARLY_INDEPENDENT:
-            break
-
-    groups = (
-        best_groups(found, settings.requested) if settings.requested else coupled_groups(found, dimensions)
-    )
-    split = groups if len(groups) > 1 else best_split(found, dimensions)
-    order, parts = np.concatenate(split), _sizes(split)
-    sigma = sigma[:, order]
-    if parts != singles:  # trying to split a source may have folded it
-        sigma = surface.best([sigma, surface.refined(start[:, order], parts)], parts)
-    sigma = sharpened(surface.functions, rows.with_values(sigma), parts, lag)
-    return refine(rows.with_values(sigma), parts, lag, steps=2), _sizes(groups), parts
-
-
-def _integrated_planes(surface: _Surface, points: np.ndarray) -> np.ndarray:
-    """Integrate the frames in the most dependent planes, keeping the best of several start angles."""
-    rows, size, pace = surface.rows, points.shape[1], surface.pace
-    found = pairwise_dependence(rows.with_values(points), pace.turning_lag)
-
-    def integrated(plane: tuple[int, int], angle: np.ndarray) -> np.ndarray:
-        start, result = soft_clipped(points[:, plane] @ plane_rotation(2, 0, 1, angle).T), points.copy()
-        cells = Cells.of(seeded_moments(rows.with_values(start), pace.velocity_lag))
-        result[:, plane] = soft_clipped(integrate_frames(cells, start))
-        return result
-
-    for plane in sorted(found, key=found.__getitem__, reverse=True)[: size - 1]:
-        if found[plane].excess > DEPENDENT_PLANE or (size == 2 and len(rows) < RELIABLE_ROWS):
-            points = surface.best([integrated(plane, angle) for angle in START_ANGLES], (1,) * size)
-    return points
-
-
-def _sizes(groups: Groups) -> Sources:
-    return tuple(map(len, groups))
+        slowest = slow_chart(functions, scaled, pace.velocity_lag, settings.noise_steps, size)
+    return slowest, pace

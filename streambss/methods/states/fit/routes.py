@@ -1,64 +1,42 @@
-"""The two routes from a chart's moments to σ: integrating the frames, or the paper's invariants."""
+"""The two routes from a chart's moments to σ: integrating the frames, or the paper's invariants.
+
+Neither reads a stored step.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from streambss.core.numerics.linear import standardised
-from streambss.core.numerics.sampling import subsampled
+from streambss.core.numerics.linear import nearest_orthonormal
 from streambss.core.results import InvariantMap
-from streambss.core.sources import axes_of, cross_pairs
+from streambss.core.sources import axes_of
 from streambss.core.verdict import DegenerateError, ReasonCode
-from streambss.methods.common.correspondence import SourceDescriptors, correspondences, loadings_of
+from streambss.methods.states.chart.basis import SmoothMap
 from streambss.methods.states.chart.chart import Chart
-from streambss.methods.states.features.segments import Segments
-from streambss.methods.states.fit.integration import FEWEST_STENCILS, integrate_frames, refine
-from streambss.methods.states.fit.model import StateModel, fitted_model
+from streambss.methods.states.fit.integration import integrated
+from streambss.methods.states.fit.model import StateModel
 from streambss.methods.states.invariants.frames import local_frames
 from streambss.methods.states.invariants.manifolds import sigma_on_manifold, trace_manifold
 from streambss.methods.states.moments.cubature import Cells
 
-
-def integrated_model(chart: Chart, features: Segments, previous: StateModel | None) -> StateModel:
-    """The default route: σ from the moments, refined on the stored rows."""
-    rows, points = on_surface(features, *chart.coordinates.evaluate(features.values))
-    start = standardised(points.values)
-    sigma, planes = start.copy(), cross_pairs(chart.sources)
-    for view in chart.views:
-        if view.axes in planes:  # the corrections are small, so they add
-            corrected = integrate_frames(Cells.of(view.moments), points.values[:, view.axes], steps=3)
-            sigma[:, view.axes] += standardised(corrected) - start[:, view.axes]
-    sigma = refine(rows.with_values(sigma), chart.sources, chart.lag)
-    return fitted_model(chart.coordinates.basis, rows, sigma, chart.sources, chart.units, previous)
+SMOOTHING = 1e-3  # the weight of roughness, when the invariants' σ is interpolated between the RBFs' centres
 
 
-def invariant_model(chart: Chart, features: Segments, previous: StateModel | None) -> StateModel:
-    """The paper's route: σ read off the invariant manifolds (step 6)."""
-    rows, points = on_surface(features, *chart.coordinates.evaluate(features.values))
-    maps = _invariant_maps(chart, np.ones(sum(chart.sources)))
-    sigma = np.hstack([sigma_on_manifold(found, points.values) for found in maps])
-    return fitted_model(chart.coordinates.basis, rows, sigma, chart.sources, chart.units, previous)
+def refitted(
+    chart: Chart, model: StateModel, route: str
+) -> tuple[Chart, StateModel, tuple[InvariantMap, ...]]:
+    """The chart with its σ fitted to its moments, the model to publish, and each source's invariant map."""
+    if not chart.moments:
+        raise DegenerateError(ReasonCode.MOSTLY_STILL)
+    weights = integrated(chart.moments, chart.sigma.weights, chart.sources, chart.lag)
+    chart, maps = replace(chart, sigma=SmoothMap(chart.sigma.basis, weights)), invariant_maps(chart)
+    if route == "invariants" and len(chart.sources) > 1:
+        weights = _off_invariants(chart, maps)
+    return chart, model.with_sigma(SmoothMap(chart.sigma.basis, weights)), maps
 
 
-def invariant_maps_of(model: StateModel, chart: Chart, features: Segments) -> tuple[InvariantMap, ...]:
-    """Each source's invariant map, in the model's order, with 1-D sources oriented as in the model."""
-    rows = subsampled(features.values, 2000)
-    points = chart.coordinates(rows)
-    charted = SourceDescriptors(points, chart.sources, loadings_of(points, rows))
-    order, signs = (
-        correspondences(charted, model.descriptors(rows), chart.units).values(),
-        np.ones(points.shape[1]),
-    )
-    for source, rotation in order:
-        if len(rotation) == 1:
-            signs[axes_of(chart.sources)[source]] = rotation[0]
-    maps = _invariant_maps(chart, signs)
-    return tuple(maps[source] for source, _ in order)
-
-
-def _invariant_maps(chart: Chart, signs: np.ndarray) -> list[InvariantMap]:
-    """Each source's map, with the chart's axes reflected by `signs`.
-
-    A source has one view for each of the other axes. The map that is furthest off its manifold is returned.
-    """
+def invariant_maps(chart: Chart) -> tuple[InvariantMap, ...]:
+    """A source has one view for each of the other axes. Its map is the one that is furthest off its manifold."""
     found: list[list[InvariantMap]] = [[] for _ in chart.sources]
     for view in chart.views:
         shown = {
@@ -68,14 +46,23 @@ def _invariant_maps(chart: Chart, signs: np.ndarray) -> list[InvariantMap]:
         }
         if shown:
             cells = Cells.of(view.moments)
-            frames = signs[view.axes, None] * local_frames(cells)
+            frames = local_frames(cells)
             for source, own_rows in shown.items():
                 found[source].append(trace_manifold(cells, frames[:, own_rows], view.axes))
-    return [max(maps, key=lambda m: m.off_manifold * m.signal_to_noise) for maps in found]
+    return tuple(max(maps, key=lambda m: m.off_manifold * m.signal_to_noise) for maps in found)
 
 
-def on_surface(features: Segments, values: np.ndarray, kept: np.ndarray) -> tuple[Segments, Segments]:
-    """The `kept` rows of the features, and of `values` that were computed from them."""
-    if kept.sum() < 3 * FEWEST_STENCILS:
-        raise DegenerateError(ReasonCode.LEFT_SURFACE)
-    return features.where(kept), features.with_values(values).where(kept)
+def _off_invariants(chart: Chart, maps: tuple[InvariantMap, ...]) -> np.ndarray:
+    """Step 6: the weights of the place on each invariant manifold, which is read off at the RBFs' centres.
+
+    Each source is turned to face as the chart does.
+    """
+    assert chart.moments
+    features, roughness = chart.sigma.basis.centres_as_features(), chart.moments.roughness.sum(axis=0)
+    points, functions = chart.coordinates(features), chart.sigma.basis.expand(features)[0]
+    sigma = np.hstack([sigma_on_manifold(found, points) for found in maps])
+    for own in axes_of(chart.sources):
+        sigma[:, own] = sigma[:, own] @ nearest_orthonormal(sigma[:, own].T @ points[:, own])
+    gram = functions.T @ functions
+    penalty = SMOOTHING * roughness / np.trace(roughness) + 1e-8 * np.eye(len(gram))
+    return np.linalg.solve(gram + np.trace(gram) * penalty, functions.T @ sigma).T.copy()

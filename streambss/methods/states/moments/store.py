@@ -1,5 +1,6 @@
-"""A bounded store of the newest rows, for fitting a new chart, refining σ and the held-out test."""
+"""A bounded store of the newest steps, for fitting a new chart and for the held-out test."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -54,16 +55,29 @@ class RowStore:
     def forget_before(self, row: int) -> None:
         self._first_relevant = row
 
+    def subsample(self, factor: int) -> None:
+        """Keep one row in every `factor`, counting back from the newest."""
+        count = min(self.rows_relevant, self._features.capacity)
+        for ring in self._features, self._published, self._segments:
+            ring.replace_newest(ring.newest(count)[::-factor][::-1])
+        self.forget_before(self.rows_stored - math.ceil(count / factor))
+        self.interrupt()
+
     def forget_published(self, dimensions: int) -> None:
         self._published = RingBuffer(self._features.capacity, dimensions, end=self.rows_stored)
 
-    def read(self, since: int = 0) -> tuple[Segments, np.ndarray]:
-        """Copies of the features and of the published σ, from row number `since` on."""
-        count = self.rows_stored - max(
-            since, self.rows_stored - self._features.capacity, self._first_relevant
+    def features(self, first: int = 0, last: int | None = None) -> Segments:
+        """A copy of those rows from number `first` up to `last` that are still held and relevant."""
+        last = self.rows_stored if last is None else last
+        first = min(max(first, self.rows_stored - self._features.capacity, self._first_relevant), last)
+        return Segments(
+            self._features.read(first, last), self._segments.read(first, last)[:, 0].astype(np.int64)
         )
-        segments = self._segments.newest(count)[:, 0].astype(np.int64)
-        return Segments(self._features.newest(count), segments), self._published.newest(count)
+
+    def published(self, count: int) -> np.ndarray:
+        """σ for the newest `count` rows, or for as many of them as the present sources have had."""
+        sigma = self._published.newest(count)
+        return sigma[np.isnan(sigma).all(axis=1).sum() :]
 
     def to_arrays(self) -> Arrays:
         return {

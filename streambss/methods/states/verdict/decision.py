@@ -24,6 +24,9 @@ MOST_UNEXPLAINED = 0.25  # share of the features' variance that σ may miss
 CLEAN = 0.06  # if it misses less than this, what it misses is not blamed for any dependence
 MOST_HIDDEN = 0.06  # share of the features' variance that σ may miss as motion, rather than noise
 MOST_UNVISITED = 0.1  # above this share, unvisited combinations of states are given as the reason
+KNOWN_SURFACE_STEPS = (
+    4000  # tested steps needed to trust the surface; with fewer, even noise seems to fit one
+)
 
 
 @dataclass(frozen=True)
@@ -104,11 +107,12 @@ def measure(
         smoothness=float(smoothness(published, lag).max()),
         **missed(features, fitted, noise_rows)._asdict(),
         unvisited=unvisited(best_fit, sources),
-        changed=_newly_dependent(published, sources, lag, overall.excess),
+        changed=is_newly_dependent(published, sources, lag, overall.excess),
     )
 
 
-def _newly_dependent(published: Segments, sources: Sources, lag: int, usual: float) -> bool:
+def is_newly_dependent(published: Segments, sources: Sources, lag: int, usual: float) -> bool:
+    """Whether the newest steps are clearly more dependent than `usual`."""
     newest = published.newest(max(FEWEST_ROWS, len(published) // 12))
     if newest.stencils(3, lag, len(newest)).shape[1] < FEWEST_ROWS / 2:
         return False
@@ -133,6 +137,22 @@ def decide(evidence: StateEvidence | None, sources: Sources, previous: Verdict) 
         "unvisited": evidence.unvisited,
     }
     return Assessment(verdict, Reason(code, figures), evidence)
+
+
+def knows_surface(assessment: StateAssessment) -> bool:
+    """Whether σ has been shown to be the whole state, so that steps off its surface mean a change."""
+    has_changed = assessment.reason.code in (ReasonCode.MIXTURE_CHANGED, ReasonCode.GAIN_CHANGED)
+    if has_changed or assessment.verdict in (Verdict.SEPARABLE, Verdict.INSEPARABLE):
+        return True
+    evidence = assessment.evidence
+    return bool(evidence and evidence.rows >= KNOWN_SURFACE_STEPS and evidence.hidden < MOST_HIDDEN)
+
+
+def is_promising(assessment: StateAssessment) -> bool:
+    """Whether the sources are probably the right ones, so that only the map needs work."""
+    evidence = assessment.evidence
+    is_near = evidence and evidence.least_dependence < INDEPENDENT and evidence.hidden < MOST_HIDDEN / 3
+    return assessment.verdict == Verdict.SEPARABLE or bool(is_near)
 
 
 def _by_dependence(
