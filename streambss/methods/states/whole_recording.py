@@ -12,6 +12,7 @@ from streambss.methods.states.fitted import STORE_STEPS, FittedStates
 from streambss.methods.states.rebuild import FEWEST_STEPS, StateSnapshot, Work
 
 SEGMENT_STEPS = 500
+SEGMENTS_AT_ONCE = 12
 
 
 def fit_recording(
@@ -43,10 +44,11 @@ def fit_recording(
     if store(charted):
         rebuild(0, Work.CHART)
     if fitted.running and rest:
-        for first in rest:
-            values, live = steps.read(first, SEGMENT_STEPS)
-            segment = Segments(values, np.zeros(len(live), np.int64)).where(live)
-            fitted.running = fitted.running.with_steps(segment, 1.0)
+        for firsts in np.array_split(rest, -(-len(rest) // SEGMENTS_AT_ONCE)):
+            values, live = zip(*(steps.read(first, SEGMENT_STEPS) for first in firsts), strict=True)
+            runs = np.cumsum(np.diff(firsts, prepend=0) > SEGMENT_STEPS).repeat(list(map(len, live)))
+            part = Segments(np.concatenate(values), runs).where(np.concatenate(live))
+            fitted.running = fitted.running.with_steps(part, 1.0)
         rebuild(0, Work.FIT)
     # The held-out steps are mapped first, and only then join the moments for the last fit.
     rebuild(store(held_out), Work.FIT if fitted.chart else Work.CHART)

@@ -11,11 +11,11 @@ from streambss.methods.states.features.segments import Segments
 
 COMPONENTS = 16  # the most principal components kept
 # Whichever allows fewest RBFs applies. The moments soon hold more steps than the chart was fitted to.
-RBFS_PER_DIMENSION, STEPS_PER_RBF, MOST_RBFS = 100, 20, 500
+RBFS_PER_DIMENSION, STEPS_PER_RBF, MOST_RBFS = 100, 32, 500
 RBF_WIDTH = 2.7  # times the median distance between neighbouring centres
 # Each of the first N components is scaled up, tenfold at most, to this share of the first one's spread.
 LEAST_SPREAD = 0.4
-WHITENING = 0.25  # each component is divided by its variance to this power; 0.5 would whiten fully
+WHITENING = 0.2  # each component is divided by its variance to this power; 0.5 would whiten fully
 
 
 def fit_radial_basis(features: Segments, units: np.ndarray, dimensions: int) -> RadialBasis:

@@ -24,9 +24,8 @@ that function's roughness damps the step. Neither stage warps a source, so σ ke
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag, cho_factor, cho_solve
+from scipy.linalg import block_diag, cho_factor, cho_solve, eigh
 
-from streambss.core.numerics.linear import whitener
 from streambss.core.sources import Sources, axes_of, cross_pairs, owners
 from streambss.methods.states.chart.basis import weak_ridge
 from streambss.methods.states.moments.cross import FUNCTIONS, CrossMoments
@@ -134,11 +133,11 @@ def _side(cross: CrossMoments, k: int) -> _Side:
     place, count = slice(k * FUNCTIONS, (k + 1) * FUNCTIONS), cross.products[0, 0]
     second = cross.products[place, place] / count
     centring = np.c_[-second[1:, 0], np.eye(FUNCTIONS - 1)]
-    to_white = whitener(centring @ second @ centring.T, ridge=1e-5) @ centring
-    # Rotate F to its slow features, so that each function has its own autocorrelation time.
-    lagged = to_white @ (cross.lagged[k] / count) @ to_white.T
-    autocorrelations, axes = np.linalg.eigh((lagged + lagged.T) / 2)
-    to_white = axes.T @ to_white
+    covariance, lagged = centring @ second @ centring.T, centring @ cross.lagged[k] @ centring.T / count
+    covariance[np.diag_indices_from(covariance)] += 3e-6 * np.trace(covariance) + 1e-30
+    # Whiten F and rotate it to its slow features, so that each function has its own autocorrelation time.
+    autocorrelations, axes = eigh((lagged + lagged.T) / 2, covariance, check_finite=False)
+    to_white = axes.T @ centring
     overlaps, responses = (
         np.tensordot(to_white, sums[k] / count, 1) for sums in (cross.overlaps, cross.responses)
     )

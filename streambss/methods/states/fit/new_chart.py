@@ -9,7 +9,8 @@ from streambss.core.verdict import DegenerateError, ReasonCode
 from streambss.methods.states.chart.basis import RadialBasis, SmoothMap
 from streambss.methods.states.chart.centres import fit_radial_basis
 from streambss.methods.states.chart.chart import Chart, empty_views
-from streambss.methods.states.chart.slow_features import slow_chart
+from streambss.methods.states.chart.slow_features import is_dimension, slow_chart
+from streambss.methods.states.chart.surface import lacks_a_direction, missed
 from streambss.methods.states.chart.time_scales import TimeScales, measure_time_scales
 from streambss.methods.states.features.scaling import units_of, without_outliers
 from streambss.methods.states.features.segments import Segments
@@ -34,7 +35,7 @@ def fit_chart(
 ) -> tuple[Chart, StateModel]:
     """A new chart with the moments of the `stored` steps, and a model that continues the `previous` one.
 
-    If that `was_separable` and has a source for each dimension, its σ is carried over, and no other is sought.
+    If that `was_separable` and is complete, its σ is carried over, and no other is sought.
     """
     units = units_of(stored.values, settings.is_spectrum)
     stored = without_outliers(stored, units)
@@ -42,21 +43,26 @@ def fit_chart(
         raise DegenerateError(ReasonCode.CONSTANT_INPUT)
     if stored.stencils(3, 2, len(stored)).shape[1] < 3 * FEWEST_STENCILS:
         raise DegenerateError(ReasonCode.TOO_MANY_GAPS)
-    size = max(sum(settings.requested or (previous.sources if previous else ())), 2)
-    while True:
-        basis = fit_radial_basis(stored, units, size)
-        steps, functions = _on_surface(stored, basis)
-        slowest, pace = _slow_coordinates(functions, steps.values / units, basis, settings)
-        if slowest.shape[1] <= size:
-            break
-        size = slowest.shape[1]  # the basis was sized for fewer dimensions, and may be hiding more
-
-    search, lag = Search(basis, steps, functions.values, units, pace.turning_lag), pace.turning_lag
-    if was_separable and previous and previous.sources == (1,) * slowest.shape[1]:
+    if was_separable and previous and _is_complete(previous, stored, units, settings.noise_steps):
         sources = parts = previous.sources
-        sigma = search.smoothed(search.unmixed(previous.sigma(steps.values), sources), sources)
+        basis = fit_radial_basis(stored, units, len(sources))
+        steps, functions = _on_surface(stored, basis)
+        pace = measure_time_scales(steps.with_values(known := previous.sigma(steps.values)))
+        search = Search(basis, steps, functions.values, units, pace.turning_lag)
+        sigma = search.smoothed(known, sources)
     else:
+        size = max(sum(settings.requested or (previous.sources if previous else ())), 2)
+        while True:
+            basis = fit_radial_basis(stored, units, size)
+            steps, functions = _on_surface(stored, basis)
+            slowest, pace = _slow_coordinates(functions, steps.values / units, basis, settings)
+            if slowest.shape[1] <= size:
+                break
+            size = slowest.shape[1]  # the basis was sized for fewer dimensions, and may be hiding more
+        search = Search(basis, steps, functions.values, units, pace.turning_lag)
         sigma, sources, parts = search.separated(slowest, settings.requested)
+
+    lag = pace.turning_lag
     model = fitted_model(search.to_map, steps.values, sigma, sources, units, previous)
     # A single source is charted in the coordinates of its best split, which is what the test examines.
     unwarped = SmoothMap(basis, model.sigma.weights)
@@ -75,6 +81,15 @@ def fit_chart(
         moments=None,
     )
     return chart.with_steps(stored, settings.retention), model
+
+
+def _is_complete(model: StateModel, stored: Segments, units: np.ndarray, noise_steps: int) -> bool:
+    """Whether no source could be split, and no motion is left over for another."""
+    scaled, sigma = stored.values / units, stored.with_values(model.sigma(stored.values))
+    return max(model.sources) == 1 and not (
+        is_dimension(missed(scaled, sigma, noise_steps).hidden, 0, len(stored))
+        or lacks_a_direction(scaled, sigma, noise_steps)
+    )
 
 
 def _on_surface(features: Segments, basis: RadialBasis) -> tuple[Segments, Segments]:

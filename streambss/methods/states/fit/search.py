@@ -26,9 +26,9 @@ from streambss.methods.states.verdict.factorisation import misfit, pairwise_depe
 # Rotating by 90° only relabels the axes, so σ or one of these turns of it is within 15° of the truth.
 START_ANGLES = np.radians([30, 60])
 CLEARLY_INDEPENDENT = 0.08  # with less dependence than this, a plane needs no other start and no more passes
-MOST_PASSES = 3
-ENOUGH_STENCILS = 2000
-CONVERGED = 0.03  # stop after a pass that moves no coordinate by this many standard deviations
+PASSES = 3  # in a round; each round first makes the coordinates' speed even again
+ENOUGH_STENCILS = 2500  # beyond this many, stencils are thinned
+CONVERGED = 0.02  # stop after a pass that moves no coordinate by this many standard deviations
 
 
 class Search:
@@ -67,7 +67,7 @@ class Search:
         unmixing, offset = best_unmixing(steps.values, rotated, singles)
         linear = (steps.values - offset) @ unmixing.T
         start = self._best([soft_clipped(rotated), soft_clipped(linear)], singles)
-        sigma = self._restarted(self.unmixed(start, singles))
+        sigma = self.smoothed(self._restarted(self.unmixed(start, singles)), singles)
 
         found = pairwise_dependence(steps.with_values(sigma), self._lag)
         groups = best_groups(found, requested) if requested else coupled_groups(found, size)
@@ -85,7 +85,9 @@ class Search:
 
         def restarted(plane: tuple[int, int], angle: np.ndarray) -> np.ndarray:
             result = sigma.copy()
-            result[:, plane] = self.unmixed(sigma[:, plane] @ plane_rotation(2, 0, 1, angle).T, (1, 1))
+            result[:, plane] = self.unmixed(
+                sigma[:, plane] @ plane_rotation(2, 0, 1, angle).T, (1, 1), rounds=1
+            )
             return result
 
         for plane in sorted(found, key=found.__getitem__, reverse=True)[: size - 1]:
@@ -93,16 +95,18 @@ class Search:
                 sigma = self._best([sigma, *(restarted(plane, angle) for angle in START_ANGLES)], (1,) * size)
         return sigma
 
-    def unmixed(self, sigma: np.ndarray, sources: Sources) -> np.ndarray:
-        """Ripples are left for later: removing them from a poor σ can collapse it."""
+    def unmixed(self, sigma: np.ndarray, sources: Sources, rounds: int = 2) -> np.ndarray:
+        """Ripples are left for later, because removing them from a poor σ can collapse it."""
         weights, stencils, units = self._start(sigma)
         roughness = np.broadcast_to(self._roughness, (len(weights), *self._roughness.shape[1:]))
-        for _ in range(MOST_PASSES):
+        for _ in range(PASSES):
             moments = RunningMoments.of(self._functions, weights, stencils, units, sources, roughness)
             before, weights = weights, Corrections(moments, sources).unmixed(weights, self._lag)
             if np.vecdot((weights - before) @ self._gram, weights - before).max() < CONVERGED**2:
+                rounds = 1
                 break
-        return self._functions @ weights.T
+        sigma = self._functions @ weights.T
+        return self.unmixed(sigma, sources, rounds - 1) if rounds > 1 else sigma
 
     def smoothed(self, sigma: np.ndarray, sources: Sources) -> np.ndarray:
         weights, stencils, units = self._start(sigma)

@@ -110,6 +110,9 @@ def _squared_correlations(a: np.ndarray, b: np.ndarray) -> float:
 
 def _beyond_chance(a: np.ndarray, b: np.ndarray) -> Dependence:
     """Compare with time-shift surrogates, which keep each side's dynamics but break any dependence."""
-    by_chance = [_squared_correlations(a, np.roll(b, int(shift * b.shape[1]), axis=1)) for shift in SHIFTS]
+    count, a, twice = b.shape[1], a.astype(np.float32), np.tile(b.astype(np.float32), 2)
+    by_chance = [
+        _squared_correlations(a, twice[:, start : start + count]) for start in (SHIFTS * count).astype(int)
+    ]
     chance = float(np.mean(by_chance))
-    return Dependence(_squared_correlations(a, b) - chance, chance, float(np.std(by_chance)))
+    return Dependence(_squared_correlations(a, twice[:, :count]) - chance, chance, float(np.std(by_chance)))
