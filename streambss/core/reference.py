@@ -15,8 +15,6 @@ from streambss.core.sources import MOST_DIMENSIONS
 FEWEST_ROWS, MOST_ROWS = 1000, 2**16
 LONGEST_NAME = 64
 LEAST_VARIANCE = 1e-4  # of any combination of the standardised coordinates; below it they are degenerate
-LONG_STEP = 0.65  # standard deviations; the time scale is how long the state takes to move this far
-LAGS = np.unique(np.geomspace(1, 256, 40).round().astype(int))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,15 +94,6 @@ class Reference:
     @cached_property
     def white(self) -> np.ndarray:
         return (self.states - self.mean) @ self.to_white
-
-    @cached_property
-    def time_scale_s(self) -> float:
-        """The shortest lag over which the RMS change of z exceeds `LONG_STEP`."""
-        lags = LAGS[len(self.known) / 2 > LAGS]
-        is_long = (np.nanmean((self.white[lag:] - self.white[:-lag]) ** 2) > LONG_STEP**2 for lag in lags)
-        return (
-            next((lag for lag, long in zip(lags, is_long, strict=True) if long), lags[-1]) / self.row_rate_hz
-        )
 
     def stencils(self, lag_s: float) -> np.ndarray:
         """z at `lag_s` before, at and after each row, wherever that spans no gap: (3, stencils, d)."""

@@ -6,10 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streambss import Profile, Separator, StreambssError, calibrate
-from streambss.methods.states.calibration.motion import Motion
+from streambss.core.numerics.linear import standardised
+from streambss.methods.states.calibration.motion import Motion, SourceMoments
+from streambss.methods.states.moments.cross import cross_moments
+from streambss.methods.states.moments.motion import paths_of
+from streambss.methods.states.moments.motion_scales import MotionScales
 from streambss.synth.motion import chase, orbit, sawtooth, unrelated
 from streambss.synth.references import among_sensors, among_voices
-from support import joined
+from support import joined, states, unbroken
 
 
 def profile_of(take, name="it", warp=lambda states: states, **changes):
@@ -142,9 +146,18 @@ def test_a_model_a_damaged_profile_and_a_newer_one_are_refused(tmp_path):
 @given(st.integers(0, 999), st.integers(1, 2))
 def test_the_moments_jacobian_is_their_slope(seed, size):
     rng = np.random.default_rng(seed)
-    motion = Motion(rng.normal(size=(3, 900, size)), rng.normal(size=(3, 900, 4)), 3, 900, 1)
+    units = rng.uniform(0.5, 2, (size, 2))
+    source = SourceMoments(cross_moments(rng.normal(size=(size, 3, 900)), units, 1)[0].products, units, 900)
     weights, step = rng.normal(size=(4, size)) / 2, 0.01 * rng.normal(size=(4, size))
-    change = (motion.residuals(weights + step)[0] - motion.residuals(weights - step)[0]) / 2
-    np.testing.assert_allclose(
-        motion.residuals(weights)[1] @ step.ravel(), change, atol=0.02 * abs(change).max()
-    )
+    residuals = Motion(source, rng.normal(size=(3, 900, 4)), 900, 3).residuals_near(weights)
+    change = (residuals(weights + step)[0] - residuals(weights - step)[0]) / 2
+    np.testing.assert_allclose(residuals(weights)[1] @ step.ravel(), change, atol=0.02 * abs(change).max())
+
+
+def test_motion_agrees_with_its_own_running_moments_and_not_with_its_mirror_image():
+    sigma = unbroken(standardised(states("sensors-sawtooth", 90)[:, :1]))
+    paths, units = paths_of(sigma, 4), MotionScales.of(sigma, 4).units
+    source = SourceMoments(cross_moments(paths, 1.05 * units, 4)[0].products, 1.05 * units, 2000)
+    motion = Motion(source, paths.transpose(1, 2, 0), 2000, 5)
+    same, mirrored = motion.agreement(np.ones((1, 1))), motion.agreement(-np.ones((1, 1)))
+    assert same.distance < 0.01 < 1 < mirrored.distance

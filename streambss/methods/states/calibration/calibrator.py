@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streambss.core.numerics.sampling import subsampled
 from streambss.core.sources import axes_of
 from streambss.methods.states.calibration.matching import Match, Mixture, rematched
 from streambss.methods.states.chart.chart import Chart
@@ -11,26 +12,20 @@ from streambss.methods.states.features.pauses import moving_rows
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.model import StateModel
 
+MOST_STEPS = 8000
+
 
 @dataclass(frozen=True)
 class Calibrator:
-    row_rate_hz: float
-    noise_rows: int
+    step_rate_hz: float
+    noise_steps: int
     is_spectrum: bool
 
     def rematched(
         self, matches: tuple[Match, ...], features: Segments, chart: Chart, model: StateModel
     ) -> tuple[Match, ...]:
-        mixture = Mixture(
-            features=moving_rows(features, chart.units, self.noise_rows),
-            units=chart.units,
-            row_rate_hz=self.row_rate_hz,
-            is_spectrum=self.is_spectrum,
-            sigma=model.published,
-            sources=model.sources,
-            identities=model.identities,
-        )
-        return rematched(matches, mixture)
+        moving = subsampled(moving_rows(features, chart.units, self.noise_steps).values, MOST_STEPS)
+        return rematched(matches, Mixture(chart, model, moving, self.step_rate_hz, self.is_spectrum))
 
 
 def in_coordinates(

@@ -9,28 +9,44 @@ import numpy as np
 
 from streambss.core.arrays import ArrayReader, Arrays, optional
 from streambss.core.numerics.linear import regress
-from streambss.core.numerics.sampling import subsampled
 from streambss.core.reference import FEWEST_ROWS, Reference
 from streambss.core.results import MatchCode, ProfileMatch
-from streambss.core.sources import Sources, axes_of
+from streambss.core.sources import axes_of
 from streambss.methods.states.calibration.choice import choose
+from streambss.methods.states.calibration.motion import SourceMoments
 from streambss.methods.states.calibration.signature import Signature
 from streambss.methods.states.calibration.warps import DISTINCT_WARPS, Warp, Warps
-from streambss.methods.states.chart.basis import SmoothMap, ridge_for
-from streambss.methods.states.features.segments import Segments
+from streambss.methods.states.chart.basis import WARP_KNOTS, SmoothMap, ridge_for
+from streambss.methods.states.chart.chart import Chart
+from streambss.methods.states.fit.continuity import quantile_warp
+from streambss.methods.states.fit.model import StateModel
+from streambss.methods.states.moments.cross import FUNCTIONS
 
-MOST_ROWS = 8000
 RANGE_MARGIN = 0.1  # a published state may exceed the reference's range by this share of it
 
 
 class Mixture(NamedTuple):
-    features: Segments
-    units: np.ndarray
-    row_rate_hz: float
+    chart: Chart
+    model: StateModel
+    features: np.ndarray  # a sample of the stored steps: for the signature, and to fit the final map at
+    step_rate_hz: float
     is_spectrum: bool
-    sigma: SmoothMap
-    sources: Sources
-    identities: tuple[int, ...]
+
+    def moments_of(self, axes: list[int]) -> SourceMoments:
+        moments = self.chart.moments
+        assert moments
+        own = slice(axes[0] * FUNCTIONS, (axes[-1] + 1) * FUNCTIONS)
+        return SourceMoments(
+            moments.cross.products[own, own], self.chart.scales.units[axes], moments.count / self.chart.lag
+        )
+
+    def states(self) -> np.ndarray:
+        """The chart's σ at the `features`, with any compensation for delay."""
+        sigma = self.chart.sigma(self.features)
+        if not (compensated := self.model.delay_compensated):
+            return sigma
+        pairs = zip(compensated(self.features).T, sigma.T, strict=True)
+        return np.column_stack([np.interp(own, WARP_KNOTS, quantile_warp(own, late)) for own, late in pairs])
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,31 +102,22 @@ def rematched(previous: Sequence[Match], mixture: Mixture) -> tuple[Match, ...]:
 
 
 def _match(previous: Match, mixture: Mixture) -> Match:
-    reference, features, size = previous.reference, mixture.features, len(previous.reference.coordinates)
-    lag = max(1, round(reference.time_scale_s * mixture.row_rate_hz))
-    lag_s = lag / mixture.row_rate_hz
-    if (
-        features.stencils(3, lag, FEWEST_ROWS).shape[1] < FEWEST_ROWS
-        or reference.stencils(lag_s).shape[1] < FEWEST_ROWS / 2
-    ):
+    reference, chart, rows = previous.reference, mixture.chart, mixture.features
+    stencils = reference.stencils(lag_s := chart.lag / mixture.step_rate_hz)
+    if not chart.moments or chart.moments.count < FEWEST_ROWS or stencils.shape[1] < FEWEST_ROWS / 2:
         return Match(reference)
-    axes = {source: own for source, own in enumerate(axes_of(mixture.sources)) if len(own) == size}
+    axes = {k: own for k, own in enumerate(axes_of(chart.sources)) if len(own) == len(reference.coordinates)}
     if not axes:
         return Match(reference, MatchCode.OTHER_DIMENSIONS)
 
-    sigma, rows = mixture.sigma(features.values), subsampled(features.values, MOST_ROWS)
-    signature = None
+    signature, sigma = None, mixture.states()
     if (reference.is_spectrum, reference.features.shape[1]) == (mixture.is_spectrum, rows.shape[1]):
-        signature = Signature(reference, rows, mixture.units, mixture.sigma, mixture.sources)
-    searches = {
-        source: Warps(reference, source, features.with_values(sigma[:, own]), lag, lag_s)
-        for source, own in axes.items()
-    }
-    functions = {
-        source: searches[source].functions(subsampled(sigma, MOST_ROWS)[:, own])
-        for source, own in axes.items()
-    }
+        signature = Signature(reference, rows, chart.units, chart.sigma, chart.sources)
+    searches = {k: Warps(reference, k, mixture.moments_of(own), stencils, lag_s) for k, own in axes.items()}
     before = None if previous.to_standard is None else (previous(rows) - reference.mean) @ reference.to_white
+
+    def states_by(warp: Warp) -> np.ndarray:
+        return searches[warp.source].states_at(warp.weights, sigma[:, axes[warp.source]])
 
     def differ(first: Warp, second: Warp) -> bool:
         return first.source != second.source or searches[first.source].are_apart(
@@ -118,17 +125,14 @@ def _match(previous: Match, mixture: Mixture) -> Match:
         )
 
     def is_previous(warp: Warp) -> bool:
-        return (
-            before is not None
-            and np.mean((functions[warp.source] @ warp.weights - before) ** 2) < DISTINCT_WARPS**2
-        )
+        return before is not None and bool(np.mean((states_by(warp) - before) ** 2) < DISTINCT_WARPS**2)
 
     choice = choose(
         [warp for search in searches.values() for warp in search.search(signature)], differ, is_previous
     )
     if not (warp := choice.warp):
         return Match(reference, choice.code)
-    wanted = functions[warp.source] @ warp.weights @ np.linalg.inv(reference.to_white) / reference.spreads
-    weights = regress(mixture.sigma.basis.expand(rows)[0], wanted, ridge_for(len(features)))
-    to_standard = SmoothMap(mixture.sigma.basis, weights.T.copy())
-    return Match(reference, choice.code, mixture.identities[warp.source], to_standard)
+    wanted = states_by(warp) @ np.linalg.inv(reference.to_white) / reference.spreads
+    weights = regress(chart.sigma.basis.expand(rows)[0], wanted, ridge_for(chart.moments.count))
+    to_standard = SmoothMap(chart.sigma.basis, weights.T.copy())
+    return Match(reference, choice.code, mixture.model.identities[warp.source], to_standard)

@@ -8,7 +8,7 @@ sensors), whose measurements differ from the reference's.
 import numpy as np
 
 from streambss.core.numerics.linear import regress
-from streambss.core.numerics.polynomials import degree_within, smooth_functions, squashed_products
+from streambss.core.numerics.polynomials import degree_within, squashed_products
 from streambss.core.numerics.sampling import spread_indices, subsampled
 from streambss.core.reference import Reference
 from streambss.core.sources import Sources, axes_of
@@ -18,7 +18,7 @@ from streambss.methods.states.drift.change import distances
 
 MOST_ROWS = 8000
 POINTS = 600  # states at which the two signatures are compared
-MOST_TERMS, MOST_DEGREE = 60, 10  # of the polynomials of the state
+MOST_TERMS, MOST_DEGREE = 36, 7  # of the polynomials of the state
 DIFFERENCE_STEP = 1e-4  # for the finite-difference Jacobian
 
 
@@ -31,34 +31,31 @@ class Signature:
         sigma: SmoothMap,
         sources: Sources,
     ):
-        features, rows = subsampled(features, MOST_ROWS), subsampled(reference.known, MOST_ROWS)
+        rows = subsampled(reference.known, MOST_ROWS)
         states = sigma(features)
         own, mixed = _additive(reference.features[rows], features, reference.is_spectrum, units, sigma)
-        self._degree = degree_within(len(reference.coordinates), MOST_TERMS, MOST_DEGREE)
-        self._response = regress(self._design(reference.white[rows]), own, 1e-8)
         # Fit an additive model of all the sources at once, so that none acts as noise in another's fit.
-        designs = [smooth_functions(states[:, axes], MOST_TERMS) for axes in axes_of(sources)]
-        parts = np.split(regress(np.hstack(designs), mixed), np.cumsum([d.shape[1] for d in designs])[:-1])
-        some = spread_indices(len(states), POINTS)
-        self.points = [states[some][:, axes] for axes in axes_of(sources)]
-        self._effects = [_unit(design[some] @ part) for design, part in zip(designs, parts, strict=True)]
+        designs = [_design(states[:, axes]) for axes in axes_of(sources)]
+        ends = np.cumsum([design.shape[1] for design in designs])
+        self._responses = np.split(regress(np.hstack(designs), mixed, 1e-8), ends[:-1])
+        design, some = _design(reference.white[rows]), spread_indices(len(rows), POINTS)
+        self.points = reference.white[rows][some]
+        self._effect = _unit(design[some] @ regress(design, own, 1e-8))
 
-    def mismatch(self, source: int, white: np.ndarray) -> float:
+    def mismatch(self, source: int, sigma: np.ndarray) -> float:
         """Squared distance between the source's signature and the reference's: 0 if equal, 2 if unrelated.
 
-        `white` is the source's `points`, warped to the reference's whitened coordinates z.
+        `sigma` is the reference's `points`, warped to that source's σ.
         """
-        return float(((_unit(self._design(white) @ self._response) - self._effects[source]) ** 2).sum())
+        return float(((_unit(_design(sigma) @ self._responses[source]) - self._effect) ** 2).sum())
 
     def residuals(
         self, source: int, functions: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The residuals of `mismatch` for z = functions @ weights, and their Jacobian."""
-        white = functions @ weights
-        effect = self._design(white) @ self._response
-        shifted = [
-            self._design(white + step) @ self._response for step in DIFFERENCE_STEP * np.eye(white.shape[1])
-        ]
+        """The residuals of `mismatch` for σ = functions @ weights, and their Jacobian."""
+        sigma, response = functions @ weights, self._responses[source]
+        effect = _design(sigma) @ response
+        shifted = [_design(sigma + step) @ response for step in DIFFERENCE_STEP * np.eye(sigma.shape[1])]
         slopes = (
             (np.stack(shifted, axis=2) - effect[..., None])
             / DIFFERENCE_STEP
@@ -66,10 +63,11 @@ class Signature:
         )
         jacobian = slopes[:, :, None] * functions[:, None, :, None]
         unit, jacobian = _unit(effect).ravel(), (jacobian - jacobian.mean(axis=0)).reshape(effect.size, -1)
-        return unit - self._effects[source].ravel(), jacobian - np.outer(unit, unit @ jacobian)
+        return unit - self._effect.ravel(), jacobian - np.outer(unit, unit @ jacobian)
 
-    def _design(self, white: np.ndarray) -> np.ndarray:
-        return squashed_products(white, self._degree)
+
+def _design(states: np.ndarray) -> np.ndarray:
+    return squashed_products(states, degree_within(states.shape[1], MOST_TERMS, MOST_DEGREE))
 
 
 def _additive(

@@ -1,4 +1,4 @@
-"""Search for the polynomial warps that could map one source's σ to the reference's coordinates."""
+"""Search for the polynomial warps that could map the reference's coordinates to one source's σ."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,16 +6,21 @@ from functools import partial
 import numpy as np
 from scipy.linalg import expm
 
-from streambss.core.numerics.linear import plane_rotation, regress, whitener
+from streambss.core.numerics.linear import plane_rotation, regress
 from streambss.core.numerics.monomials import exponents
 from streambss.core.numerics.polynomials import degree_within, squashed_products
-from streambss.core.numerics.sampling import subsampled
+from streambss.core.numerics.sampling import spread_indices, subsampled
 from streambss.core.reference import Reference
-from streambss.methods.states.calibration.motion import Agreement, Motion, levenberg_marquardt
+from streambss.methods.states.calibration.motion import (
+    Agreement,
+    Motion,
+    Residuals,
+    SourceMoments,
+    levenberg_marquardt,
+)
 from streambss.methods.states.calibration.signature import Signature
-from streambss.methods.states.features.segments import Segments
 
-MOST_STENCILS = (1500, 8000)  # in the coarse search, and in the fine fit
+MOST_STENCILS = (2000, 12_000)  # in the coarse search, and in the fine fit
 MOST_MOMENTS = (90, 230)  # likewise
 MOST_FUNCTIONS = 24  # polynomial terms in a warp
 ANGLES, ROTATIONS = 8, 24  # starts per reflection: in two dimensions, and in more
@@ -38,47 +43,58 @@ class Warp:
 
 
 class Warps:
-    def __init__(self, reference: Reference, source: int, sigma: Segments, lag: int, lag_s: float) -> None:
-        """`sigma` holds that source's columns alone, and `lag` of its rows last `lag_s`."""
-        self._source, self._size = source, sigma.values.shape[1]
-        self._mean = sigma.values.mean(axis=0)
-        self._to_white = whitener(np.atleast_2d(np.cov(sigma.values.T))).T
+    """A warp gives σ = functions(z) @ weights, where z is the reference's whitened states."""
+
+    def __init__(
+        self, reference: Reference, source: int, moments: SourceMoments, stencils: np.ndarray, lag_s: float
+    ) -> None:
+        """`stencils` are the reference's for `lag_s`, which is the lag of the source's `moments`."""
+        self._source, self._size = source, len(moments.units)
         self._degree = degree_within(self._size, MOST_FUNCTIONS, 6)
         self._roughness = np.maximum(exponents(self._size, self._degree).sum(axis=1) - 1, 0) ** 2 / 10
-        self._sampled_functions = self.functions(sample := subsampled(sigma.values, 1000))
-        self._linear_warp = regress(self._sampled_functions, (sample - self._mean) @ self._to_white, 1e-6)
-        stencils = sigma.stencils(3, lag, MOST_STENCILS[1])
-        functions = self.functions(sigma.values[stencils.ravel()]).reshape(*stencils.shape, -1)
-        own = reference.stencils(lag_s)
-        self._coarse, self._fine = (
-            Motion(
-                own, functions, degree_within(3 * self._size, moments, 5), most, lag_s * reference.row_rate_hz
-            )
-            for moments, most in zip(MOST_MOMENTS, MOST_STENCILS, strict=True)
-        )
+        self._states = subsampled(stencils[1], 2000)
+        self._sampled_functions = self._functions(self._states)
+        self._linear_warp = regress(self._sampled_functions, self._states, 1e-6)
 
-    def functions(self, sigma: np.ndarray) -> np.ndarray:
-        return squashed_products((sigma - self._mean) @ self._to_white, self._degree)
+        def motion(most_moments: int, most_stencils: int) -> Motion:
+            some = stencils[:, spread_indices(stencils.shape[1], most_stencils)]
+            lags = stencils.shape[1] / (lag_s * reference.row_rate_hz)
+            functions = np.array(list(map(self._functions, some)))
+            return Motion(moments, functions, lags, degree_within(3 * self._size, most_moments, 5))
+
+        self._coarse, self._fine = map(motion, MOST_MOMENTS, MOST_STENCILS)
+
+    def states_at(self, weights: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+        """z for this source's `sigma`: the inverse of the warp, fitted on the reference's states."""
+        warped = self._sampled_functions @ weights
+        inside = sigma.clip(warped.min(axis=0), warped.max(axis=0))
+        return self._functions(inside) @ regress(self._functions(warped), self._states, 1e-7)
+
+    def _functions(self, states: np.ndarray) -> np.ndarray:
+        return squashed_products(states, self._degree)
 
     def search(self, signature: Signature | None) -> list[Warp]:
         """The best few distinct warps, from a multi-start coarse search and then a fine fit."""
         coarse, fine = (penalty * self._roughness for penalty in ROUGHNESS_PENALTIES)
         starts = [self._linear_warp @ rotation for rotation in _start_rotations(self._size)]
-        found = [levenberg_marquardt(self._coarse.residuals, start, coarse) for start in starts]
+        found = [levenberg_marquardt(self._coarse.residuals_near(start), start, coarse) for start in starts]
         found = self._distinct(sorted(found, key=lambda weights: self._coarse.agreement(weights).distance))
-        fitted = [levenberg_marquardt(self._fine.residuals, start, fine) for start in found[:MOST_REFINED]]
+        fitted = [
+            levenberg_marquardt(self._fine.residuals_near(start), start, fine)
+            for start in found[:MOST_REFINED]
+        ]
         if signature is None:
             return [Warp(self._source, weights, self._fine.agreement(weights), 2.0) for weights in fitted]
 
-        functions = self.functions(signature.points[self._source])
+        functions = self._functions(signature.points)
 
         def mismatch(weights: np.ndarray) -> float:
             return signature.mismatch(self._source, functions @ weights)
 
         if mismatch(nearest := min(fitted + found + starts, key=mismatch)) < JOINT_LIMITS[self._size > 1]:
-            fitted.append(
-                levenberg_marquardt(partial(self._joint_residuals, signature, functions), nearest, fine)
-            )
+            by_signature = partial(signature.residuals, self._source, functions)
+            joint = partial(_joint_residuals, self._fine.residuals_near(nearest), by_signature)
+            fitted.append(levenberg_marquardt(joint, nearest, fine))
         return [
             Warp(self._source, weights, self._fine.agreement(weights), mismatch(weights))
             for weights in fitted
@@ -93,16 +109,13 @@ class Warps:
             kept += [weights] * all(self.are_apart(weights, other) for other in kept)
         return kept
 
-    def _joint_residuals(
-        self, signature: Signature, functions: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        pairs = zip(
-            self._fine.residuals(weights), signature.residuals(self._source, functions, weights), strict=True
-        )
-        errors, jacobian = (
-            np.concatenate([motion, SIGNATURE_WEIGHT**0.5 * effect]) for motion, effect in pairs
-        )
-        return errors, jacobian
+
+def _joint_residuals(
+    by_motion: Residuals, by_signature: Residuals, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    pairs = zip(by_motion(weights), by_signature(weights), strict=True)
+    errors, jacobian = (np.concatenate([motion, SIGNATURE_WEIGHT**0.5 * effect]) for motion, effect in pairs)
+    return errors, jacobian
 
 
 def _start_rotations(size: int) -> list[np.ndarray]:
