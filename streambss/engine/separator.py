@@ -59,7 +59,7 @@ class Separator:
         sources: Each source's dimensions. By default, their number and dimensions are found.
         route: "integrated", or "invariants" to read σ off the invariant curves as the paper does.
         memory_s: The time over which the moments forget by a factor of e; `math.inf` for never.
-            By default, 120,000 rows of states, 60 s in a room, and 600 s of waveforms.
+            By default, 120,000 steps of states, 60 s in a room, and 600 s of waveforms.
         as_heard_at: In a room, give each source as this microphone (from 1) heard it, echo included.
             By default the late echo is removed, and each source is as at its own best microphone.
         profiles: See `use_profiles`.

@@ -34,7 +34,7 @@ def state_pictures(method: StateMethod, layout: Layout) -> Iterator[Picture]:
     fitted = method.fitted
     assert fitted.chart
     assert fitted.model
-    rows = moving_rows(fitted.store.features(), fitted.chart.units, noise_rows=3)
+    rows = moving_rows(fitted.store.features(), fitted.chart.units, noise_steps=3)
     sigma, columns = rows.with_values(fitted.model.sigma(rows.values)), columns_of(layout)
     surface, states = principal_components(rows.values / fitted.chart.units), subsampled(sigma.values, POINTS)
 

@@ -16,13 +16,12 @@ def legendre(values: np.ndarray, degree: int) -> np.ndarray:
     """P_0 to P_degree at `values`: (degree + 1, points), in the precision of `values`."""
     table = np.ones((degree + 1, len(values)), values.dtype)
     table[1] = values
-    bonnet_recursion(table)
+    _bonnet_recursion(table)
     return table
 
 
 @kernel()
-def bonnet_recursion(table: np.ndarray) -> None:
-    """Fill in the rows of a `legendre` table that follow its first two."""
+def _bonnet_recursion(table: np.ndarray) -> None:
     x = table[1]
     for n in range(2, len(table)):
         new, last, before = table[n], table[n - 1], table[n - 2]

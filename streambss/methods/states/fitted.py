@@ -58,7 +58,7 @@ class FittedStates:
     stream_began: int = 0  # the first step of this stream
 
     def learn(self, retention: float, batch: int = BATCH_STEPS) -> None:
-        """Add the new steps to the moments, in whole batches so that the cuts between blocks do not matter."""
+        """Add new steps to the moments, in whole batches so that the cuts between blocks do not matter."""
         while self.running and self.next_learnt + batch <= self.store.rows_stored:
             first, self.next_learnt = self.next_learnt, self.next_learnt + batch
             steps = self.store.features(first - 2 * self.running.lag, self.next_learnt)
@@ -92,7 +92,7 @@ class FittedStates:
         return Work.CHECK if is_steady else Work.FIT
 
     def wanted_stride(self) -> int:
-        """A longer one is not worth the loss of a chart that works. With a much shorter one, it cannot work."""
+        """A chart that works is given up only for motion that is much too quick for its steps."""
         found = self.pace.stride() or self.stride
         if not self.chart or found * RESTRIDE <= self.stride:
             return found

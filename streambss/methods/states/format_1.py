@@ -100,7 +100,7 @@ def _chart(old: ArrayReader, model: ArrayReader, stored: Segments, is_integrated
 
 
 def _cells(old: ArrayReader, dimensions: int) -> tuple[LocalMoments, int]:
-    """With the forgetting that format 1 put off until a cell's next visit; and the lag of their velocities."""
+    """The cells, with the forgetting that format 1 put off until a next visit, and their lag."""
     cells = LocalMoments.from_arrays(old, dimensions)
     age = old.array("clock", 2, dtype=np.int64)[1] - old.array("touched", len(cells.sums), dtype=np.int64)
     cells.sums = cells.sums * old.number("retention") ** age[:, None]

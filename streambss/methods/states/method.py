@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -29,7 +30,7 @@ from streambss.core.verdict import TOO_EARLY, ReasonCode, Verdict
 from streambss.methods.states.calibration.calibrator import Calibrator, in_coordinates
 from streambss.methods.states.calibration.matching import Match
 from streambss.methods.states.chart.basis import RadialBasis, SmoothMap
-from streambss.methods.states.drift.change import SPAN_ROWS
+from streambss.methods.states.drift.change import CHECK_STEPS
 from streambss.methods.states.drift.gain import amplified
 from streambss.methods.states.features.front_end import FrontEnd
 from streambss.methods.states.features.log_mel import LogMel
@@ -49,9 +50,8 @@ MEMORY_STEPS = 120_000  # by default; 20 minutes of sound
 FIRST_REBUILD_STEPS = 800
 LONGEST_WAIT_STEPS = 2500
 REBUILD_GROWTH = 0.2  # each wait between rebuilds, as a share of the steps so far or of the memory
-FEWEST_READ_STEPS = (
-    3000  # a short memory limits what a rebuild reads from the store, but not to less than this
-)
+SHORTEST_MEMORY_STEPS = 1000  # with less, no fit would be sound
+READ_MEMORIES = 3  # a rebuild reads no steps older than this many memories, which hold 95% of the weight
 
 
 class StateMethod(Method):
@@ -109,7 +109,9 @@ class StateMethod(Method):
                 fitted.pace.update(first, *rows, forgets=False)
                 fitted.rows_learnt += int(np.count_nonzero(rows.live))
             self._restride()
-        fit_recording(fitted, recording.subsampled(fitted.stride), frozen, self.snapshot)
+        fit_recording(
+            fitted, recording.subsampled(fitted.stride), frozen, partial(self.snapshot, forgets=False)
+        )
         self._rematch()
         return self._mapped(recording.in_order())
 
@@ -127,12 +129,11 @@ class StateMethod(Method):
             partial(fitted.adopt, steps_stored=store.rows_stored, is_spectrum=self._front_end.is_spectrum),
         )
 
-    def snapshot(self, frozen: bool, tested_steps: int) -> StateSnapshot:
+    def snapshot(self, frozen: bool, tested_steps: int, forgets: bool = True) -> StateSnapshot:
         """What a rebuild needs, which will test the newest `tested_steps`."""
-        fitted, store = self.fitted, self.fitted.store
-        # Steps older than twice the memory have a seventh of the moments' weight in all.
-        remembered = int(min(max(2 * self._memory_steps, FEWEST_READ_STEPS), store.rows_relevant))
-        features = store.features(store.rows_stored - remembered)
+        fitted, store, settings = self.fitted, self.fitted.store, self._fit_settings
+        read_steps = min(READ_MEMORIES * self._memory_steps, STORE_STEPS) if forgets else STORE_STEPS
+        features = store.features(store.rows_stored - int(read_steps))
         return StateSnapshot(
             features=features,
             unseen=store.published(min(tested_steps, len(features))),
@@ -142,7 +143,7 @@ class StateMethod(Method):
             assessment=fitted.assessment,
             work=Work.TEST if frozen else fitted.work_due(len(features), self._memory_steps),
             is_store_whole=fitted.is_store_whole(len(features)),
-            settings=self._fit_settings,
+            settings=settings if forgets else replace(settings, retention=1.0),
         )
 
     def restart(self) -> None:
@@ -191,7 +192,7 @@ class StateMethod(Method):
 
     @property
     def drift_check(self) -> DriftCheck:
-        return DriftCheck(math.ceil(SPAN_ROWS * self._row_samples), self._needs_rebuild)
+        return DriftCheck(math.ceil(CHECK_STEPS * self._row_samples), self._needs_rebuild)
 
     @property
     def geometry(self) -> StateGeometry:
@@ -219,7 +220,7 @@ class StateMethod(Method):
         # Outliers show a change only if the surface was a good fit: not before a test, or after a failed one.
         has_failed = assessment.verdict == Verdict.UNDECIDED and assessment.evidence is not None
         is_drifting = (
-            fitted.monitor.check(SPAN_ROWS * fitted.stride)
+            fitted.monitor.check(CHECK_STEPS * fitted.stride)
             and not has_failed
             and assessment.verdict != Verdict.LEARNING
         )
@@ -239,8 +240,11 @@ class StateMethod(Method):
         """Set all that is counted in steps."""
         settings, front_end, stride = self.settings, self._front_end, self.fitted.stride
         step_rate_hz, noise_steps = self.row_rate_hz / stride, math.ceil(front_end.noise_rows / stride)
-        self._memory_steps = memory = settings.memory_s * step_rate_hz if settings.memory_s else MEMORY_STEPS
-        longest_wait = min(max(REBUILD_GROWTH * memory, SPAN_ROWS), LONGEST_WAIT_STEPS)
+        memory = max(
+            settings.memory_s * step_rate_hz if settings.memory_s else MEMORY_STEPS, SHORTEST_MEMORY_STEPS
+        )
+        self._memory_steps = memory
+        longest_wait = min(REBUILD_GROWTH * memory, LONGEST_WAIT_STEPS)
         self.cadence = Cadence(
             stride * self._row_samples, FIRST_REBUILD_STEPS, 0, longest_wait, REBUILD_GROWTH
         )

@@ -13,7 +13,7 @@ from streambss.methods.states.calibration.calibrator import Calibrator
 from streambss.methods.states.calibration.matching import Match
 from streambss.methods.states.chart.chart import Chart
 from streambss.methods.states.chart.surface import generalises
-from streambss.methods.states.drift.change import rows_at_rest, rows_off_surface
+from streambss.methods.states.drift.change import steps_at_rest, steps_off_surface
 from streambss.methods.states.drift.gain import GainChange, gain_change
 from streambss.methods.states.features.pauses import outside_pauses
 from streambss.methods.states.features.scaling import units_of
@@ -121,8 +121,8 @@ class StateSnapshot:
         if not (self.chart and self.model and knows_surface(self.assessment)):
             return 0
         features, sigma = self.features.values, self.model.sigma
-        off_surface = rows_off_surface(features, self.chart.units, sigma, len(features) - self.new_steps)
-        return off_surface or rows_at_rest(features, sigma, self.chart.lag)
+        off_surface = steps_off_surface(features, self.chart.units, sigma, len(features) - self.new_steps)
+        return off_surface or steps_at_rest(features, sigma, self.chart.lag)
 
     def _gain_change(self, outliers: int) -> GainChange | None:
         assert self.chart

@@ -37,8 +37,7 @@ def fit_recording(
         return fitted.store.rows_stored - before
 
     def rebuild(tested_steps: int, work: Work) -> None:
-        job = snapshot(frozen, tested_steps)
-        job = replace(job, work=Work.TEST if frozen else work, settings=replace(job.settings, retention=1.0))
+        job = replace(snapshot(frozen, tested_steps), work=Work.TEST if frozen else work)
         fitted.adopt(job.outcome(), fitted.store.rows_stored, job.settings.is_spectrum)
 
     if store(charted):

@@ -102,7 +102,7 @@ class Motion:
         return to_white - by_speed @ (by_speed.T @ to_white)
 
     def _errors(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The errors of the means, their Jacobian, and their slopes by the scales of velocity and acceleration."""
+        """The means' errors, their Jacobian, and their slopes by the scales of velocity and acceleration."""
         motion = self._functions @ weights.astype(np.float32)
         (terms, slopes), (_, count, d), sizes = self._terms(motion), motion.shape, _sizes(motion)
         lower = terms[: self._derivatives.shape[2]]

@@ -109,7 +109,7 @@ class Chart:
 
 
 def viewed_axes(sources: Sources) -> list[tuple[int, ...]]:
-    """The axes of each view: those of two different sources, and each source's own with each other in turn."""
+    """Each view's axes: two of different sources, or one source's own together with one more."""
     every = range(sum(sources))
     widened = {tuple(sorted({*own, k})) for own in axes_of(sources) for k in every if k not in own}
     return sorted({*cross_pairs(sources), *widened}) or [tuple(every)]

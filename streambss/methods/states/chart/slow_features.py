@@ -37,7 +37,7 @@ def is_dimension(hidden_without: float, hidden_with: float, rows: int) -> bool:
 
 
 def slow_chart(
-    functions: Segments, features: np.ndarray, lag: int, noise_rows: int, dimensions: int | None
+    functions: Segments, features: np.ndarray, lag: int, noise_steps: int, dimensions: int | None
 ) -> np.ndarray:
     """The chart (rows, N) from the basis `functions` at each row. N is found unless it is given.
 
@@ -54,12 +54,12 @@ def slow_chart(
     while len(kept) < (dimensions or MOST_DIMENSIONS) and len(skipped) < MOST_SKIPPED:
         candidate = slowness.next_after(kept, skipped)
         points = chart([*kept, candidate])
-        if not dimensions and persistence(points, noise_rows)[-1] < RESOLVED:
+        if not dimensions and persistence(points, noise_steps)[-1] < RESOLVED:
             break
-        still_hidden = missed(features, points, noise_rows).hidden
+        still_hidden = missed(features, points, noise_steps).hidden
         if lacks_direction or is_dimension(hidden, still_hidden, len(features)):
             kept.append(candidate)
-            hidden, lacks_direction = still_hidden, lacks_a_direction(features, points, noise_rows)
+            hidden, lacks_direction = still_hidden, lacks_a_direction(features, points, noise_steps)
         else:
             skipped.append(candidate)
         may_gain = hidden > CLEAR_GAIN if skipped else is_dimension(hidden, 0, len(features))
@@ -72,10 +72,10 @@ def slow_chart(
         return chart(kept).values
     if not kept:
         raise DegenerateError(ReasonCode.NO_SMOOTH_MOTION)
-    return _pruned(chart(kept), features, hidden, noise_rows)
+    return _pruned(chart(kept), features, hidden, noise_steps)
 
 
-def _pruned(points: Segments, features: np.ndarray, hidden: float, noise_rows: int) -> np.ndarray:
+def _pruned(points: Segments, features: np.ndarray, hidden: float, noise_steps: int) -> np.ndarray:
     """Drop the direction that the features depend on least, for as long as the rest explain them as well.
 
     Very clean features reveal a state's velocity too. Functions of state and velocity can be slower than
@@ -85,10 +85,10 @@ def _pruned(points: Segments, features: np.ndarray, hidden: float, noise_rows: i
         return points.values
     white = whitened(points.values)
     fewer = points.with_values(white @ np.linalg.svd(white.T @ features, full_matrices=False)[0][:, :-1])
-    without = missed(features, fewer, noise_rows).hidden
-    if is_dimension(without, hidden, len(features)) or lacks_a_direction(features, fewer, noise_rows):
+    without = missed(features, fewer, noise_steps).hidden
+    if is_dimension(without, hidden, len(features)) or lacks_a_direction(features, fewer, noise_steps):
         return points.values
-    return _pruned(fewer, features, hidden, noise_rows)
+    return _pruned(fewer, features, hidden, noise_steps)
 
 
 def _without_jumps(changes: np.ndarray, limit: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""How long ago the mixture changed, in rows; 0 if it has not."""
+"""How long ago the mixture changed, in steps; 0 if it has not."""
 
 import numpy as np
 
@@ -7,8 +7,8 @@ from streambss.methods.states.chart.basis import SmoothMap
 from streambss.methods.states.chart.surface import MOST_PAIRS, residuals
 from streambss.methods.states.moments.motion_scales import RESTING_SPEED
 
-SPAN_ROWS = 250  # a change is located to the nearest span of this many rows
-LONGEST_REST_ROWS = 6000  # a source that stands still for this long is taken to have left
+CHECK_STEPS = 250  # a change is located to the nearest span of this many rows
+LONGEST_REST_STEPS = 6000  # a source that stands still for this long is taken to have left
 
 
 def distances(known: np.ndarray, others: np.ndarray, units: np.ndarray, sigma: SmoothMap) -> np.ndarray:
@@ -21,29 +21,29 @@ def distances(known: np.ndarray, others: np.ndarray, units: np.ndarray, sigma: S
     return squared[len(known) :] / (0.02 + 3 * np.quantile(squared[: len(known)], 0.75))
 
 
-def rows_off_surface(features: np.ndarray, units: np.ndarray, sigma: SmoothMap, known: int) -> int:
+def steps_off_surface(features: np.ndarray, units: np.ndarray, sigma: SmoothMap, known: int) -> int:
     """For how many of the newest rows the features have lain off the surface of the first `known`."""
     older, newer = spread_indices(known, MOST_PAIRS), _spans(len(features) - known, 50)
-    if not len(newer) or known < 4 * SPAN_ROWS:
+    if not len(newer) or known < 4 * CHECK_STEPS:
         return 0
     outliers = distances(features[older], features[newer.ravel()], units, sigma) > 1
     return _newest_run(outliers.reshape(newer.shape).mean(axis=1) > 0.5)
 
 
-def rows_at_rest(features: np.ndarray, sigma: SmoothMap, lag: int) -> int:
-    """For how many of the newest rows some coordinate has stood still; 0 if under `LONGEST_REST_ROWS`."""
-    if len(features) < LONGEST_REST_ROWS:
+def steps_at_rest(features: np.ndarray, sigma: SmoothMap, lag: int) -> int:
+    """For how many of the newest rows some coordinate has stood still; 0 if under `LONGEST_REST_STEPS`."""
+    if len(features) < LONGEST_REST_STEPS:
         return 0
     rows = _spans(len(features) - lag, 10)
     steps = sigma(features[rows.ravel()]) - sigma(features[rows.ravel() - lag])
     speeds = np.abs(steps).reshape(*rows.shape, -1).mean(axis=1)
     longest = max(map(_newest_run, (speeds < RESTING_SPEED * np.quantile(speeds, 0.9, axis=0)).T))
-    return longest if longest >= LONGEST_REST_ROWS else 0
+    return longest if longest >= LONGEST_REST_STEPS else 0
 
 
 def _spans(rows: int, picks: int) -> np.ndarray:
     """Negative indices (spans, picks) of a few rows from each whole span of the newest `rows`."""
-    return -1 - spread_indices(SPAN_ROWS, picks) - SPAN_ROWS * np.arange(rows // SPAN_ROWS)[:, None]
+    return -1 - spread_indices(CHECK_STEPS, picks) - CHECK_STEPS * np.arange(rows // CHECK_STEPS)[:, None]
 
 
 def _newest_run(flagged: np.ndarray) -> int:
@@ -51,4 +51,4 @@ def _newest_run(flagged: np.ndarray) -> int:
 
     Spans come newest first. The result is 0 unless one of the newest two is flagged.
     """
-    return SPAN_ROWS * int(np.argmax(np.r_[0, np.cumsum(flagged - 0.6)])) if flagged[:2].any() else 0
+    return CHECK_STEPS * int(np.argmax(np.r_[0, np.cumsum(flagged - 0.6)])) if flagged[:2].any() else 0

@@ -7,7 +7,7 @@ from scipy.optimize import minimize_scalar
 
 from streambss.core.numerics.sampling import spread_indices, subsampled
 from streambss.methods.states.chart.basis import SmoothMap
-from streambss.methods.states.drift.change import SPAN_ROWS, distances
+from streambss.methods.states.drift.change import CHECK_STEPS, distances
 
 SEARCH_GRID = np.linspace(-0.7, 0.7, 29)  # offsets from the first guess of the log gain
 MOST_OUTLIERS = 0.1  # the share of rows that may still be off the surface once the gain is corrected
@@ -26,11 +26,11 @@ def gain_change(
     features: np.ndarray, outliers: int, units: np.ndarray, sigma: SmoothMap, is_spectrum: bool
 ) -> GainChange | None:
     """The change of gain, if any, that explains why about the newest `outliers` rows are off the surface."""
-    if (known := len(features) - outliers - SPAN_ROWS) < 2 * SPAN_ROWS:
+    if (known := len(features) - outliers - CHECK_STEPS) < 2 * CHECK_STEPS:
         return None
     older, newer = (
         features[spread_indices(known, 1000)],
-        subsampled(features[-max(outliers - SPAN_ROWS, 100) :], 200),
+        subsampled(features[-max(outliers - CHECK_STEPS, 100) :], 200),
     )
 
     def distances_at(rows: np.ndarray, log_gain: float) -> np.ndarray:

@@ -10,18 +10,18 @@ from streambss.methods.states.features.scaling import without_outliers
 from streambss.methods.states.features.segments import Segments
 
 SPAN_STEPS = 64  # steps are classified in spans of this length
-# A span is noise if its autocorrelation at `noise_rows` is below the first, and motion if above the second.
+# A span is noise if its autocorrelation at `noise_steps` is below the first, and motion if above the second.
 NOISE_SHARE, MOTION_SHARE = 0.25, 0.5
 FAINT = 0.1  # a pause also has under this share of a typical moving span's motion
 FEWEST_MOVING_SPANS = 8
 
 
-def outside_pauses(features: np.ndarray, noise_rows: int) -> np.ndarray:
+def outside_pauses(features: np.ndarray, noise_steps: int) -> np.ndarray:
     """A mask of the rows outside pauses. All rows are kept unless some show clear, sustained motion."""
     spans = features[len(features) % SPAN_STEPS :].reshape(-1, SPAN_STEPS, features.shape[1])
     spans = spans - spans.mean(axis=1, keepdims=True)
     variance = np.einsum("srw,srw->s", spans, spans)
-    motion = np.einsum("srw,srw->s", spans[:, noise_rows:], spans[:, :-noise_rows])
+    motion = np.einsum("srw,srw->s", spans[:, noise_steps:], spans[:, :-noise_steps])
     moving = motion > MOTION_SHARE * variance
     sustained = np.convolve(moving, [1, 1, 1], "same") == 3  # three spans running, unlike a click or a bang
     if sustained.sum() < FEWEST_MOVING_SPANS:
@@ -31,7 +31,7 @@ def outside_pauses(features: np.ndarray, noise_rows: int) -> np.ndarray:
     return np.pad(~still.repeat(SPAN_STEPS), (len(features) % SPAN_STEPS, 0), mode="edge")
 
 
-def moving_rows(features: Segments, units: np.ndarray, noise_rows: int) -> Segments:
+def moving_rows(features: Segments, units: np.ndarray, noise_steps: int) -> Segments:
     """The rows that are neither outliers nor in a pause."""
     rows = without_outliers(features, units)
-    return rows.where(outside_pauses(rows.values / units, noise_rows))
+    return rows.where(outside_pauses(rows.values / units, noise_steps))

@@ -20,13 +20,13 @@ MOST_ROWS = 8000
 
 
 def delay_compensated_map(
-    sigma: SmoothMap, features: Segments, units: np.ndarray, lag: int, noise_rows: int
+    sigma: SmoothMap, features: Segments, units: np.ndarray, lag: int, noise_steps: int
 ) -> SmoothMap | None:
     """A map to the newest state that the features hold, or None if σ is that already."""
     now, later = features.values[features.stencils(2, lag, MOST_ROWS)]
     newest = features.newest(MOST_ROWS)
     if (
-        missed(newest.values / units, newest.with_values(sigma(newest.values)), noise_rows).hidden
+        missed(newest.values / units, newest.with_values(sigma(newest.values)), noise_steps).hidden
         < LEAST_HIDDEN
     ):
         return None

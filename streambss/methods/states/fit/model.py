@@ -28,7 +28,7 @@ class StateModel:
         return self.delay_compensated or self.sigma
 
     def with_sigma(self, sigma: SmoothMap) -> "StateModel":
-        """With a closer fit, under the same warps. On the same basis, the compensation for delay moves too."""
+        """With a closer fit, under the same warps. On the same basis, any compensation for delay follows."""
         moved = None
         if (old := self.delay_compensated) and np.array_equal(old.basis.centres, sigma.basis.centres):
             moved = replace(old, weights=old.weights + sigma.weights - self.sigma.weights)

@@ -73,7 +73,7 @@ def fit_chart(
         parts=parts,
         units=units,
         lag=lag,
-        # Noise dilutes the invariants of short moves. The coordinates are close to σ, so a longer one is safe.
+        # Noise dilutes the invariants of short moves. The chart is close to σ, so a longer one is safe.
         cell_lag=min(max(pace.velocity_lag, lag // 2 + 1), lag),
         views=empty_views(coordinates(stored.values), model.sources),
         sigma=unwarped,

@@ -36,7 +36,7 @@ def refitted(
 
 
 def invariant_maps(chart: Chart) -> tuple[InvariantMap, ...]:
-    """A source has one view for each of the other axes. Its map is the one that is furthest off its manifold."""
+    """A source has a view for each other axis. Its map is the one that is furthest off its manifold."""
     found: list[list[InvariantMap]] = [[] for _ in chart.sources]
     for view in chart.views:
         shown = {

@@ -8,8 +8,8 @@ from streambss.methods.states.fit.grouping import is_coupled
 from streambss.methods.states.verdict.decision import INDEPENDENT, shortfall
 from streambss.methods.states.verdict.factorisation import Dependence, dependence, misfit
 
-# The most misfit that a new chart may have, as a multiple of the old one's. If the store holds all that the old
-# moments do, nothing is lost, and the new basis is finer or more up to date. Otherwise it must earn their loss.
+# The most misfit that a new chart may have, as a multiple of the old one's. The first applies if the store
+# holds all that the old moments do, so that nothing is lost. Otherwise the new chart must earn their loss.
 TOLERATED_MISFIT, CLEARLY_BETTER = 1.2, 0.7
 
 

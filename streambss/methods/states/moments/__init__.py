@@ -1,1 +1,1 @@
-"""Step 1: local moments of velocity (eq. 4), updated as rows arrive, and a store of recent rows."""
+"""Step 1: the running moments of the motion (eq. 4), and a store of recent steps."""

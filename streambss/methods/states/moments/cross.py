@@ -2,7 +2,7 @@
 
 Each coordinate has functions F: products of Legendre polynomials in its state, velocity and acceleration,
 all soft-clipped so that rare events cannot dominate. The mean of F_A F_B is then a moment of two coordinates'
-motion, weighted by a function of where they are. Motion is a finite difference over a stencil of three points.
+motion, weighted by a function of where they are. Motion is a finite difference over three points.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 
 from streambss.core.kernels import kernel
 from streambss.core.numerics.monomials import exponents
-from streambss.core.numerics.polynomials import bonnet_recursion, product_slopes
+from streambss.core.numerics.polynomials import product_slopes
 
 DEGREES = (4, 8, 4)  # of state, velocity and acceleration alone; their shares of these add to 1 at most
 STATE_DEGREE = 4  # of f
@@ -94,9 +94,11 @@ def _functions(
 def _clipped_legendre(
     values: np.ndarray, unit: float, reach: float, table: np.ndarray, slopes: np.ndarray
 ) -> None:
-    """Fill `table` with the polynomials of reach × squash(values / unit), and `slopes` with its derivative."""
+    """Fill `table` with the polynomials of reach × squash(values / unit), and `slopes` with its slope."""
     for t in range(len(values)):
         shrink = 1 / np.sqrt(unit * unit + values[t] * values[t])
         table[0, t], table[1, t] = 1, reach * values[t] * shrink
         slopes[t] = reach * unit * unit * shrink**3
-    bonnet_recursion(table)
+    for n in range(2, len(table)):  # Bonnet's recursion
+        for t in range(len(values)):
+            table[n, t] = (2 - 1 / n) * table[1, t] * table[n - 1, t] - (1 - 1 / n) * table[n - 2, t]

@@ -84,14 +84,14 @@ def measure(
     best_fit: np.ndarray,
     sources: Sources,
     lag: int,
-    noise_rows: int,
+    noise_steps: int,
 ) -> StateEvidence | None:
     """Test `published`, which must come from maps fitted without these rows. None if they are too few.
 
     A poor map fails on separable data too, so `best_fit` is measured beside it: σ at the same rows
     from the best map so far, which may have seen them.
     """
-    if published.stencils(3, max(lag, noise_rows), len(published) + 1).shape[1] < FEWEST_ROWS:
+    if published.stencils(3, max(lag, noise_steps), len(published) + 1).shape[1] < FEWEST_ROWS:
         return None
     overall, fitted = dependence(published, sources, lag), published.with_values(best_fit)
     least = (overall if best_fit is published.values else dependence(fitted, sources, lag)).excess
@@ -103,9 +103,9 @@ def measure(
         # A fit removes chance correlations too, making `least` negative. Remixing restores them: discount
         # that.
         distinctness=distinctness(fitted, sources, lag) + min(least, 0),
-        persistence=float(persistence(published, noise_rows).min()),
+        persistence=float(persistence(published, noise_steps).min()),
         smoothness=float(smoothness(published, lag).max()),
-        **missed(features, fitted, noise_rows)._asdict(),
+        **missed(features, fitted, noise_steps)._asdict(),
         unvisited=unvisited(best_fit, sources),
         changed=is_newly_dependent(published, sources, lag, overall.excess),
     )
