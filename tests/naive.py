@@ -162,10 +162,10 @@ def cross_moments(paths, units, lag, powers):
 
 
 def changes_by_octave(rows, octaves, retention):
-    """For each lag of 2^k rows, the fading sums of the absolute changes over one lag and over two."""
+    """For each lag of 2^k rows, the fading sums of the squared changes over one lag and over two."""
     sums = []
     for taken in (rows[:: 2**k] for k in range(octaves)):
-        changes = np.abs([taken[2:] - taken[1:-1], taken[2:] - taken[:-2]])
+        changes = np.square([taken[2:] - taken[1:-1], taken[2:] - taken[:-2]])
         changes = changes[:, np.isfinite(changes).all(axis=(0, 2))]
         sums.append(retention ** np.arange(changes.shape[1])[::-1] @ changes)
     return sums

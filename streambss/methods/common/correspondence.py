@@ -30,7 +30,7 @@ def loadings_of(sigma: np.ndarray, features: np.ndarray) -> np.ndarray:
 
 
 def correspondences(
-    new: SourceDescriptors, old: SourceDescriptors, units: np.ndarray
+    new: SourceDescriptors, old: SourceDescriptors, units: np.ndarray, shares: tuple[float, float] = SHARES
 ) -> dict[int, Correspondence]:
     """For each old source that survives, in order, the new source that matches it (linear assignment).
 
@@ -44,7 +44,7 @@ def correspondences(
             np.hstack(
                 [
                     share**0.5 * part[own] / np.linalg.norm(part[own])
-                    for part, share in zip(parts, SHARES, strict=True)
+                    for part, share in zip(parts, shares, strict=True)
                 ]
             )
             for own in axes_of(descriptors.sources)

@@ -189,15 +189,26 @@ class StateSnapshot:
         if len(chart.sources) == 1:
             # Test on training steps: a split that fails even there suggests one source.
             steps = self.features.newest(round(TESTED_SHARE * len(self.features)))
-            published = fitted = chart.coordinates(steps.values)
+            published = chart.coordinates(steps.values)
         elif self.model and model.identities == self.model.identities:
             steps, published = self.features.newest(len(self.unseen)), self.unseen
-            fitted = chart.sigma(steps.values)
         else:
             return TOO_EARLY
-        scaled, noise_steps = steps.values / chart.units, self.settings.noise_steps
-        evidence = measure(scaled, steps.with_values(published), fitted, chart.parts, chart.lag, noise_steps)
-        return decide(evidence, model.sources, self.assessment.verdict)
+
+        def tested(best_fit: np.ndarray) -> StateAssessment:
+            scaled, sigma = steps.values / chart.units, steps.with_values(published)
+            evidence = measure(scaled, sigma, best_fit, chart.parts, chart.lag, self.settings.noise_steps)
+            return decide(evidence, chart.sources, self.assessment.verdict)
+
+        if len(chart.sources) == 1:
+            return tested(published)
+        # While the published σ passes, there is no need to ask whether a better one would.
+        if (
+            self.assessment.verdict == Verdict.SEPARABLE
+            and (again := tested(published)).verdict == Verdict.SEPARABLE
+        ):
+            return again
+        return tested(chart.sigma(steps.values))
 
 
 def rebuild_and_rematch(

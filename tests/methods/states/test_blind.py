@@ -85,7 +85,7 @@ def test_a_faint_slow_drift_is_not_a_source():
 @pytest.mark.long
 def test_a_multidimensional_source_keeps_its_coordinates_from_model_to_model():
     made, separator, maps = scene("sensors-2+1", 150), Separator(rate_hz=100), {}
-    for second, block in enumerate(np.split(made.samples, 150)[:100]):
+    for second, block in enumerate(np.split(made.samples, 150)):
         separator.process(block)
         if second > 50 and separator.models_adopted not in maps:
             maps[separator.models_adopted] = separator.transform(made.samples[:2000]).sigma

@@ -134,7 +134,7 @@ NOTHING_TO_SEPARATE = {
     "a tone": lambda rng: (np.sin(0.173 * np.arange(30 * 16_000)), 16_000),
     "silence": lambda rng: (np.zeros(20 * 16_000), 16_000),
     "constants": lambda rng: (np.ones((3000, 3)), 100),
-    "switches": lambda rng: (np.repeat(rng.integers(2, size=(100, 3)), 40, axis=0), 100),
+    "switches": lambda rng: (np.repeat(rng.integers(2, size=(400, 3)), 40, axis=0), 100),
     "one sensor twice": lambda rng: (scene("sensors", 90).samples[:4000, [0, 0]], 100),
     "nothing finite": lambda rng: (np.full((3000, 3), np.nan), 100),
 }

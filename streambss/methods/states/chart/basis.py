@@ -20,7 +20,7 @@ LINEAR_SCALE = 0.05  # brings z to the size of a normalised RBF, so one ridge pe
 LARGEST_Z = 100.0  # in RBF widths; z is clamped here
 OFF_SURFACE = 0.1  # a row is off the surface if Σ b_c is below this: about two widths from a lone centre
 LARGEST_OUTPUT = 10.0  # outputs, which have about unit variance, are clamped here
-WARP_KNOTS = np.linspace(-LARGEST_OUTPUT, LARGEST_OUTPUT, 321)
+WARP_KNOTS = np.linspace(-LARGEST_OUTPUT, LARGEST_OUTPUT, 641)
 UNWARPED = np.empty((0, len(WARP_KNOTS)))
 
 

@@ -1,7 +1,7 @@
 """How many rows make one step of learning, so that nothing else depends on the sampling rate.
 
-For each channel and each lag of 1, 2, 4, … rows, the *growth* is the mean change over twice that lag divided
-by the mean change over the lag: a ratio of first-order structure functions. It is 1 for noise, √2 for a
+For each channel and each lag of 1, 2, 4, … rows, the *growth* is the RMS change over twice that lag divided
+by the RMS change over the lag, from the structure function. It is 1 for noise, √2 for a
 random walk and 2 for smooth motion, and it falls again at the lag within which the motion turns.
 """
 
@@ -18,13 +18,13 @@ STEP_OCTAVES = 3  # a step is an eighth of the lag at which the quickest channel
 REMEMBERED = 2000  # changes at each lag, in a stream
 FEWEST_CHANGES = 25
 LEAST_GROWTH = 1.25  # a channel whose growth never clearly passes this is noise, and has no pace
-TURNED = 0.85  # the motion has turned once the growth is below this share of its peak
+TURNED = 0.8  # the motion has turned once the growth is below this share of its peak
 
 
 @dataclass
 class Pace:
     recent: np.ndarray  # (octaves, 2, width) the last two rows taken at each lag
-    changes: np.ndarray  # (octaves, 2, width) summed absolute changes over the lag, and over twice the lag
+    changes: np.ndarray  # (octaves, 2, width) summed squared changes over the lag, and over twice the lag
     counts: np.ndarray  # (octaves,)
 
     @classmethod
@@ -68,8 +68,10 @@ def _accumulate(
             if live[row] and not np.isnan(last[0] + before[0]):
                 counts[octave] = retention * counts[octave] + 1
                 for k in range(rows.shape[1]):
-                    changes[octave, 0, k] = retention * changes[octave, 0, k] + abs(rows[row, k] - last[k])
-                    changes[octave, 1, k] = retention * changes[octave, 1, k] + abs(rows[row, k] - before[k])
+                    changes[octave, 0, k] = retention * changes[octave, 0, k] + (rows[row, k] - last[k]) ** 2
+                    changes[octave, 1, k] = (
+                        retention * changes[octave, 1, k] + (rows[row, k] - before[k]) ** 2
+                    )
             for k in range(rows.shape[1]):
                 before[k] = last[k]
                 last[k] = rows[row, k] if live[row] else np.nan
@@ -84,7 +86,8 @@ def _stride(changes: np.ndarray, counts: np.ndarray) -> int:
         for octave in range(OCTAVES):
             if counts[octave] < FEWEST_CHANGES or changes[octave, 0, k] == 0:
                 continue
-            growth, error = changes[octave, 1, k] / changes[octave, 0, k], 0.7 / np.sqrt(counts[octave])
+            growth = np.sqrt(changes[octave, 1, k] / changes[octave, 0, k])
+            error = 0.7 / np.sqrt(counts[octave])
             if growth - 3 * error > LEAST_GROWTH:
                 peak = max(peak, growth)
             if peak:

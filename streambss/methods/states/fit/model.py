@@ -9,7 +9,7 @@ import numpy as np
 from streambss.core.arrays import ArrayReader, Arrays, optional
 from streambss.core.numerics.linear import standardised
 from streambss.core.sources import Sources, axes_of
-from streambss.methods.common.correspondence import SourceDescriptors, correspondences, loadings_of
+from streambss.methods.common.correspondence import SHARES, SourceDescriptors, correspondences, loadings_of
 from streambss.methods.states.chart.basis import WARP_KNOTS, SmoothMap
 from streambss.methods.states.fit.continuity import matched_to_previous
 
@@ -84,7 +84,9 @@ def fitted_model(
             SourceDescriptors(target, sources, loadings_of(target, features)),
             previous.descriptors(features),
         )
-        for old_source, (new_source, rotation) in correspondences(new, old, units).items():
+        # With more or fewer dimensions the features are off the old surface, where the old σ means nothing.
+        shares = SHARES if sum(sources) == sum(previous.sources) else (1, 0)
+        for old_source, (new_source, rotation) in correspondences(new, old, units, shares).items():
             before = old.sigma[:, axes_of(old.sources)[old_source]]
             matched[previous.identities[old_source]] = matched_to_previous(
                 unmatched.pop(new_source) @ rotation, before

@@ -21,9 +21,11 @@ class ModelSelector:
 
     def prefers(self, new: Chart, old: Chart, is_store_whole: bool) -> bool:
         """A change of sources disrupts every consumer, so it must win by a margin."""
+        if new.sources == old.sources and len(new.sources) == 1:
+            return self.resolves(new) or not self.resolves(old)
         if sorted(new.sources) == sorted(old.sources):
             allowed = TOLERATED_MISFIT if is_store_whole else CLEARLY_BETTER
-            return len(new.sources) == 1 or self._misfit(new) < allowed * self._misfit(old)
+            return self._misfit(new) < allowed * self._misfit(old)
         if sum(new.sources) > sum(old.sources):
             return self._lacks_dimension(old, new, margin=2)
         if sum(new.sources) < sum(old.sources):

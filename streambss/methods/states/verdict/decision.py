@@ -151,7 +151,11 @@ def knows_surface(assessment: StateAssessment) -> bool:
 def is_promising(assessment: StateAssessment) -> bool:
     """Whether the sources are probably the right ones, so that only the map needs work."""
     evidence = assessment.evidence
-    is_near = evidence and evidence.least_dependence < INDEPENDENT and evidence.hidden < MOST_HIDDEN / 3
+    is_near = (
+        evidence
+        and max(evidence.least_dependence, 0) + 2 * evidence.dependence_error < INDEPENDENT
+        and evidence.hidden < MOST_HIDDEN / 3
+    )
     return assessment.verdict == Verdict.SEPARABLE or bool(is_near)
 
 
