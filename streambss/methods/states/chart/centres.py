@@ -15,7 +15,7 @@ RBFS_PER_DIMENSION, STEPS_PER_RBF, MOST_RBFS = 100, 32, 500
 RBF_WIDTH = 2.7  # times the median distance between neighbouring centres
 # Each of the first N components is scaled up, tenfold at most, to this share of the first one's spread.
 LEAST_SPREAD = 0.4
-WHITENING = 0.2  # each component is divided by its variance to this power; 0.5 would whiten fully
+WHITENING = 0.25  # each component is divided by its variance to this power; 0.5 would whiten fully
 
 
 def fit_radial_basis(features: Segments, units: np.ndarray, dimensions: int) -> RadialBasis:

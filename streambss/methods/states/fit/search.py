@@ -62,11 +62,7 @@ class Search:
         if size == 1:
             return speed_normalised(steps.with_values(slowest), self._lag), singles, singles
 
-        # If the mixing is linear, the closest linear map is the better start: it has no chance ripples.
-        rotated = in_common_frame(steps.with_values(slowest), self._lag)
-        unmixing, offset = best_unmixing(steps.values, rotated, singles)
-        linear = (steps.values - offset) @ unmixing.T
-        start = self._best([soft_clipped(rotated), soft_clipped(linear)], singles)
+        start = self._best_start(in_common_frame(steps.with_values(slowest), self._lag))
         sigma = self.smoothed(self._restarted(self.unmixed(start, singles)), singles)
 
         found = pairwise_dependence(steps.with_values(sigma), self._lag)
@@ -77,6 +73,12 @@ class Search:
         if parts != singles:  # trying to split a source may have folded it
             sigma = self._best([sigma, self.unmixed(start[:, order], parts)], parts)
         return self.smoothed(sigma, parts), _sizes(groups), parts
+
+    def _best_start(self, rotated: np.ndarray) -> np.ndarray:
+        """If the mixing is linear, the closest linear map is the better start: it has no chance ripples."""
+        features, singles = self._steps.values, (1,) * rotated.shape[1]
+        unmixing, offset = best_unmixing(features, rotated, singles)
+        return self._best([soft_clipped(rotated), soft_clipped((features - offset) @ unmixing.T)], singles)
 
     def _restarted(self, sigma: np.ndarray) -> np.ndarray:
         """Unmix the most dependent planes from other angles too, and keep the best of each."""
