@@ -59,6 +59,7 @@ class FittedStates:
 
     def learn(self, retention: float, batch: int = BATCH_STEPS) -> None:
         """Add new steps to the moments, in whole batches so that the cuts between blocks do not matter."""
+        self.next_learnt = max(self.next_learnt, self.store.rows_stored - STORE_STEPS)
         while self.running and self.next_learnt + batch <= self.store.rows_stored:
             first, self.next_learnt = self.next_learnt, self.next_learnt + batch
             steps = self.store.features(first - 2 * self.running.lag, self.next_learnt)
@@ -66,7 +67,7 @@ class FittedStates:
                 self.running = self.running.with_steps(steps, retention)
 
     def learn_all(self, retention: float) -> None:
-        if waiting := self.store.rows_stored - self.next_learnt:
+        if (waiting := min(self.store.rows_stored - self.next_learnt, STORE_STEPS)) > 0:
             self.learn(retention, waiting)
 
     def sigma(self, features: np.ndarray) -> np.ndarray:

@@ -57,7 +57,6 @@ class ChartFit(NamedTuple):
 class StateOutcome:
     assessment: StateAssessment
     fit: ChartFit | None = None
-    has_new_chart: bool = False  # whether `fit` is on a new chart
     changed_steps: int = 0  # how many of the newest steps are of another mixture
     gain: GainChange | None = None
     matches: tuple[Match, ...] | None = None  # only if they were renewed
@@ -139,7 +138,7 @@ class StateSnapshot:
                 if recent._selector(fit.chart).resolves(fit.chart) and generalises(
                     values / fit.chart.units, fit.chart.sigma(values)
                 ):
-                    return StateOutcome(recent._assess(fit.chart, fit.model), fit, has_new_chart=True)
+                    return StateOutcome(recent._assess(fit.chart, fit.model), fit)
         return StateOutcome(undecided(ReasonCode.MIXTURE_CHANGED))
 
     def _is_still_independent(self) -> bool:
@@ -164,7 +163,7 @@ class StateSnapshot:
             and not self._selector(fit.chart).prefers(fit.chart, old.chart, self.is_store_whole)
         ):
             fit = old
-        return StateOutcome(self._assess(fit.chart, fit.model), fit, has_new_chart=fit is not old)
+        return StateOutcome(self._assess(fit.chart, fit.model), fit)
 
     def _on_new_chart(self) -> ChartFit:
         features, settings = self.features, self.settings

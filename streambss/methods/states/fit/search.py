@@ -25,7 +25,7 @@ from streambss.methods.states.verdict.factorisation import misfit, pairwise_depe
 # A short stream barely determines the rotation, and integration cannot recover from a start that is 45° out.
 # Rotating by 90° only relabels the axes, so σ or one of these turns of it is within 15° of the truth.
 START_ANGLES = np.radians([30, 60])
-CLEARLY_INDEPENDENT = 0.08  # with less dependence than this, a plane needs no other start and no more passes
+CLEARLY_INDEPENDENT = 0.08  # with less dependence than this, a plane needs no other start
 PASSES = 3  # in a round; each round first makes the coordinates' speed even again
 ENOUGH_STENCILS = 2500  # beyond this many, stencils are thinned
 CONVERGED = 0.02  # stop after a pass that moves no coordinate by this many standard deviations
