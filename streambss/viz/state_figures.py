@@ -32,8 +32,8 @@ GRID_LINES = 9  # for each coordinate
 
 def state_pictures(method: StateMethod, layout: Layout) -> Iterator[Picture]:
     fitted = method.fitted
-    assert fitted.chart
-    assert fitted.model
+    if not (fitted.chart and fitted.model):  # a model outlives its chart when the motion's pace changes
+        return
     rows = moving_rows(fitted.store.features(), fitted.chart.units, noise_steps=3)
     sigma, columns = rows.with_values(fitted.model.sigma(rows.values)), columns_of(layout)
     surface, states = principal_components(rows.values / fitted.chart.units), subsampled(sigma.values, POINTS)

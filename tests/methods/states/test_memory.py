@@ -15,6 +15,7 @@ from streambss.methods.states.fit.routes import refitted
 from streambss.methods.states.fitted import STORE_STEPS
 from streambss.synth.mixing import sensor_array
 from streambss.synth.score import rank_score
+from streambss.viz.report import pictures_of
 from support import joined, scene, states, streamed, unbroken
 
 
@@ -126,6 +127,8 @@ def test_quick_motion_after_a_long_slow_one_is_learnt_at_its_own_pace():
     separator, (quick, truth) = Separator(rate_hz=100), sampled_at(100, 90)
     separator.process(sampled_at(100, 1000, speed=1 / 32)[0])
     assert separator.method.fitted.stride >= 16
-    separator.process(quick[:-2000])
+    separator.process(quick[:500])
+    assert (separator.verdict, list(pictures_of(separator))) == ("undecided", [])
+    separator.process(quick[500:-2000])
     assert error_of(separator.process(quick[-2000:]).sigma, truth[-2000:]) < 0.002
     assert separator.verdict == "separable"
