@@ -261,9 +261,11 @@ class Separator:
         It counts as a new stream. The verdict comes from segments that were held out of the fit.
         """
         self.restart()
-        pieces = in_pieces(
-            map(self._as_samples, [cast(ArrayLike, blocks)] if hasattr(blocks, "shape") else blocks)
-        )
+        if isinstance(blocks, np.ndarray) and blocks.ndim in (1, 2):
+            blocks = in_pieces([blocks])  # cut first, so that no copy of the whole is made
+        elif hasattr(blocks, "shape"):
+            blocks = [cast(ArrayLike, blocks)]
+        pieces = in_pieces(map(self._as_samples, blocks))
         if (first := next(pieces, None)) is None:
             raise StreambssError("the recording holds no samples; check how it was made")
         selector = self._selector_for(first.shape[1])

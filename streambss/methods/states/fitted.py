@@ -30,7 +30,7 @@ from streambss.methods.states.verdict.decision import (
 STORE_STEPS = 2**14
 BATCH_STEPS = 1000  # are added to the moments together, as matrix products
 # A new chart is tried once this share of the stored steps is new: if the sources look wrong, and if right.
-RENEWED, OUTGROWN = 0.25, 0.55
+RENEWED, OUTGROWN = 0.4, 0.55
 FIT_GROWTH = 0.25  # while `separable`, a fit waits for this share of new steps; with fewer it gains little
 RESTRIDE = 4  # once there is a chart, the stride changes only if it is wrong by this factor
 

@@ -15,7 +15,7 @@ from streambss.core.verdict import DegenerateError, ReasonCode
 from streambss.methods.states.chart.basis import ridge_for
 from streambss.methods.states.chart.surface import lacks_a_direction, missed
 from streambss.methods.states.features.segments import Segments
-from streambss.methods.states.moments.motion import RESOLVED, persistence
+from streambss.methods.states.moments.motion import RESOLVED, combine_rows, persistence
 
 HARMONIC_DEGREE = 12  # a coordinate may not be a polynomial of the slower ones up to this degree
 ROWS_PER_HARMONIC = 25  # rows needed for each term of that polynomial
@@ -91,11 +91,10 @@ def _pruned(points: Segments, features: np.ndarray, hidden: float, noise_steps: 
     return _pruned(fewer, features, hidden, noise_steps)
 
 
-def _without_jumps(changes: np.ndarray, limit: float) -> np.ndarray:
+def _drop_jumps(changes: np.ndarray, limit: float) -> None:
     """Zero, in place, the changes whose squared length exceeds `limit` times its 90th percentile."""
     lengths = np.einsum("ij,ij->i", changes, changes)
     changes[lengths > limit * np.quantile(lengths, 0.9)] = 0
-    return changes
 
 
 class _Slowness:
@@ -107,19 +106,19 @@ class _Slowness:
 
     def __init__(self, functions: Segments, lag: int) -> None:
         most = min(max(ROWS_PER_FUNCTION * functions.values.shape[1], FEWEST_ROWS), MOST_ROWS)
-        before, states, after = functions.values.take(functions.stencils(3, 2 * lag, most), axis=0)
-        before -= states
-        after -= states
-        after += before
-        velocities, accelerations = _without_jumps(before, 50), _without_jumps(after, 4)
-        states -= states.mean(axis=0)
-        self._states, self._scatter = states, states.T @ states
-        self._motion = (LEAST_RIDGE + ridge_for(len(functions))) * np.eye(states.shape[1])
-        for changes in (velocities, accelerations):
+        stencils = functions.stencils(3, 2 * lag, most)
+        self._motion = (LEAST_RIDGE + ridge_for(len(functions))) * np.eye(functions.values.shape[1])
+        # One array holds the velocities, then the accelerations and then the states, to save memory.
+        states = np.empty((stencils.shape[1], functions.values.shape[1]))
+        for difference, limit in ((1.0, -1.0, 0.0), 50), ((1.0, -2.0, 1.0), 4):
+            _drop_jumps(changes := combine_rows(functions.values, stencils, difference, states), limit)
             scatter = changes.T @ changes
             if not np.trace(scatter) > 0:
                 raise DegenerateError(ReasonCode.MOSTLY_STILL)
             self._motion += scatter / (2 * np.trace(scatter))
+        combine_rows(functions.values, stencils, (0.0, 1.0, 0.0), states)
+        states -= states.mean(axis=0)
+        self._states, self._scatter = states, states.T @ states
 
     def next_after(self, kept: list[np.ndarray], skipped: list[np.ndarray]) -> np.ndarray:
         """The weights that maximise state variance over that of motion.

@@ -59,6 +59,7 @@ def fit_chart(
             if slowest.shape[1] <= size:
                 break
             size = slowest.shape[1]  # the basis was sized for fewer dimensions, and may be hiding more
+            del functions  # the largest array of a rebuild
         search = Search(basis, steps, functions.values, units, pace.turning_lag)
         sigma, sources, parts = search.separated(slowest, settings.requested)
 
@@ -97,7 +98,10 @@ def _on_surface(features: Segments, basis: RadialBasis) -> tuple[Segments, Segme
     functions, kept = basis.expand(features.values)
     if kept.sum() < 3 * FEWEST_STENCILS:
         raise DegenerateError(ReasonCode.LEFT_SURFACE)
-    return features.where(kept), features.with_values(functions).where(kept)
+    if not kept.all():  # expanded again, because a copy would double the memory
+        del functions
+        functions = basis.expand((features := features.where(kept)).values)[0]
+    return features, features.with_values(functions)
 
 
 def _slow_coordinates(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streambss.core.kernels import kernel
 from streambss.core.numerics.linear import standardised
 from streambss.methods.states.features.segments import Segments
 
@@ -17,6 +18,18 @@ def paths_of(sigma: Segments, lag: int) -> np.ndarray:
 def motion_of(paths: np.ndarray) -> np.ndarray:
     """State, velocity and acceleration (N, 3, stencils), by central differences of `paths_of`."""
     return np.array([[0, 1, 0], [-1, 0, 1], [1, -2, 1.0]]) @ paths
+
+
+@kernel()
+def combine_rows(
+    values: np.ndarray, stencils: np.ndarray, weights: tuple[float, float, float], out: np.ndarray
+) -> np.ndarray:
+    """Fill `out` with the weighted sum of each stencil's three rows of `values`, and return it."""
+    for t in range(stencils.shape[1]):
+        a, b, c, row = values[stencils[0, t]], values[stencils[1, t]], values[stencils[2, t]], out[t]
+        for k in range(len(row)):
+            row[k] = weights[0] * a[k] + weights[2] * c[k] + weights[1] * b[k]
+    return out
 
 
 def persistence(sigma: Segments, rows: int) -> np.ndarray:

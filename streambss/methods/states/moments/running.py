@@ -12,10 +12,10 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from streambss.core.arrays import ArrayReader, Arrays
-from streambss.core.kernels import kernel
 from streambss.core.numerics.monomials import exponents
 from streambss.core.sources import Sources, owners
 from streambss.methods.states.moments.cross import FUNCTIONS, STATE_DEGREE, CrossMoments, cross_moments
+from streambss.methods.states.moments.motion import combine_rows
 
 LOW_DEGREE = 3
 STENCILS_AT_ONCE = 512  # so that the working arrays stay in the processor's cache
@@ -136,7 +136,12 @@ def roughness_of(functions: np.ndarray, stencils: Stencils, weights: np.ndarray)
     """Σ w φ̈ φ̈ᵀ for each row of `weights` (N, stencils)."""
     total, done = np.zeros((len(weights), functions.shape[1], functions.shape[1])), 0
     for part in stencils.in_parts():
-        accelerations = _accelerations(functions, *part.points(part.short_lag))
+        accelerations = combine_rows(
+            functions,
+            part.points(part.short_lag),
+            (1.0, -2.0, 1.0),
+            np.empty((len(part.centres), functions.shape[1])),
+        )
         for own, roots in zip(total, np.sqrt(weights[:, done : done + len(accelerations)]), strict=True):
             weighted = accelerations * roots[:, None]
             own += weighted.T @ weighted
@@ -157,18 +162,6 @@ def _quietness(sigma: np.ndarray, stencils: Stencils, units: np.ndarray) -> np.n
             ((earlier + later - 2 * middle) / usual).T ** 2, stencils.lag // stencils.spacing | 1
         )
     )
-
-
-@kernel()
-def _accelerations(
-    values: np.ndarray, earlier: np.ndarray, middle: np.ndarray, later: np.ndarray
-) -> np.ndarray:
-    result = np.empty((len(middle), values.shape[1]))
-    for t in range(len(middle)):
-        a, b, c, out = values[earlier[t]], values[middle[t]], values[later[t]], result[t]
-        for k in range(len(out)):
-            out[k] = a[k] + c[k] - 2 * b[k]
-    return result
 
 
 @cache
