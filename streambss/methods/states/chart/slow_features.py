@@ -20,7 +20,7 @@ from streambss.methods.states.moments.motion import RESOLVED, combine_rows, pers
 HARMONIC_DEGREE = 12  # a coordinate may not be a polynomial of the slower ones up to this degree
 ROWS_PER_HARMONIC = 25  # rows needed for each term of that polynomial
 LEAST_RIDGE = 2e-7
-ROWS_PER_FUNCTION, FEWEST_ROWS, MOST_ROWS = 35, 7000, 12_000  # how many rows are sampled to measure slowness
+ROWS_PER_FUNCTION, FEWEST_ROWS, MOST_ROWS = 35, 7000, 8000  # how many rows are sampled to measure slowness
 MOST_SKIPPED = 3  # the search ends after this many candidates that explain nothing
 CLEAR_GAIN = 0.04  # a coordinate is a dimension if it explains this much more of the features' variance
 # It is also a dimension if its gain exceeds share + factor × the motion still hidden, for either (share,
@@ -91,10 +91,10 @@ def _pruned(points: Segments, features: np.ndarray, hidden: float, noise_steps: 
     return _pruned(fewer, features, hidden, noise_steps)
 
 
-def _drop_jumps(changes: np.ndarray, limit: float) -> None:
-    """Zero, in place, the changes whose squared length exceeds `limit` times its 90th percentile."""
+def _drop_jumps(changes: np.ndarray) -> None:
+    """Zero, in place, the changes whose squared length is far beyond its 90th percentile."""
     lengths = np.einsum("ij,ij->i", changes, changes)
-    changes[lengths > limit * np.quantile(lengths, 0.9)] = 0
+    changes[lengths > 50 * np.quantile(lengths, 0.9)] = 0
 
 
 class _Slowness:
@@ -110,8 +110,8 @@ class _Slowness:
         self._motion = (LEAST_RIDGE + ridge_for(len(functions))) * np.eye(functions.values.shape[1])
         # One array holds the velocities, then the accelerations and then the states, to save memory.
         states = np.empty((stencils.shape[1], functions.values.shape[1]))
-        for difference, limit in ((1.0, -1.0, 0.0), 50), ((1.0, -2.0, 1.0), 4):
-            _drop_jumps(changes := combine_rows(functions.values, stencils, difference, states), limit)
+        for difference in (1.0, -1.0, 0.0), (1.0, -2.0, 1.0):
+            _drop_jumps(changes := combine_rows(functions.values, stencils, difference, states))
             scatter = changes.T @ changes
             if not np.trace(scatter) > 0:
                 raise DegenerateError(ReasonCode.MOSTLY_STILL)
