@@ -7,14 +7,14 @@ import naive
 from streambss.core.numerics.farthest_points import farthest_points
 from streambss.core.ring_buffer import RingBuffer
 from streambss.methods.common.clipping import clipped_samples
+from streambss.methods.common.likelihood.bent import log_determinants
+from streambss.methods.common.likelihood.grid import compressed, expanded
+from streambss.methods.common.likelihood.multiquadrics import MultiquadricBasis, SampleMap
 from streambss.methods.room import counting
 from streambss.methods.room.convolution import PartitionedFilter
 from streambss.methods.room.moments import weighted_covariances
 from streambss.methods.room.permutations import aligned_orders
 from streambss.methods.room.prediction import eliminate_past, output_powers
-from streambss.methods.waveform.grid import compressed, expanded
-from streambss.methods.waveform.likelihood import log_determinants
-from streambss.methods.waveform.multiquadrics import MultiquadricBasis, SampleMap
 
 rngs = st.integers(0, 999).map(np.random.default_rng)
 sizes = st.integers(2, 4)

@@ -10,12 +10,12 @@ from streambss.core.errors import StreambssError
 from streambss.core.settings import Settings
 from streambss.core.verdict import Verdict
 from streambss.methods.common.learner import Context
+from streambss.methods.common.likelihood.bent import Likelihood
+from streambss.methods.common.likelihood.centres import fit_multiquadrics
+from streambss.methods.common.likelihood.multiquadrics import SampleMap
+from streambss.methods.common.likelihood.patches import Patches
 from streambss.methods.common.verdict import UNTESTED, SoundAssessment, assess
-from streambss.methods.waveform.centres import fit_multiquadrics
-from streambss.methods.waveform.likelihood import Likelihood
 from streambss.methods.waveform.model import WaveformModel, model_of
-from streambss.methods.waveform.multiquadrics import SampleMap
-from streambss.methods.waveform.patches import Patches
 from streambss.methods.waveform.store import MOST_BLOCKS, BlockStore, blocks_of
 from streambss.methods.waveform.verdict import WaveformTest
 

@@ -9,7 +9,7 @@ from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.numerics.sampling import subsampled
 from streambss.methods.common.active_sources import ActiveSources, heard_outputs
 from streambss.methods.common.correspondence import SourceDescriptors, correspondences, loadings_of
-from streambss.methods.waveform.multiquadrics import MultiquadricBasis, SampleMap
+from streambss.methods.common.likelihood.multiquadrics import MultiquadricBasis, SampleMap
 from streambss.methods.waveform.store import MOST_BLOCKS, BlockStore
 
 LEVEL = 0.2  # the target peak of a fairly loud block, as a share of full scale

@@ -13,8 +13,8 @@ from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.numerics.farthest_points import farthest_points
 from streambss.core.numerics.linear import whitener
 from streambss.methods.common.clipping import clipped_samples
-from streambss.methods.waveform.grid import compressed
-from streambss.methods.waveform.multiquadrics import MultiquadricBasis, SampleMap
+from streambss.methods.common.likelihood.grid import compressed
+from streambss.methods.common.likelihood.multiquadrics import MultiquadricBasis, SampleMap
 
 LENGTH = 512  # samples in a block: 32 ms at `BLOCK_RATE_HZ`
 BLOCK_RATE_HZ = 16_000  # faster input is subsampled to about this rate

@@ -20,8 +20,8 @@ from scipy.optimize import minimize
 from streambss.core.kernels import kernel
 from streambss.core.numerics.linear import joint_rotation
 from streambss.core.numerics.sampling import spread_indices
-from streambss.methods.waveform.multiquadrics import MultiquadricBasis, SampleMap
-from streambss.methods.waveform.patches import PATCH, Patches, spectra
+from streambss.methods.common.likelihood.multiquadrics import MultiquadricBasis, SampleMap
+from streambss.methods.common.likelihood.patches import PATCH, Patches, spectra
 
 FLOOR = 1e-7  # added to every variance, so that a source in digital silence has a finite cost
 KAPPA = 3e-3  # κ, the weight of the smoothness prior

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.fft import dct
 
-from streambss.methods.waveform.grid import cell_keys, compressed
+from streambss.methods.common.likelihood.grid import cell_keys, compressed
 
 PATCH = 8  # neighbouring DCT coefficients in a patch: 125 Hz
 QUIET = 1e-4  # patches below this share of a typical block's power get less weight

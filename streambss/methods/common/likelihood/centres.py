@@ -7,8 +7,8 @@ along one channel only, follow that channel's saturation.
 import numpy as np
 
 from streambss.core.numerics.sampling import subsampled
-from streambss.methods.waveform.grid import cell_keys, compressed, expanded
-from streambss.methods.waveform.multiquadrics import MultiquadricBasis
+from streambss.methods.common.likelihood.grid import cell_keys, compressed, expanded
+from streambss.methods.common.likelihood.multiquadrics import MultiquadricBasis
 
 MOST_CENTRES = {2: 60, 3: 110, 4: 140}  # of radial functions, by the number of channels
 WIDTH = 1.5  # a radial function's shape parameter c in √(r² + c²), in lattice spacings

@@ -1,0 +1,1 @@
+"""Maps of single samples, linear or bent, fitted by maximum likelihood."""
