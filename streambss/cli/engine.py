@@ -1,6 +1,7 @@
 """From the shared options to a separator, and from a finished separator to its model file."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any
 
 import click
@@ -9,6 +10,7 @@ from streambss.cli.files import ROW_SUFFIXES, Output, check_outputs
 from streambss.cli.options import EngineOptions
 from streambss.core.errors import StreambssError
 from streambss.core.kernels import before_compiling
+from streambss.core.settings import Settings
 from streambss.engine.separator import Separator
 from streambss.io.sources.source import Source
 
@@ -74,6 +76,6 @@ def save_model(separator: Separator, options: EngineOptions) -> None:
 
 def _chosen_settings(options: EngineOptions) -> dict[str, Any]:
     chosen = {
-        name: getattr(options, name) for name in ("mode", "sources", "route", "memory_s", "as_heard_at")
+        field.name: getattr(options, field.name) for field in fields(Settings) if field.name != "rate_hz"
     }
     return {name: value for name, value in chosen.items() if value is not None}

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from streambss.core.settings import DEFAULT_ROUTE, ROUTES
+from streambss.core.settings import DEFAULT_ROUTE, MOST_CHANNELS, ROUTES
 from streambss.engine.modes import MODES
 from streambss.io.sources.source import DATE_ORDERS, DECIMAL_MARKS, RAW_FORMATS, TIME_UNITS_S
 
@@ -40,7 +40,16 @@ def positive(text: str) -> float:
 def dimensions(text: str) -> tuple[int, ...]:
     if not all(part.strip().isdecimal() for part in text.split(",")):
         raise ValueError(f"{text!r} is not a list of each source's dimensions, such as 1,1.")
-    return tuple(map(int, text.split(",")))
+    sizes = tuple(map(int, text.split(",")))
+    return sizes if len(sizes) > 1 else (1,) * min(sizes[0], MOST_CHANNELS + 1)
+
+
+def band(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a low and a high edge in hertz, such as 3,100.") from None
+    return low, high
 
 
 def names(text: str) -> tuple[str, ...]:
@@ -88,6 +97,9 @@ class EngineOptions:
     route: str | None
     memory_s: float | None
     as_heard_at: int | None
+    band_hz: tuple[float, float] | None
+    notch_hz: float | None
+    history_s: float | None
     profiles: tuple[Path, ...]
     model: Path | None
     freeze: bool
@@ -105,7 +117,7 @@ engine_options = _bundled(
         "--sources",
         type=dimensions,
         metavar="LIST",
-        help="Each source's dimensions, such as 2,1.  [default: found blind]",
+        help="How many, or each one's dimensions, such as 2,1.  [default: found blind]",
     ),
     click.option("--route", type=click.Choice(ROUTES), help=f"How σ is found.  [default: {DEFAULT_ROUTE}]"),
     click.option(
@@ -120,6 +132,19 @@ engine_options = _bundled(
         type=click.IntRange(min=1),
         metavar="CHANNEL",
         help="In a room, keep the echo: give each source as this microphone heard it.",
+    ),
+    click.option(
+        "--band", "band_hz", type=band, metavar="LOW,HIGH", help="Of sensors, keep only this band, in Hz."
+    ),
+    click.option(
+        "--notch", "notch_hz", type=positive, metavar="HZ", help="Of sensors, remove this frequency."
+    ),
+    click.option(
+        "--history",
+        "history_s",
+        type=positive,
+        metavar="SECONDS",
+        help="Of sensors, let σ use this much of the recent past.",
     ),
     click.option(
         "--profile", "profiles", type=FILE, multiple=True, help="From `streambss calibrate`; may be repeated."

@@ -14,6 +14,7 @@ class Redundancy(StrEnum):
     SILENT = "silent"
     CONSTANT = "constant"
     DUPLICATE = "duplicate"
+    UNRELATED = "unrelated"  # a drift or a marker, which a bent map sets aside
 
 
 class RedundantChannel(NamedTuple):

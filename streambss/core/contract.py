@@ -33,6 +33,7 @@ class MethodStatus(NamedTuple):
     assessment: Assessment[Evidence]
     models_adopted: int
     learnt_s: float
+    unused_channels: tuple[int, ...] = ()  # those that the map gives no weight
 
 
 class Rebuild:

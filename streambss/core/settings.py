@@ -6,14 +6,15 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Self
 
 from streambss.core.errors import StreambssError
-from streambss.core.sources import MOST_DIMENSIONS, Sources
+from streambss.core.sources import MOST_DIMENSIONS, MOST_SOURCES, Sources
 
 if TYPE_CHECKING:  # `--help` reads this file, and must not wait for NumPy
     from streambss.core.arrays import ArrayReader, Arrays
 
 ROUTES = ("integrated", "invariants")
 DEFAULT_ROUTE = "integrated"
-MOST_CHANNELS = 64
+MOST_CHANNELS = 256
+LONGEST_HISTORY = 10_000  # samples
 AUDIO_RATES_HZ = (8000, 192_000)  # of the sound modes
 PIECE_SAMPLES = 2**14  # long blocks are cut so that their windows stay in the processor's cache
 
@@ -26,6 +27,9 @@ class Settings:
     route: str
     memory_s: float | None  # None for the mode's own
     as_heard_at: int | None = None  # in a room: the microphone, from 1, whose echo the sources keep
+    band_hz: tuple[float, ...] | None = None  # of sensors: the edges of the band that is kept
+    notch_hz: float | None = None  # likewise: a frequency that is removed
+    history_s: float | None = None  # likewise: how much of the recent past σ may use
 
     def __post_init__(self) -> None:
         if not (isinstance(self.rate_hz, Real) and 0 < self.rate_hz < math.inf):
@@ -38,6 +42,7 @@ class Settings:
             self.as_heard_at is None or (isinstance(self.as_heard_at, Integral) and self.as_heard_at > 0)
         ):
             raise StreambssError(f"as_heard_at is a microphone's number, from 1, not {self.as_heard_at!r}")
+        self._check_filters()
         if self.sources is None:
             return
         if len(self.sources) < 2 or not all(isinstance(size, Integral) and size > 0 for size in self.sources):
@@ -45,10 +50,28 @@ class Settings:
                 f"sources {self.sources} cannot be separated; give the dimensions of two or more, "
                 "such as 2,1, or leave them to be found"
             )
-        if sum(self.sources) > MOST_DIMENSIONS:
+        if sum(self.sources) > (MOST_DIMENSIONS if max(self.sources) > 1 else MOST_SOURCES):
             raise StreambssError(
                 f"sources {self.sources} have {sum(self.sources)} dimensions in all; "
-                f"at most {MOST_DIMENSIONS} are supported"
+                f"at most {MOST_DIMENSIONS} are supported, or {MOST_SOURCES} if each source has one"
+            )
+
+    def _check_filters(self) -> None:
+        band, notch, history, top = self.band_hz, self.notch_hz, self.history_s, self.rate_hz / 2
+        if band is not None and not (
+            len(band) == 2
+            and all(isinstance(edge, Real) for edge in band)
+            and 0 <= band[0] < min(band[1], top)
+        ):
+            raise StreambssError(
+                f"the band is a low and a high edge in hertz, with the low one under {top:g}, not {band!r}"
+            )
+        if not (notch is None or (isinstance(notch, Real) and 0 < notch < top)):
+            raise StreambssError(f"the notch must lie between 0 and {top:g} Hz, not at {notch!r}")
+        longest_s = LONGEST_HISTORY / self.rate_hz
+        if not (history is None or (isinstance(history, Real) and 0 < history <= longest_s)):
+            raise StreambssError(
+                f"the history must be over 0 and at most {longest_s:g} seconds, not {history!r}"
             )
 
     def to_arrays(self) -> "Arrays":
@@ -60,6 +83,9 @@ class Settings:
             "route": self.route,
             "memory_s": () if self.memory_s is None else (float(self.memory_s),),
             "as_heard_at": () if self.as_heard_at is None else (int(self.as_heard_at),),
+            "band_hz": tuple(map(float, self.band_hz or ())),
+            "notch_hz": () if self.notch_hz is None else (float(self.notch_hz),),
+            "history_s": () if self.history_s is None else (float(self.history_s),),
         }
 
     @classmethod
@@ -71,4 +97,7 @@ class Settings:
             route=saved.text("route"),
             memory_s=next(iter(saved.numbers("memory_s")), None),
             as_heard_at=next(iter(saved.integers("as_heard_at")), None),
+            band_hz=saved.numbers("band_hz") or None,
+            notch_hz=next(iter(saved.numbers("notch_hz")), None),
+            history_s=next(iter(saved.numbers("history_s")), None),
         )

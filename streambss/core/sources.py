@@ -2,7 +2,8 @@
 
 from itertools import accumulate, combinations, pairwise
 
-MOST_DIMENSIONS = 6
+MOST_DIMENSIONS = 6  # of a chart
+MOST_SOURCES = 64  # of a linear map
 
 Sources = tuple[int, ...]
 

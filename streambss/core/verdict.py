@@ -40,6 +40,8 @@ class ReasonCode(StrEnum):
     UNVISITED_STATES = "unvisited_states"
     INEXACT_MAP = "inexact_map"
     INCONCLUSIVE = "inconclusive"
+    NOT_SPLIT = "not_split"
+    SOME_NOT_UNIQUE = "some_not_unique"
 
     # States that could not be fitted or tested
     MIXTURE_CHANGED = "mixture_changed"

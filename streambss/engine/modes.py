@@ -15,6 +15,7 @@ class Mode(NamedTuple):
     takes_sound: bool  # otherwise measurements, each in its own unit
     gives_sound: bool  # otherwise states
     averages_channels: bool = False
+    has_filters: bool = False  # a band, a notch and a history
     removes_echo: bool = False  # unless `as_heard_at` is set
     leak_causes: str = "noise"  # what a user should suspect when the outputs share their sound
 
@@ -29,7 +30,12 @@ MODES = {
         gives_sound=False,
         averages_channels=True,
     ),
-    "sensors": Mode("streambss.methods.states.method:SensorsMethod", takes_sound=False, gives_sound=False),
+    "sensors": Mode(
+        "streambss.methods.states.sensors.method:SensorsMethod",
+        takes_sound=False,
+        gives_sound=False,
+        has_filters=True,
+    ),
     "room": Mode(
         "streambss.methods.room.method:RoomMethod",
         takes_sound=True,

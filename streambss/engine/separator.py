@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from itertools import chain
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Self, cast
@@ -16,7 +17,7 @@ from streambss.core.contract import Method, MethodStatus, TimedRows
 from streambss.core.errors import StreambssError
 from streambss.core.reference import Reference
 from streambss.core.results import InvariantMap, LinearSources, ProfileMatch
-from streambss.core.settings import DEFAULT_ROUTE, Settings
+from streambss.core.settings import DEFAULT_ROUTE, MOST_CHANNELS, Settings
 from streambss.core.threads import single_threaded
 from streambss.core.verdict import TOO_EARLY, Evidence, ReasonCode, Verdict, undecided
 from streambss.engine.backlog import Backlog, joined_rows, with_rows
@@ -56,12 +57,17 @@ class Separator:
         mode: For states, "spectral" (audio, through the log mel front end) or "sensors" (measurements
             as they are). For sounds, "room" (microphones with echo) or "waveform" (channels mixed sample
             by sample). By default "sensors" below 8 kHz, else "spectral" for one channel and "room" for more.
-        sources: Each source's dimensions. By default, their number and dimensions are found.
+        sources: Each source's dimensions, or a number of one-dimensional sources. By default,
+            their number and dimensions are found.
         route: "integrated", or "invariants" to read σ off the invariant curves as the paper does.
         memory_s: The time over which the moments forget by a factor of e; `math.inf` for never.
             By default, 120,000 steps of states, 60 s in a room, and 600 s of waveforms.
         as_heard_at: In a room, give each source as this microphone (from 1) heard it, echo included.
             By default the late echo is removed, and each source is as at its own best microphone.
+        band_hz: For sensors, keep only this band, (low, high). A low edge of 0 keeps the slowest motion too.
+        notch_hz: For sensors, remove this frequency, such as that of the mains.
+        history_s: For sensors, let σ use this much of the recent past. It may then have more coordinates
+            than there are channels.
         profiles: See `use_profiles`.
 
     Attributes:
@@ -79,17 +85,25 @@ class Separator:
         *,
         rate_hz: float,
         mode: str | None = None,
-        sources: Sequence[int] | None = None,
+        sources: Sequence[int] | int | None = None,
         route: str = DEFAULT_ROUTE,
         memory_s: float | None = None,
         as_heard_at: int | None = None,
+        band_hz: Sequence[float] | None = None,
+        notch_hz: float | None = None,
+        history_s: float | None = None,
         profiles: Iterable[Reference | str | PathLike[str]] = (),
     ) -> None:
+        if isinstance(sources, Integral):
+            sources = (1,) * min(int(sources), MOST_CHANNELS + 1)
         if isinstance(sources, str) or not isinstance(sources, Iterable | None):
             raise StreambssError(f"sources lists each source's dimensions, such as (1, 1), not {sources!r}")
         check_mode(mode)
         sources = None if sources is None else tuple(sources)
-        self.settings = Settings(rate_hz, mode, sources, route, memory_s, as_heard_at)
+        band = None if band_hz is None else tuple(np.ravel(band_hz).tolist())
+        self.settings = Settings(
+            rate_hz, mode, sources, route, memory_s, as_heard_at, band, notch_hz, history_s
+        )
         self.channel_names: tuple[str, ...] = ()
         self.frozen = False
         self.executor: Executor | None = None
@@ -166,7 +180,7 @@ class Separator:
     @property
     def left_out_channels(self) -> LeftOut:
         """The channels that have had no signal of their own, by index from 0, with the reason."""
-        return dict(self._stream.selector.left_out) if self._stream else {}
+        return self._stream.left_out() if self._stream else {}
 
     @property
     def samples_seen(self) -> int:
@@ -184,8 +198,11 @@ class Separator:
         return finding_of(assessment, MODES[self.mode])
 
     def linear_sources(self) -> LinearSources | None:
-        """Whether a constant matrix separates the sources too, and which. None unless they are separable."""
-        return self._stream.linear_sources() if self._stream and self.verdict == Verdict.SEPARABLE else None
+        """Whether a constant matrix separates the sources too, and which.
+
+        None unless the map is linear, or the sources are separable.
+        """
+        return self._stream.linear_sources() if self._stream else None
 
     def use_profiles(self, profiles: Iterable[Reference | str | PathLike[str]]) -> None:
         """Publish the source that fits each profile, or file of one, under its name and in its coordinates.

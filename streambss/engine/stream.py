@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from streambss.core.arrays import ArrayReader, Arrays
+from streambss.core.channels import Redundancy, RedundantChannel
 from streambss.core.contract import Method, MethodStatus, TimedRows
 from streambss.core.errors import StreambssError
 from streambss.core.reference import Reference
@@ -60,6 +61,16 @@ class Stream:
             }
             assessment = replace(assessment, reason=Reason(reason.code, figures))
         return status._replace(sources=sources, assessment=assessment)
+
+    def left_out(self) -> LeftOut:
+        unused = (self.selector.used[k] for k in self.method.status().unused_channels)
+        return dict(
+            sorted(
+                (
+                    dict.fromkeys(unused, RedundantChannel(Redundancy.UNRELATED)) | self.selector.left_out
+                ).items()
+            )
+        )
 
     def matches(self) -> tuple[ProfileMatch, ...]:
         return tuple(
@@ -128,7 +139,8 @@ class Stream:
         )
         if found is None or found.unmixing is None or found.offset is None or averages:
             return found
-        to_input = np.eye(self.selector.channels)[self.selector.used]
+        instants = len(found.offset) // len(self.selector.used)  # of a history
+        to_input = np.kron(np.eye(instants), np.eye(self.selector.channels)[self.selector.used])
         return replace(found, unmixing=found.unmixing @ to_input, offset=found.offset @ to_input)
 
     def to_arrays(self) -> Arrays:
@@ -182,6 +194,10 @@ def start_method(settings: Settings, channels: int, references: Sequence[Referen
         require_states(mode)
     if settings.as_heard_at and not MODES[mode].removes_echo:
         raise StreambssError(f"as_heard_at is for microphones in a room, not for {mode} mode; drop it")
+    if (settings.band_hz or settings.notch_hz or settings.history_s) and not MODES[mode].has_filters:
+        raise StreambssError(
+            f"a band, a notch and a history are for sensors mode, not for {mode} mode; drop them"
+        )
     method = MODES[mode].method_type()(replace(settings, mode=mode), channels)
     use_references(method, references)
     return method

@@ -47,6 +47,10 @@ REASONS = {
     ),
     ReasonCode.INEXACT_MAP: "the map is still inexact, or the sources are weakly coupled; more data may help",
     ReasonCode.INCONCLUSIVE: "not clearly independent or coupled; more data may help",
+    ReasonCode.NOT_SPLIT: "no map has been found that splits these {dimensions:g} coordinate(s) into sources",
+    ReasonCode.SOME_NOT_UNIQUE: (
+        "{passed:g} of {sources:g} sources are separated; the others may still be blends, and more data may help"
+    ),
     ReasonCode.MIXTURE_CHANGED: _CHANGED,
     ReasonCode.GAIN_CHANGED: "the gain has changed, and the map is still to be tested again",
     ReasonCode.LEFT_SURFACE: "the signal has left the surface that was learnt",

@@ -4,6 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
+from streambss.core.kernels import kernel
+
 
 def whitener(covariance: np.ndarray, ridge: float = 1e-9) -> np.ndarray:
     """W with W C Wᵀ = 1, for one covariance or a stack. `ridge` is relative to the top eigenvalue."""
@@ -59,3 +61,18 @@ def plane_rotation(size: int, i: int, j: int, angle: np.ndarray) -> np.ndarray:
     givens[..., i, i] = givens[..., j, j] = np.cos(angle)
     givens[..., i, j], givens[..., j, i] = np.sin(angle), -np.sin(angle)
     return givens
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def projected(rows: np.ndarray, offset: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """(rows − offset) @ matrix.T. Unlike with BLAS, each row's result is the same to the bit in any block."""
+    result, centred = np.empty((len(rows), len(matrix))), np.empty(len(offset))
+    for row in range(len(rows)):
+        for i in range(len(offset)):
+            centred[i] = rows[row, i] - offset[i]
+        for k in range(len(matrix)):
+            total = 0.0
+            for i in range(len(offset)):
+                total += matrix[k, i] * centred[i]
+            result[row, k] = total
+    return result

@@ -43,7 +43,7 @@ def correspondences(
         return [
             np.hstack(
                 [
-                    share**0.5 * part[own] / np.linalg.norm(part[own])
+                    share**0.5 * part[own] / (np.linalg.norm(part[own]) + 1e-300)
                     for part, share in zip(parts, shares, strict=True)
                 ]
             )
@@ -51,12 +51,17 @@ def correspondences(
         ]
 
     before, after = signatures(old), signatures(new)
-    similarity = np.array(
-        [[np.linalg.norm(b @ a.T, "nuc") if len(a) == len(b) else -9 for b in after] for a in before]
-    )
+    similarity = np.array([[_overlap(a, b) for b in after] for a in before])
     least = 0 if sorted(new.sources) == sorted(old.sources) else SAME_SOURCE
     return {
         int(was): Correspondence(int(now), nearest_orthonormal(after[now] @ before[was].T))
         for was, now in zip(*linear_sum_assignment(similarity, maximize=True), strict=True)
         if similarity[was, now] >= least
     }
+
+
+def _overlap(a: np.ndarray, b: np.ndarray) -> float:
+    """The most that any rotation of one source's signature has in common with another's."""
+    if len(a) != len(b):
+        return -9
+    return abs(np.vdot(a, b)) if len(a) == 1 else float(np.linalg.norm(b @ a.T, "nuc"))

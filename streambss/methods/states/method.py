@@ -26,6 +26,7 @@ from streambss.core.reference import Reference
 from streambss.core.results import InvariantMap, LinearSources
 from streambss.core.rows import Rows, stamp
 from streambss.core.settings import Settings
+from streambss.core.sources import MOST_DIMENSIONS
 from streambss.core.verdict import TOO_EARLY, ReasonCode, Verdict
 from streambss.methods.states.calibration.calibrator import Calibrator, in_coordinates
 from streambss.methods.states.calibration.matching import Match
@@ -36,7 +37,6 @@ from streambss.methods.states.features.front_end import FrontEnd
 from streambss.methods.states.features.log_mel import LogMel
 from streambss.methods.states.features.pace import Pace
 from streambss.methods.states.features.pauses import moving_rows
-from streambss.methods.states.features.sensors import Sensors
 from streambss.methods.states.fit.linear_case import linear_sources
 from streambss.methods.states.fit.new_chart import FitSettings
 from streambss.methods.states.fitted import FIT_GROWTH, STORE_STEPS, FittedStates
@@ -55,7 +55,8 @@ READ_MEMORIES = 3  # a rebuild reads no steps older than this many memories, whi
 
 
 class StateMethod(Method):
-    front_end_type: Callable[[float, int], FrontEnd]
+    front_end_type: Callable[[Settings, int], FrontEnd]
+    most_dimensions: float = MOST_DIMENSIONS
 
     def __init__(self, settings: Settings, channels: int) -> None:
         super().__init__(settings, channels)
@@ -64,6 +65,13 @@ class StateMethod(Method):
             raise StreambssError(
                 f"sources {settings.sources} need at least {needed} measurements, not {channels}; "
                 "give blocks as (samples, channels) or, for sound, use spectral mode"
+            )
+        if sum(settings.sources or ()) > (
+            MOST_DIMENSIONS if settings.route == "invariants" else self.most_dimensions
+        ):
+            raise StreambssError(
+                f"sources {settings.sources} have more than {MOST_DIMENSIONS} dimensions in all, "
+                "which only sensors mode with the default route supports"
             )
         self.row_rate_hz = front_end.row_rate_hz
         width, self._row_samples = front_end.width, settings.rate_hz / self.row_rate_hz
@@ -78,9 +86,16 @@ class StateMethod(Method):
         return MethodStatus(sources, fitted.assessment, fitted.models_adopted, learnt_s)
 
     def process(self, samples: np.ndarray, frozen: bool) -> TimedRows:
-        fitted, (first, rows) = self.fitted, self._rows(self._front_end, samples)
-        if not len(rows.live):
-            return self._no_rows()
+        first, rows = self._rows(self._front_end, samples)
+        return (
+            self._published(first, rows, self._learn(first, rows, frozen))
+            if len(rows.live)
+            else self._no_rows()
+        )
+
+    def _learn(self, first: int, rows: Rows, frozen: bool) -> np.ndarray:
+        """Returns the chart's σ for the rows."""
+        fitted = self.fitted
         if fitted.model:
             sigma, on_surface = fitted.model.published.evaluate(rows.values)
             fitted.monitor.count(rows.live, on_surface)
@@ -95,12 +110,17 @@ class StateMethod(Method):
         else:
             fitted.rows_learnt += int(np.count_nonzero(rows.live))
             fitted.learn(self._fit_settings.retention)
-        return self._published(first, rows, sigma)
+        return sigma
 
     def transform(self, blocks: Iterable[np.ndarray]) -> Iterator[TimedRows]:
         return self._mapped(map(partial(self._rows, self._new_front_end()), blocks))
 
     def fit_whole(self, blocks: Iterable[np.ndarray], frozen: bool) -> Iterator[TimedRows]:
+        self._fit_chart(recording := self._recorded(blocks, frozen), frozen)
+        return self._mapped(recording.in_order())
+
+    def _recorded(self, blocks: Iterable[np.ndarray], frozen: bool) -> DiskBuffer:
+        """The rows of a whole recording, whose pace then sets the stride."""
         fitted, front_end = self.fitted, self._front_end
         recording = DiskBuffer(front_end.width, (self._rows(front_end, block)[1] for block in blocks))
         if not frozen:
@@ -109,11 +129,14 @@ class StateMethod(Method):
                 fitted.pace.update(first, *rows, forgets=False)
                 fitted.rows_learnt += int(np.count_nonzero(rows.live))
             self._restride()
+        return recording
+
+    def _fit_chart(self, recording: DiskBuffer, frozen: bool) -> None:
+        fitted = self.fitted
         fit_recording(
             fitted, recording.subsampled(fitted.stride), frozen, partial(self.snapshot, forgets=False)
         )
         self._rematch()
-        return self._mapped(recording.in_order())
 
     def rebuild(self, frozen: bool) -> Rebuild:
         fitted, store = self.fitted, self.fitted.store
@@ -185,7 +208,7 @@ class StateMethod(Method):
 
     def linear_sources(self) -> LinearSources | None:
         chart, model = self.fitted.chart, self.fitted.model
-        if not (chart and model):
+        if not (chart and model) or self.fitted.assessment.verdict != Verdict.SEPARABLE:
             return None
         rows = moving_rows(self.fitted.store.features(), chart.units, self._fit_settings.noise_steps)
         return linear_sources(rows, model.sigma(rows.values), model.sources, chart.lag)
@@ -240,10 +263,7 @@ class StateMethod(Method):
         """Set all that is counted in steps."""
         settings, front_end, stride = self.settings, self._front_end, self.fitted.stride
         step_rate_hz, noise_steps = self.row_rate_hz / stride, math.ceil(front_end.noise_rows / stride)
-        memory = max(
-            settings.memory_s * step_rate_hz if settings.memory_s else MEMORY_STEPS, SHORTEST_MEMORY_STEPS
-        )
-        self._memory_steps = memory
+        self._memory_steps = memory = self._memory_in_steps(stride)
         longest_wait = min(REBUILD_GROWTH * memory, LONGEST_WAIT_STEPS)
         self.cadence = Cadence(
             stride * self._row_samples, FIRST_REBUILD_STEPS, 0, longest_wait, REBUILD_GROWTH
@@ -253,8 +273,12 @@ class StateMethod(Method):
         )
         self._calibrator = Calibrator(step_rate_hz, noise_steps, front_end.is_spectrum)
 
+    def _memory_in_steps(self, stride: int) -> float:
+        memory_s = self.settings.memory_s
+        return max(memory_s * self.row_rate_hz / stride, SHORTEST_MEMORY_STEPS) if memory_s else MEMORY_STEPS
+
     def _new_front_end(self) -> FrontEnd:
-        return self.front_end_type(self.settings.rate_hz, self.channels)
+        return self.front_end_type(self.settings, self.channels)
 
     def _rows(self, front_end: FrontEnd, samples: np.ndarray) -> tuple[int, Rows]:
         """The number of the first row that `samples` complete, and those rows at the learnt gain."""
@@ -264,7 +288,10 @@ class StateMethod(Method):
         return first, rows
 
     def _mapped(self, parts: Iterable[tuple[int, Rows]]) -> Iterator[TimedRows]:
-        return (self._published(first, rows, self.fitted.sigma(rows.values)) for first, rows in parts)
+        return (self._published(first, rows, self._sigma(rows.values)) for first, rows in parts)
+
+    def _sigma(self, features: np.ndarray) -> np.ndarray:
+        return self.fitted.sigma(features)
 
     def _published(self, first: int, rows: Rows, sigma: np.ndarray) -> TimedRows:
         """σ with its times, and calibrated. There are no rows without a model, or where a sample is NaN."""
@@ -286,7 +313,3 @@ class StateMethod(Method):
 
 class SpectralMethod(StateMethod):
     front_end_type = LogMel
-
-
-class SensorsMethod(StateMethod):
-    front_end_type = Sensors

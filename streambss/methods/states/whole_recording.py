@@ -1,6 +1,6 @@
 """Learn from a whole recording, without forgetting, and test on segments that the fit has not seen."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fitted import STORE_STEPS, FittedStates
 from streambss.methods.states.rebuild import FEWEST_STEPS, StateSnapshot, Work
 
-SEGMENT_STEPS = 500
+SEGMENT_STEPS = 512
 SEGMENTS_AT_ONCE = 12
 
 
@@ -19,9 +19,10 @@ def fit_recording(
     fitted: FittedStates, steps: DiskBuffer, frozen: bool, snapshot: Callable[[bool, int], StateSnapshot]
 ) -> None:
     """`snapshot(frozen, tested_steps)` takes a snapshot of `fitted` as it is then."""
-    charted, held_out, rest = _split(steps.live_segments(SEGMENT_STEPS), STORE_STEPS // 2 // SEGMENT_STEPS)
+    stored, rest = spread_segments(steps, STORE_STEPS)
+    charted, held_out = stored[::2], stored[1::2]
     if frozen:
-        charted, held_out, rest = [], sorted(charted + held_out), []
+        charted, held_out, rest = [], stored, []
 
     def store(firsts: list[int]) -> int:
         """Returns how many steps it stored."""
@@ -43,10 +44,7 @@ def fit_recording(
     if store(charted):
         rebuild(0, Work.CHART)
     if fitted.running and rest:
-        for firsts in np.array_split(rest, -(-len(rest) // SEGMENTS_AT_ONCE)):
-            values, live = zip(*(steps.read(first, SEGMENT_STEPS) for first in firsts), strict=True)
-            runs = np.cumsum(np.diff(firsts, prepend=0) > SEGMENT_STEPS).repeat(list(map(len, live)))
-            part = Segments(np.concatenate(values), runs).where(np.concatenate(live))
+        for part in segments_of(steps, rest):
             fitted.running = fitted.running.with_steps(part, 1.0)
         rebuild(0, Work.FIT)
     # The held-out steps are mapped first, and only then join the moments for the last fit.
@@ -55,11 +53,18 @@ def fit_recording(
         fitted.assessment = undecided(ReasonCode.TOO_SHORT)
 
 
-def _split(segments: list[int], most: int) -> tuple[list[int], list[int], list[int]]:
-    """The segments to fit a chart to, those to hold out, and the rest, which go only into the moments.
-
-    The first two sets alternate over the whole recording, with at most `most` segments each.
-    """
-    count = min(len(segments), 2 * most)
+def spread_segments(steps: DiskBuffer, most: int) -> tuple[list[int], list[int]]:
+    """The first steps of segments that are spread evenly and hold at most `most` steps, and those of the rest."""
+    segments = steps.live_segments(SEGMENT_STEPS)
+    count = min(len(segments), most // SEGMENT_STEPS)
     chosen = [segments[k * len(segments) // count] for k in range(count)]
-    return chosen[::2], chosen[1::2], sorted(set(segments) - set(chosen))
+    return chosen, sorted(set(segments) - set(chosen))
+
+
+def segments_of(steps: DiskBuffer, firsts: list[int]) -> Iterator[Segments]:
+    """Those segments' steps with signal, several segments at a time."""
+    for start in range(0, len(firsts), SEGMENTS_AT_ONCE):
+        some = firsts[start : start + SEGMENTS_AT_ONCE]
+        values, live = zip(*(steps.read(first, SEGMENT_STEPS) for first in some), strict=True)
+        runs = np.cumsum(np.diff(some, prepend=0) > SEGMENT_STEPS).repeat(list(map(len, live)))
+        yield Segments(np.concatenate(values), runs).where(np.concatenate(live))

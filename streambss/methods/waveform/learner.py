@@ -10,11 +10,11 @@ from streambss.core.errors import StreambssError
 from streambss.core.settings import Settings
 from streambss.core.verdict import Verdict
 from streambss.methods.common.learner import Context
-from streambss.methods.common.likelihood.bent import Likelihood
 from streambss.methods.common.likelihood.centres import fit_multiquadrics
 from streambss.methods.common.likelihood.multiquadrics import SampleMap
 from streambss.methods.common.likelihood.patches import Patches
 from streambss.methods.common.verdict import UNTESTED, SoundAssessment, assess
+from streambss.methods.waveform.likelihood import PatchLikelihood
 from streambss.methods.waveform.model import WaveformModel, model_of
 from streambss.methods.waveform.store import MOST_BLOCKS, BlockStore, blocks_of
 from streambss.methods.waveform.verdict import WaveformTest
@@ -126,9 +126,11 @@ def _best_map(store: BlockStore, start: SampleMap | None, rounds: int, least_gai
     """The linear map, unless a nonlinear one has a cost lower by `least_gain` nats a sample."""
     whitening = store.whitening()
     patches = Patches.of(whitening.white(store.blocks))
-    linear_only = Likelihood(patches.in_one_cell(), whitening, np.zeros((whitening.size, whitening.size)))
+    linear_only = PatchLikelihood(
+        patches.in_one_cell(), whitening, np.zeros((whitening.size, whitening.size))
+    )
     linear = linear_only.fit(linear_only.rotation(), COLD_ROUNDS)
-    nonlinear = Likelihood(
+    nonlinear = PatchLikelihood(
         patches, *fit_multiquadrics(whitening, patches.points, patches.blocks.reshape(-1, whitening.size))
     )
     fit = (

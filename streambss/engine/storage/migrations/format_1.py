@@ -19,6 +19,7 @@ def model_from_1(old: Flat) -> Flat:
     """Format 1 left out the keys of whatever was absent, and kept reasons as sentences."""
     new = _with_vectors(old)
     _fill(new, {"settings.mode": "", "settings.sources": ()})
+    new |= flattened({"settings": {"band_hz": (), "notch_hz": (), "history_s": ()}})
     _as_vector(new, "settings.memory_s")
     # A room's sources were given as the first microphone heard them.
     is_room = new["settings.mode"] == "room" and "progress.channels" in new
@@ -48,6 +49,8 @@ def model_from_1(old: Flat) -> Flat:
         "first_identity": 0,
         "next_identity": 0,
     }
+    if new["settings.mode"] == "sensors":
+        stream = {**stream, "method.sensors.present": False, "method.filters.present": False}
     new = _renamed(new | flattened({"stream": stream, "profiles": []}), _MODEL_KEYS)
     # Only the method can sum its new moments. As in the table of modes, it is named and not imported.
     return new if is_sound else resolve_name("streambss.methods.states.format_1:with_running_moments")(new)

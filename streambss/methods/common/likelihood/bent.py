@@ -1,78 +1,95 @@
 """Fit a map of single samples by maximum likelihood.
 
-In each patch of a block's spectrum, each source is Gaussian with a variance of its own. With those
-variances at their maximum-likelihood values, the cost in nats a sample is
+The cost in nats a sample is
 
-    Σ_patches weight Σ_i ½ log mean(σ̂_i²)  −  Σ_cells mass log det ∂σ/∂z  +  Σ_i ½ κ log bending_i.
+    Σ_i cost(σ_i)  −  Σ_cells mass log det ∂σ/∂z  +  Σ_i ½ κ log bending_i.
 
-The variances are local second moments of velocity, band by band. A leak or a distortion fills a source's
-quiet patches, and so raises the cost. The determinant keeps the map invertible. The last term is a smoothness
+The first term is each source's own negative log likelihood, which a subclass gives: sounds and sensors have
+different models. The determinant keeps the map invertible. The last term is a smoothness
 prior on the bending energy. Its logarithm adapts it to the data: it smooths strongly if the mixing is nearly
 linear, and weakly if it is far from linear.
 """
 
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
 from streambss.core.kernels import kernel
-from streambss.core.numerics.linear import joint_rotation
 from streambss.core.numerics.sampling import spread_indices
 from streambss.methods.common.likelihood.multiquadrics import MultiquadricBasis, SampleMap
-from streambss.methods.common.likelihood.patches import PATCH, Patches, spectra
 
-FLOOR = 1e-7  # added to every variance, so that a source in digital silence has a finite cost
-KAPPA = 3e-3  # κ, the weight of the smoothness prior
 NEGLIGIBLE_BENDING = 1e-3  # added to every bending energy, so that a linear map has a finite cost
 # Below this share of the median determinant, log det is continued along its tangent. A map that folds over
 # (det ≤ 0) then has a finite cost, and a gradient that unfolds it.
 FOLD = 0.02
 STEPS = 15  # L-BFGS iterations in a round; each round estimates the Hessian anew
-TOLERANCE = 0.01  # stop once a round gains less than this, in nats a sample
-STRIDE = 3  # the Hessian is only a preconditioner, so one spectral coefficient in this many will do
-BLOCKS_AT_ONCE = 4  # few enough to stay in the processor's cache
+
+
+class VolumeCells(NamedTuple):
+    """Where the determinant is taken."""
+
+    points: np.ndarray  # (cells, n) whitened samples
+    masses: np.ndarray  # (cells,) with a sum of 1
+    planes: np.ndarray | None = None  # (cells, n, outputs) tangent planes, if the samples lie on a surface
+
+    @classmethod
+    def even(cls, points: np.ndarray, planes: np.ndarray | None = None) -> Self:
+        return cls(points, np.full(len(points), 1 / len(points)), planes)
+
+    def along_planes(self, gradients: np.ndarray, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return gradients if self.planes is None else self.planes[chosen].mT @ gradients
 
 
 class Fit(NamedTuple):
     map: SampleMap  # at no particular scale or offset
-    cost: float  # comparable between fits to the same patches
+    cost: float  # comparable between fits to the same samples
 
 
-class Likelihood:
-    """The cost for given patches and a given basis, and its minimisation.
+class Likelihood(ABC):
+    """The cost for given samples and a given basis, and its minimisation.
 
     Multiquadrics are nearly linearly dependent, so this works on combinations of them whose gradients are
     orthonormal, which are conditioned well enough for single precision. `weights` here are (n, size)
     coefficients of those combinations, with rows of unit length.
     """
 
-    def __init__(self, patches: Patches, basis: MultiquadricBasis, bending: np.ndarray) -> None:
-        self._basis, self._points, self._masses = basis, patches.points, patches.masses
-        gradients, some = basis.gradients(patches.points), spread_indices(len(patches.points), 2000)
-        shares = np.add.reduceat(patches.masses, some) + 0.1 / len(some)
+    kappa: float  # κ, the weight of the smoothness prior
+    tolerance: float  # a fit stops once a round gains less than this, in nats a sample
+    _terms: (
+        np.ndarray
+    )  # (size, terms) float32: the linear functionals of each combination that the cost reads
+
+    def __init__(self, cells: VolumeCells, basis: MultiquadricBasis, bending: np.ndarray) -> None:
+        self._basis, self._cells, self._points, self._masses = basis, cells, cells.points, cells.masses
+        gradients, some = (
+            cells.along_planes(basis.gradients(cells.points)),
+            spread_indices(len(cells.points), 2000),
+        )
+        shares = np.add.reduceat(cells.masses, some) + 0.1 / len(some)
         slopes = (gradients[some] * np.sqrt(shares)[:, None, None]).reshape(-1, basis.size)
         self._root = np.linalg.cholesky(slopes.T @ slopes + 1e-6 * bending + 1e-10 * np.eye(basis.size))
         self._combine = solve_triangular(self._root, np.eye(basis.size), lower=True)
         self._bending = self._combine @ bending @ self._combine.T
         self._gradients = (gradients.reshape(-1, basis.size) @ self._combine.T).astype(np.float32)
-        self._patch_weights = patches.weights[patches.weights > 0]
-        self._spectra = self._used_spectra(patches)
 
-    def rotation(self) -> np.ndarray:
-        """Linear starting weights, by approximate joint diagonalisation of the patches' covariances."""
-        n = self._points.shape[1]
-        patches = (self._root[:n, :n] @ self._spectra[:n]).reshape(n, -1, PATCH).swapaxes(0, 1)
-        covariances = patches @ patches.mT
-        covariances *= (self._patch_weights**0.5 / np.trace(covariances, axis1=1, axis2=2))[:, None, None]
-        return joint_rotation(covariances) @ self._root[:n]
+    @abstractmethod
+    def _source_costs(self, sigma: np.ndarray) -> tuple[float, np.ndarray]:
+        """The sources' summed cost, and its gradient, given their terms (n, terms)."""
+
+    @abstractmethod
+    def _whitened_terms(self, sigma: np.ndarray) -> Iterator[np.ndarray]:
+        """For each source, R (size, any) such that R Rᵀ is about the Hessian of its cost."""
 
     def nearest(self, other: SampleMap) -> np.ndarray:
         """The weights whose gradients best match those of another map, by least squares."""
-        some, n = spread_indices(len(self._points), 2000), self._points.shape[1]
+        some, n = spread_indices(len(self._points), 2000), len(other.weights)
         to_samples = np.linalg.inv(self._basis.to_white)
         wanted = to_samples @ other.jacobians(self._points[some] @ to_samples + self._basis.offset)
+        wanted = self._cells.along_planes(wanted, some)
         design = (
             self._gradients.reshape(len(self._points), n, -1)[some].reshape(n * len(some), -1).astype(float)
         )
@@ -86,22 +103,9 @@ class Likelihood:
             median = np.quantile(determinants, 0.5, weights=self._masses, method="inverted_cdf")
             weights[0] *= np.copysign(1, median)  # so that the determinant is mostly positive
             weights, before, cost = self._descend(weights, FOLD * max(abs(median), 1e-12))
-            if before - cost < TOLERANCE:
+            if before - cost < self.tolerance:
                 break
         return Fit(SampleMap(self._basis, weights @ self._combine, np.zeros(len(weights))), cost)
-
-    def _used_spectra(self, patches: Patches) -> np.ndarray:
-        """(size, coefficients): each combination's spectrum, in the patches of nonzero weight."""
-        (count, length, n), size = patches.blocks.shape, self._basis.size
-        used, done = np.empty((size, len(self._patch_weights), PATCH), np.float32), 0
-        for first in range(0, count, BLOCKS_AT_ONCE):
-            part = slice(first, first + BLOCKS_AT_ONCE)
-            values = self._combine @ self._basis.values(patches.blocks[part].reshape(-1, n)).T
-            whole = spectra(values.astype(np.float32).reshape(size, -1, length)).reshape(size, -1, PATCH)
-            kept = whole.compress(patches.weights[part].ravel() > 0, axis=1)
-            used[:, done : done + kept.shape[1]] = kept
-            done += kept.shape[1]
-        return used.reshape(size, -1)
 
     def _descend(self, start: np.ndarray, fold: float) -> tuple[np.ndarray, float, float]:
         """One round of preconditioned L-BFGS: the new weights, and the costs before and after."""
@@ -124,44 +128,38 @@ class Likelihood:
 
     def _cost(self, weights: np.ndarray, fold: float) -> tuple[float, np.ndarray]:
         """The cost and its gradient with respect to the weights."""
-        sigma, variances = self._patches(weights)
+        source_cost, data_terms = self._source_costs(self._terms_of(weights))
         logs, by_jacobian = log_determinants(self._jacobians(weights), fold)
         bending_slopes, energies = self._bending_terms(weights)
-        cost = (np.log(variances) @ self._patch_weights).sum() / 2 - self._masses @ logs
-        data_terms = sigma * (self._patch_weights / PATCH / variances).astype(np.float32)[..., None]
+        cost = source_cost - self._masses @ logs
         volume_terms = np.ascontiguousarray(
             (by_jacobian * self._masses[:, None, None]).transpose(2, 0, 1), np.float32
         )
         slope = [
-            self._spectra @ data_term.ravel() - volume_term.ravel() @ self._gradients
+            self._terms @ data_term.ravel() - volume_term.ravel() @ self._gradients
             for data_term, volume_term in zip(data_terms, volume_terms, strict=True)
         ]
-        return cost + KAPPA / 2 * np.log(
+        return cost + self.kappa / 2 * np.log(
             energies / NEGLIGIBLE_BENDING
-        ).sum(), slope + KAPPA * bending_slopes / energies[:, None]
+        ).sum(), slope + self.kappa * bending_slopes / energies[:, None]
 
     def _preconditioner(self, weights: np.ndarray, fold: float) -> np.ndarray:
-        """(n, size, size): D with D H Dᵀ = 1, for each source's approximate Hessian H at fixed variances."""
-        variances, energies = self._patches(weights)[1], self._bending_terms(weights)[1]
+        """(n, size, size): D with D H Dᵀ = 1, for each source's approximate Hessian H."""
+        energies = self._bending_terms(weights)[1]
         by_jacobian = (
             log_determinants(self._jacobians(weights), fold)[1] * np.sqrt(self._masses)[:, None, None]
         )
-        gradients, directions = self._gradients.reshape(*self._points.shape, -1), []
-        for i, variance in enumerate(variances):
-            scales = np.repeat(np.sqrt(self._patch_weights / PATCH / variance).astype(np.float32), PATCH)
-            rows = self._spectra[:, ::STRIDE] * scales[::STRIDE]
+        gradients, directions = self._gradients.reshape(len(self._points), len(weights), -1), []
+        for i, rows in enumerate(self._whitened_terms(self._terms_of(weights))):
             volume = np.einsum("pa,pak->pk", by_jacobian[..., i].astype(np.float32), gradients)
-            prior = KAPPA / (energies[i] + 10 * NEGLIGIBLE_BENDING) * self._bending
-            eigenvalues, axes = np.linalg.eigh(STRIDE * (rows @ rows.T) + volume.T @ volume + prior)
+            prior = self.kappa / (energies[i] + 10 * NEGLIGIBLE_BENDING) * self._bending
+            eigenvalues, axes = np.linalg.eigh(rows @ rows.T + volume.T @ volume + prior)
             directions.append(axes.T / np.sqrt(np.maximum(eigenvalues, 1e-8 * eigenvalues[-1]))[:, None])
         return np.array(directions)
 
-    def _patches(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each source's coefficients (n, patches, PATCH), and their variances (n, patches)."""
+    def _terms_of(self, weights: np.ndarray) -> np.ndarray:
         # BLAS is quicker at a few vector products than at one product with a thin matrix.
-        sigma = np.array([row @ self._spectra for row in weights.astype(np.float32)])
-        sigma = sigma.reshape(len(weights), -1, PATCH)
-        return sigma, np.einsum("ipk,ipk->ip", sigma, sigma).astype(float) / PATCH + FLOOR
+        return np.array([row @ self._terms for row in weights.astype(np.float32)])
 
     def _jacobians(self, weights: np.ndarray) -> np.ndarray:
         """∂σ/∂z in each cell: (cells, n, outputs)."""

@@ -25,16 +25,27 @@ def fit_multiquadrics(
 
     `samples` are already whitened by `linear`. `points` are the means of the grid cells that they occupy.
     """
-    n = points.shape[1]
-    centres, spacings = _lattice(points)
-    radial = _forms(np.broadcast_to(np.eye(n), (len(centres), n, n)), centres, WIDTH * spacings)
+    radial, centres = radial_forms(points)
     forms = np.concatenate([radial, *_ridges(samples, np.linalg.inv(linear.to_white))])
     basis = MultiquadricBasis(linear.offset, linear.to_white, np.ascontiguousarray(forms.transpose(1, 2, 0)))
+    return basis, lattice_bending(basis, centres)
+
+
+def radial_forms(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The forms Q of radial functions on a lattice that covers `points`, and their centres."""
+    n, (centres, spacings) = points.shape[1], _lattice(points)
+    return quadratic_forms(
+        np.broadcast_to(np.eye(n), (len(centres), n, n)), centres, WIDTH * spacings
+    ), centres
+
+
+def lattice_bending(basis: MultiquadricBasis, centres: np.ndarray) -> np.ndarray:
+    """The bending energy around the `centres`, as a quadratic form (size, size) in the weights."""
     # Curvature is weighted by its distance from the origin, so it measures a change of slope at any level.
     around = np.vstack([0.8 * centres, centres, 1.2 * centres])
     hessians = basis.hessians(around) * np.sqrt(1 + (around**2).sum(axis=1))[:, None, None, None]
     hessians = hessians.reshape(-1, basis.size)
-    return basis, hessians.T @ hessians / len(around) + 1e-5 * np.diag(np.arange(basis.size) >= n)
+    return hessians.T @ hessians / len(around) + 1e-5 * np.diag(np.arange(basis.size) >= centres.shape[1])
 
 
 def _lattice(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,12 +80,14 @@ def _ridges(samples: np.ndarray, to_channels: np.ndarray) -> list[np.ndarray]:
         knots = along.max() - insets
         supported = knots < np.partition(along, -FEWEST_OUTSIDE)[-FEWEST_OUTSIDE]
         forms.append(
-            _forms(np.tile(direction, (supported.sum(), 1, 1)), knots[supported, None], insets[supported])
+            quadratic_forms(
+                np.tile(direction, (supported.sum(), 1, 1)), knots[supported, None], insets[supported]
+            )
         )
     return forms
 
 
-def _forms(axes: np.ndarray, centres: np.ndarray, widths: np.ndarray) -> np.ndarray:
+def quadratic_forms(axes: np.ndarray, centres: np.ndarray, widths: np.ndarray) -> np.ndarray:
     """The matrices Q with z̃ᵀ Q z̃ = ‖axes z − centre‖² + width², where z̃ = (z, 1)."""
     rows = np.concatenate([axes, -centres[..., None]], axis=2)
     forms = rows.mT @ rows

@@ -55,7 +55,7 @@ class SampleMap:
     constants: np.ndarray  # (outputs,)
 
     def __call__(self, samples: np.ndarray, peaks: np.ndarray = UNLIMITED, radius: float = 1.0) -> np.ndarray:
-        """(samples, outputs) for float32 samples. Each row is the same to the bit in any block.
+        """(samples, outputs) for samples in C order. Each row is the same to the bit in any block.
 
         If `peaks` are given, each output is limited to ± peak · max(1, 1.2 ‖z‖ / radius), and to full scale.
         """
@@ -69,13 +69,14 @@ class SampleMap:
         return {"basis": basis, "weights": self.weights, "constants": self.constants}
 
     @classmethod
-    def from_arrays(cls, saved: ArrayReader, channels: int) -> Self:
+    def from_arrays(cls, saved: ArrayReader, channels: int, outputs: int | None = None) -> Self:
+        outputs = outputs or channels
         basis = MultiquadricBasis(
             offset=saved.array("basis.offset", channels),
             to_white=saved.array("basis.to_white", channels, channels),
             forms=saved.array("basis.forms", channels + 1, channels + 1, None),
         )
-        return cls(basis, saved.array("weights", channels, basis.size), saved.array("constants", channels))
+        return cls(basis, saved.array("weights", outputs, basis.size), saved.array("constants", outputs))
 
     def jacobians(self, samples: np.ndarray) -> np.ndarray:
         """(samples, channels, outputs): ∂σ/∂x."""

@@ -24,7 +24,7 @@ def fit_radial_basis(features: Segments, units: np.ndarray, dimensions: int) -> 
     origin = rows.mean(axis=0)
     projection = _principal_axes(features, rows, units, dimensions)
     rbfs = min(RBFS_PER_DIMENSION * dimensions, len(features) // STEPS_PER_RBF, MOST_RBFS)
-    centres = _spread_centres((rows - origin) @ projection, rbfs)
+    centres = spread_centres((rows - origin) @ projection, rbfs)
     spacing = np.median(np.sort(np.linalg.norm(centres[:, None] - centres, axis=2))[:, 1])
     if not spacing > 0:
         raise DegenerateError(ReasonCode.FEW_VALUES)
@@ -52,7 +52,7 @@ def _principal_axes(features: Segments, rows: np.ndarray, units: np.ndarray, dim
     return axes[:, kept] * spreads / np.sqrt(variances[kept]) / units[:, None]
 
 
-def _spread_centres(points: np.ndarray, count: int, passes: int = 3) -> np.ndarray:
+def spread_centres(points: np.ndarray, count: int, passes: int = 3) -> np.ndarray:
     """Farthest-point sampling, so that rare states are covered, then a few k-means passes."""
     picks = farthest_points(points, np.ones(len(points)), count)
     # With too few distinct points, the remaining centres coincide.

@@ -37,9 +37,11 @@ def is_dimension(hidden_without: float, hidden_with: float, rows: int) -> bool:
 
 
 def slow_chart(
-    functions: Segments, features: np.ndarray, lag: int, noise_steps: int, dimensions: int | None
+    functions: Segments, features: np.ndarray, lag: int, noise_steps: int, dimensions: int | None, most: int
 ) -> np.ndarray:
     """The chart (rows, N) from the basis `functions` at each row. N is found unless it is given.
+
+    It is at `most` the number of directions in which the features vary.
 
     A slow function that explains nothing, such as a faint drift or a high harmonic, is skipped.
     """
@@ -51,7 +53,7 @@ def slow_chart(
         return functions.with_values(standardised(functions.values @ np.column_stack(weights)))
 
     hidden, lacks_direction = 1.0, False
-    while len(kept) < (dimensions or MOST_DIMENSIONS) and len(skipped) < MOST_SKIPPED:
+    while len(kept) < (dimensions or min(most, MOST_DIMENSIONS)) and len(skipped) < MOST_SKIPPED:
         candidate = slowness.next_after(kept, skipped)
         points = chart([*kept, candidate])
         if not dimensions and persistence(points, noise_steps)[-1] < RESOLVED:

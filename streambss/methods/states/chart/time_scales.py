@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streambss.core.numerics.sampling import subsampled
 from streambss.methods.states.features.segments import Segments
 
 LAGS = np.unique(np.geomspace(1, 128, 20).round().astype(int))
 SMOOTH = 0.6  # above this correlation a step is mostly motion, not noise
 ROUGH = 0.2  # if the correlation peaks below this, there is no smooth motion at all
+MOVED = 0.35  # the mean change over a column's own lag, as a share of its mean deviation
 PEAK_SHARE = 0.85  # once the correlation falls to this share of its peak, the velocity has begun to change
 
 
@@ -40,3 +42,16 @@ def measure_time_scales(trajectory: Segments) -> TimeScales:
         return TimeScales(1, 2)  # a random walk, or noise
     is_smooth = np.array(correlations) >= min(SMOOTH, PEAK_SHARE * max(correlations))
     return TimeScales(int(LAGS[is_smooth.argmax()]), max(2, int(LAGS[len(correlations) - 1])))
+
+
+def own_lags(points: Segments, longest: int, across_gaps: bool = False) -> np.ndarray:
+    """For each column, the least power of two steps in which it moves by about a third of its spread."""
+    steps = Segments(points.values, np.zeros(len(points), int)) if across_gaps else points
+    some = subsampled(points.values, 1000)
+    enough = MOVED * np.abs(some - some.mean(axis=0)).mean(axis=0)
+    lags, lag = np.ones(len(enough), int), 1
+    while (
+        2 * lag <= longest and (is_slow := lags == lag).any() and (pairs := steps.stencils(2, lag, 1000)).size
+    ):
+        lags[is_slow & (np.abs(np.subtract(*points.values[pairs])).mean(axis=0) < enough)] = lag = 2 * lag
+    return lags

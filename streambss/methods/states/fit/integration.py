@@ -28,13 +28,14 @@ from scipy.linalg import block_diag, cho_factor, cho_solve, eigh
 
 from streambss.core.sources import Sources, axes_of, cross_pairs, owners
 from streambss.methods.states.chart.basis import weak_ridge
-from streambss.methods.states.moments.cross import FUNCTIONS, CrossMoments
+from streambss.methods.states.moments.cross import FUNCTIONS, STATE_DEGREE, CrossMoments
 from streambss.methods.states.moments.running import RunningMoments, state_powers
 
+SHARE = 1.0
 DAMPING = 0.2  # the weight of a correction's roughness, as a share of a Gaussian likelihood's
 LONGEST_STEP = 0.3  # the limit on any pair's |θ|, beyond which the linearisation fails
 # i and j of each θ_ij. j = 0 is left out: it only warps a source, and does not unmix it.
-TERMS = np.array([powers for powers in state_powers((1, 1)) if powers[1]])
+TERMS = np.array([powers for powers in state_powers((1, 1)) if 0 < powers[1] <= powers.max() <= STATE_DEGREE])
 
 
 def integrated(moments: RunningMoments, weights: np.ndarray, sources: Sources, lag: int) -> np.ndarray:
@@ -53,6 +54,7 @@ class Corrections:
         self._roughness = moments.roughness / (
             np.trace(moments.roughness, axis1=1, axis2=2)[:, None, None] + 1e-300
         )
+        self._penalise_other_sources(gram)
         # A constant has no roughness. Its term only makes the matrix invertible, since no fit changes it.
         prior = np.outer(self._coefficients[0], self._coefficients[0])
         prior[np.diag_indices_from(prior)] += weak_ridge(moments.count)
@@ -64,13 +66,14 @@ class Corrections:
         self._warps = [self._polynomials_of(own) for own in axes_of(sources)]
 
     def without_ripples(self, weights: np.ndarray) -> np.ndarray:
-        warps = np.unique(np.concatenate(self._warps))
-        return np.array(
-            [
-                self._combinations(k, warps, self._coefficients[warps] @ own) @ self._smoothest[k, warps]
-                for k, own in enumerate(weights)
-            ]
-        )
+        every = np.concatenate(self._warps)
+        low, smoothed = every[self._powers[every].max(axis=1) <= STATE_DEGREE], []
+        for k, source in enumerate(owners(self._sources)):
+            held = np.union1d(low, self._warps[source])
+            smoothed.append(
+                self._combinations(k, held, self._coefficients[held] @ weights[k]) @ self._smoothest[k, held]
+            )
+        return np.array(smoothed)
 
     def unmixed(self, weights: np.ndarray, lag: int) -> np.ndarray:
         if not (pairs := cross_pairs(self._sources)):
@@ -103,6 +106,22 @@ class Corrections:
         return weights + np.einsum("kp,kpf->kf", by_coordinate @ corrections, self._smoothest) / max(
             1, longest / LONGEST_STEP
         )
+
+    def _penalise_other_sources(self, gram: np.ndarray) -> None:
+        """Add to each coordinate's roughness the variance that high polynomials of other sources explain.
+
+        Those of a much slower source are so smooth that they could otherwise be added to it freely.
+        """
+        moments, owner = self._moments, owners(self._sources)
+        weights, high = moments.weights / moments.count, []
+        for k in range(len(weights)):
+            own = self._polynomials_of([k])
+            root = np.linalg.cholesky(gram[np.ix_(own, own)] * moments.count)
+            high.append(np.linalg.solve(root, moments.projections[own])[STATE_DEGREE + 1 :])
+        for k, roughness in enumerate(self._roughness):
+            if others := [own for own, source in zip(high, owner, strict=True) if source != owner[k]]:
+                explained = np.vstack(others)
+                roughness += SHARE * (weights[k] @ roughness @ weights[k]) * (explained.T @ explained)
 
     def _polynomials_of(self, axes: list[int]) -> np.ndarray:
         """The indices of the polynomials of these coordinates alone."""

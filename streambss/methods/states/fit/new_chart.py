@@ -12,8 +12,9 @@ from streambss.methods.states.chart.chart import Chart, empty_views
 from streambss.methods.states.chart.slow_features import is_dimension, slow_chart
 from streambss.methods.states.chart.surface import lacks_a_direction, missed
 from streambss.methods.states.chart.time_scales import TimeScales, measure_time_scales
-from streambss.methods.states.features.scaling import units_of, without_outliers
+from streambss.methods.states.features.scaling import inliers, units_of
 from streambss.methods.states.features.segments import Segments
+from streambss.methods.states.fit.bystanders import bystanders
 from streambss.methods.states.fit.model import StateModel, fitted_model
 from streambss.methods.states.fit.search import Search
 from streambss.methods.states.moments.motion_scales import FEWEST_STENCILS, MotionScales
@@ -38,7 +39,9 @@ def fit_chart(
     If that `was_separable` and is complete, its σ is carried over, and no other is sought.
     """
     units = units_of(stored.values, settings.is_spectrum)
-    stored = without_outliers(stored, units)
+    if not settings.is_spectrum:
+        units[bystanders(stored)] = np.inf
+    stored = stored.where(inliers(stored, units))
     if not np.ptp(stored.values, axis=0).any():
         raise DegenerateError(ReasonCode.CONSTANT_INPUT)
     if stored.stencils(3, 2, len(stored)).shape[1] < 3 * FEWEST_STENCILS:
@@ -108,10 +111,10 @@ def _slow_coordinates(
     functions: Segments, scaled: np.ndarray, basis: RadialBasis, settings: FitSettings
 ) -> tuple[np.ndarray, TimeScales]:
     size = sum(settings.requested) if settings.requested else None
-    if size and basis.projection.shape[1] < size:
-        raise DegenerateError(ReasonCode.FEW_DIRECTIONS, dimensions=size)
-    slowest = slow_chart(functions, scaled, 1, settings.noise_steps, size)
+    if (most := basis.projection.shape[1]) < (size or 0):
+        raise DegenerateError(ReasonCode.FEW_DIRECTIONS, dimensions=size or 0)
+    slowest = slow_chart(functions, scaled, 1, settings.noise_steps, size, most)
     pace = measure_time_scales(functions.with_values(slowest))
     if pace.velocity_lag > 1:
-        slowest = slow_chart(functions, scaled, pace.velocity_lag, settings.noise_steps, size)
+        slowest = slow_chart(functions, scaled, pace.velocity_lag, settings.noise_steps, size, most)
     return slowest, pace

@@ -9,10 +9,12 @@ import numpy as np
 
 from streambss.core.numerics.linear import nearest_orthonormal
 from streambss.core.results import InvariantMap
-from streambss.core.sources import axes_of
+from streambss.core.sources import Sources, axes_of
 from streambss.core.verdict import DegenerateError, ReasonCode
 from streambss.methods.states.chart.basis import SmoothMap
-from streambss.methods.states.chart.chart import Chart
+from streambss.methods.states.chart.chart import Chart, View, empty_views
+from streambss.methods.states.chart.time_scales import measure_time_scales
+from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.integration import integrated
 from streambss.methods.states.fit.model import StateModel
 from streambss.methods.states.invariants.frames import local_frames
@@ -29,19 +31,31 @@ def refitted(
     if not chart.moments:
         raise DegenerateError(ReasonCode.MOSTLY_STILL)
     weights = integrated(chart.moments, chart.sigma.weights, chart.sources, chart.lag)
-    chart, maps = replace(chart, sigma=SmoothMap(chart.sigma.basis, weights)), invariant_maps(chart)
+    chart, maps = (
+        replace(chart, sigma=SmoothMap(chart.sigma.basis, weights)),
+        invariant_maps(chart.views, chart.sources),
+    )
     if route == "invariants" and len(chart.sources) > 1:
         weights = _off_invariants(chart, maps)
     return chart, model.with_sigma(SmoothMap(chart.sigma.basis, weights)), maps
 
 
-def invariant_maps(chart: Chart) -> tuple[InvariantMap, ...]:
+def invariant_maps_of(sigma: Segments, sources: Sources) -> tuple[InvariantMap, ...]:
+    """Those of a σ that has no chart, from cells that are filled anew."""
+    views, lag = empty_views(sigma.values, sources), measure_time_scales(sigma).turning_lag // 2 + 1
+    before, after = sigma.values[sigma.stencils(2, lag, len(sigma))]
+    for view in views:
+        view.moments.update(before.take(view.axes, 1), after.take(view.axes, 1))
+    return invariant_maps(views, sources)
+
+
+def invariant_maps(views: tuple[View, ...], sources: Sources) -> tuple[InvariantMap, ...]:
     """A source has a view for each other axis. Its map is the one that is furthest off its manifold."""
-    found: list[list[InvariantMap]] = [[] for _ in chart.sources]
-    for view in chart.views:
+    found: list[list[InvariantMap]] = [[] for _ in sources]
+    for view in views:
         shown = {
             source: [view.axes.index(k) for k in own]
-            for source, own in enumerate(axes_of(chart.sources))
+            for source, own in enumerate(axes_of(sources))
             if set(own) <= set(view.axes) and len(view.axes) <= len(own) + 1
         }
         if shown:

@@ -39,7 +39,7 @@ class CrossMoments(NamedTuple):
 
 
 def cross_moments(paths: np.ndarray, units: np.ndarray, lag: int) -> tuple[CrossMoments, np.ndarray]:
-    """The sums, and f_i at the stencils' middle points (N, STATE_DEGREE + 1, stencils).
+    """The sums, and the soft-clipped state at the stencils' middle points (N, stencils).
 
     `paths` (N, 3, stencils) is σ at each stencil's points, in time order. `units` (N, 2) are the sizes of
     velocity and acceleration at which they are soft-clipped.
@@ -54,7 +54,7 @@ def cross_moments(paths: np.ndarray, units: np.ndarray, lag: int) -> tuple[Cross
         overlaps=(functions @ against).reshape(size, FUNCTIONS, 3, -1).astype(float),
         responses=np.einsum("vs,nvfsi->nfsi", DIFFERENCES, by_variable),
     )
-    return moments, states[:, 1]
+    return moments, states[:, 1, 1]
 
 
 @kernel(error_model="numpy", fastmath={"contract"})

@@ -6,13 +6,21 @@ from streambss.core.kernels import kernel
 from streambss.core.numerics.linear import standardised
 from streambss.methods.states.features.segments import Segments
 
+Lag = int | np.ndarray  # one for all coordinates, or one for each
+
 MOST_STENCILS = 4000
 RESOLVED = 0.6  # a coordinate whose `persistence` is below this is treated as noise
 
 
-def paths_of(sigma: Segments, lag: int) -> np.ndarray:
+def paths_of(sigma: Segments, lag: Lag) -> np.ndarray:
     """Each coordinate at three instants `lag` apart: (N, 3, stencils)."""
-    return sigma.values.T.take(sigma.stencils(3, lag, MOST_STENCILS), axis=1)
+    stencils = sigma.stencils(3, int(np.max(lag)), MOST_STENCILS)
+    if not np.ndim(lag):
+        return sigma.values.T.take(stencils, axis=1)
+    offsets = np.multiply.outer(lag, [[-1], [0], [1]])
+    return np.array(
+        [own[stencils[1] + around] for own, around in zip(sigma.values.T.copy(), offsets, strict=True)]
+    )
 
 
 def motion_of(paths: np.ndarray) -> np.ndarray:

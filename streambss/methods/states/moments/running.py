@@ -13,11 +13,12 @@ from scipy.ndimage import uniform_filter1d
 
 from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.numerics.monomials import exponents
+from streambss.core.numerics.polynomials import legendre
 from streambss.core.sources import Sources, owners
 from streambss.methods.states.moments.cross import FUNCTIONS, STATE_DEGREE, CrossMoments, cross_moments
 from streambss.methods.states.moments.motion import combine_rows
 
-LOW_DEGREE = 3
+LOW_DEGREE, WARP_DEGREE = 3, 10  # of any product of the states, and of a single one
 STENCILS_AT_ONCE = 512  # so that the working arrays stay in the processor's cache
 
 
@@ -78,7 +79,8 @@ class RunningMoments:
             cross, states = cross_moments(
                 sigma.take(part.points(part.lag), axis=1), units, round(part.lag / part.spacing)
             )
-            polynomials = states[np.arange(len(sigma)), powers].prod(axis=1).astype(float)
+            tables = np.array([legendre(own.astype(float), WARP_DEGREE) for own in states])
+            polynomials = tables[np.arange(len(sigma)), powers].prod(axis=1)
             parts.append((*cross, polynomials @ functions[part.centres], polynomials @ polynomials.T))
         *sums, projections, products = (sum(column[1:], column[0]) for column in zip(*parts, strict=True))
         if roughness is None:
@@ -178,4 +180,6 @@ def state_powers(sources: Sources) -> np.ndarray:
             len(set(used)) == len(used) <= 2 and powers.max() <= STATE_DEGREE
         )
 
-    return np.array([powers for powers in exponents(len(owner), STATE_DEGREE + 1) if is_listed(powers)])
+    listed = [powers for powers in exponents(len(owner), STATE_DEGREE + 1) if is_listed(powers)]
+    high = [degree * np.eye(len(owner), dtype=int) for degree in range(STATE_DEGREE + 1, WARP_DEGREE + 1)]
+    return np.vstack([listed, *high])

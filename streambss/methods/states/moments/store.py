@@ -41,6 +41,14 @@ class RowStore:
         self._published.append(published)
         self._segments.append(segments)
 
+    def append_segments(self, steps: Segments, published: np.ndarray) -> None:
+        """Steps that do not follow on from those before."""
+        labels = self._segment + 1 + np.cumsum(np.diff(steps.segment, prepend=steps.segment[:1]) > 0)
+        self._features.append(steps.values)
+        self._published.append(published)
+        self._segments.append(labels[:, None])
+        self._segment = int(labels.max(initial=self._segment)) + 1
+
     def replace_newest(self, features: np.ndarray, published: np.ndarray) -> None:
         """The new rows start a segment, because they do not follow on from those before."""
         self._features.replace_newest(features)

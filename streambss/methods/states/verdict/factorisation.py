@@ -16,12 +16,14 @@ from streambss.core.numerics.sampling import subsampled
 from streambss.core.sources import Sources, cross_pairs, owners
 from streambss.methods.states.chart.surface import residuals
 from streambss.methods.states.features.segments import Segments
-from streambss.methods.states.moments.motion import motion_of, paths_of, persistence
+from streambss.methods.states.moments.motion import Lag, motion_of, paths_of, persistence
 
 TEST_DEGREE = 2  # of the polynomials in ranked state, velocity and acceleration
 MISFIT_DEGREE = 3  # higher, because chance correlations largely cancel when two maps are compared
 SHIFTS = np.linspace(0.15, 0.85, 16)  # circular time shifts for the null distribution, as shares of the rows
 MOST_ROWS = 4000
+MOST_FOR_PRODUCTS = 6  # with more coordinates, only pairs are tested
+PARTNERS = 2  # and only this many for each coordinate
 COVERAGE_BINS = 5  # quantile bins per coordinate, for `unvisited`
 
 
@@ -31,7 +33,7 @@ class Dependence(NamedTuple):
     error: float  # its standard deviation from shift to shift
 
 
-def dependence(sigma: Segments, sources: Sources, lag: int) -> Dependence:
+def dependence(sigma: Segments, sources: Sources, lag: Lag) -> Dependence:
     """The strongest dependence between sources. Each side of a test is one coordinate or a product of two.
 
     The products find dependence that no pair of coordinates shows. Taking the worst of equally large
@@ -49,14 +51,33 @@ def dependence(sigma: Segments, sources: Sources, lag: int) -> Dependence:
     return max((_beyond_chance(a, b) for a, b in strongest), default=Dependence(0.0, 0.0, 0.0))
 
 
-def pairwise_dependence(points: Segments, lag: int) -> dict[tuple[int, int], Dependence]:
-    """The dependence of every pair of coordinates."""
-    functions = [_polynomials(motion) for motion in _ranked_motions(points, lag)]
-    pairs = combinations(range(len(functions)), 2)
-    return {(i, j): _beyond_chance(functions[i], functions[j]) for i, j in pairs}
+def pairwise_dependence(
+    points: Segments, lag: Lag, sources: Sources | None = None
+) -> dict[tuple[int, int], Dependence]:
+    """The dependence of each pair of coordinates.
+
+    Of many coordinates, only each one's most correlated pairs are listed: overall, and with other `sources`.
+    """
+    functions = [_polynomials(motion).astype(np.float32) for motion in _ranked_motions(points, lag)]
+    size, pairs = len(functions), set(combinations(range(len(functions)), 2))
+    if size > MOST_FOR_PRODUCTS:
+        every = np.vstack(functions)
+        shared = ((every @ every.T) ** 2).reshape(size, len(functions[0]), size, -1).sum(axis=(1, 3))
+        groupings = (np.array(owners(own)) for own in {sources or (1,) * size, (1,) * size})
+        partners = np.hstack([np.argsort(-shared * (own[:, None] != own))[:, :PARTNERS] for own in groupings])
+        pairs = {(min(i, j), max(i, j)) for i, own in enumerate(partners.tolist()) for j in own if i != j}
+    return {(i, j): _beyond_chance(functions[i], functions[j]) for i, j in sorted(pairs)}
 
 
-def distinctness(sigma: Segments, sources: Sources, lag: int) -> float:
+def dependence_on_others(points: Segments, own: np.ndarray, others: np.ndarray, lag: int) -> np.ndarray:
+    """For each of the `own` columns, the most that it surely has with one of the `others`. Both are masks."""
+    tested = np.r_[np.flatnonzero(own), subsampled(np.flatnonzero(others), 8)]
+    functions = list(map(_polynomials, _ranked_motions(points.with_values(points.values[:, tested]), lag)))
+    found = ((_beyond_chance(a, b) for b in functions[own.sum() :]) for a in functions[: own.sum()])
+    return np.array([max((pair.excess - 2 * pair.error for pair in row), default=np.inf) for row in found])
+
+
+def distinctness(sigma: Segments, sources: Sources, lag: Lag) -> float:
     """How much dependence grows when two sources are remixed by a 45° rotation, for the least distinct pair.
 
     Gaussian sources with the same dynamics stay independent under any rotation, so no blind method
@@ -78,7 +99,7 @@ def unvisited(sigma: np.ndarray, sources: Sources) -> float:
     return 1 - min(visited, default=COVERAGE_BINS**2) / COVERAGE_BINS**2
 
 
-def misfit(features: np.ndarray, sigma: Segments, sources: Sources, lag: int) -> float:
+def misfit(features: np.ndarray, sigma: Segments, sources: Sources, lag: Lag) -> float:
     """How badly a map separates these rows, for comparing maps: lower is better.
 
     Dependence alone would favour a map of pure noise, so noisy σ and unexplained features are penalised too.
@@ -89,7 +110,7 @@ def misfit(features: np.ndarray, sigma: Segments, sources: Sources, lag: int) ->
     return float(shared + 2 * missed + (1 - persistence(sigma, 1)).sum())
 
 
-def _ranked_motions(sigma: Segments, lag: int) -> np.ndarray:
+def _ranked_motions(sigma: Segments, lag: Lag) -> np.ndarray:
     return ranks(motion_of(paths_of(sigma, lag)))
 
 

@@ -1,0 +1,210 @@
+"""Fit a linear or a bent map to some steps, test it on others, and keep it up to date."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streambss.core.arrays import ArrayReader, Arrays, optional
+from streambss.core.sources import MOST_SOURCES, Sources, owners
+from streambss.core.verdict import TOO_EARLY, Assessment, DegenerateError, ReasonCode, Verdict
+from streambss.methods.states.chart.surface import missed
+from streambss.methods.states.features.pauses import outside_pauses
+from streambss.methods.states.features.scaling import inliers, robust_units
+from streambss.methods.states.features.segments import Segments
+from streambss.methods.states.fit.bystanders import bystanders
+from streambss.methods.states.fit.grouping import PairDependences, best_groups, coupled_groups
+from streambss.methods.states.likelihood.bent import BentMap, fit_bent
+from streambss.methods.states.likelihood.components import Components
+from streambss.methods.states.likelihood.linear import LinearMap, fit_linear
+from streambss.methods.states.likelihood.scores import BLOCK
+from streambss.methods.states.likelihood.verdict import (
+    LikelihoodAssessment,
+    LikelihoodEvidence,
+    assess,
+    held_out_misfit,
+    is_exact,
+    linear_separations,
+    pairs_of,
+)
+from streambss.methods.states.verdict.decision import INDEPENDENT, MOST_HIDDEN
+
+FEWEST_TESTED = 6 * BLOCK  # steps
+WILD = (
+    30  # times the usual distance from the median. Heartbeats and blinks lie within it, and glitches beyond.
+)
+# A map replaces another if its misfit is below this share of the other's, less this margin.
+CLEARLY_BETTER, MISFIT_MARGIN = 0.7, 0.01
+
+
+class Split(NamedTuple):
+    """Alternate segments of the same steps."""
+
+    fitted: Segments
+    held_out: Segments
+
+    @classmethod
+    def of(cls, steps: Segments) -> Self:
+        length = BLOCK * min(max(len(steps) // (32 * BLOCK), 1), 8)
+        is_fitted = np.arange(len(steps)) // length % 2 == 0
+        if len(steps) < 2 * FEWEST_TESTED:
+            return cls(steps, steps[:0])
+        return cls(steps.where(is_fitted), steps.where(~is_fitted))
+
+
+@dataclass(frozen=True, eq=False)
+class LikelihoodFit:
+    map: LinearMap | BentMap
+    sources: Sources
+    assessment: LikelihoodAssessment
+    misfit: float  # `held_out_misfit`
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it is a linear map that nothing could improve on."""
+        return isinstance(self.map, LinearMap) and max(self.sources) == 1 and is_exact(self.assessment)
+
+    def tested(self, steps: Segments, sigma: np.ndarray) -> "LikelihoodFit":
+        """With the verdict on `sigma`, which maps `steps` that had not been seen."""
+        return _tested(self.map, steps, sigma, self.sources, self.assessment.verdict)
+
+    def has_changed(self, steps: Segments, sigma: np.ndarray) -> bool:
+        """Whether these unseen steps hide more motion, or are clearly more dependent, than at the last test."""
+        owner, usual = owners(self.sources), self.assessment.evidence
+        if not (usual and self.assessment.verdict == Verdict.SEPARABLE and len(steps) >= FEWEST_TESTED):
+            return False
+        return _hidden(self.map, steps, sigma) > MOST_HIDDEN / 2 + 3 * max(usual.hidden, 0) or any(
+            found.excess - 4 * found.error > max(usual.dependence, 0) + INDEPENDENT + found.chance / 2
+            for (i, j), found in pairs_of(steps.with_values(sigma), self.sources).items()
+            if owner[i] != owner[j]
+        )
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "linear": optional(self.map if isinstance(self.map, LinearMap) else None),
+            "bent": optional(self.map if isinstance(self.map, BentMap) else None),
+            "sources": self.sources,
+            "assessment": self.assessment.to_arrays(),
+            "misfit": self.misfit,
+        }
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader, width: int) -> Self:
+        sources, linear, bent = saved.integers("sources", least=1), *map(saved.optional, ("linear", "bent"))
+        found: LinearMap | BentMap
+        if linear:
+            found = LinearMap.from_arrays(linear, width)
+            saved.require(len(found.unmixing) == sum(sources), "sources")
+        else:
+            saved.require(bent is not None, "bent.present")
+            found = BentMap.from_arrays(saved.part("bent"), width, sum(sources))
+        assessment = Assessment.from_arrays(saved.part("assessment"), LikelihoodEvidence.from_arrays)
+        if evidence := assessment.evidence:
+            counts = len(evidence.source_dependence), len(evidence.separation_db) or len(sources)
+            saved.require(counts == (len(sources),) * 2, "sources")
+        return cls(found, sources, assessment, saved.number("misfit"))
+
+
+def usable(steps: Segments) -> np.ndarray:
+    """A mask of the steps that are neither glitches nor in a pause that all sources share."""
+    units = robust_units(steps.values)
+    kept = inliers(steps, units, WILD)
+    kept[kept] = outside_pauses((steps.values if kept.all() else steps.values[kept]) / units, noise_steps=1)
+    return kept
+
+
+def linear_fit(
+    split: Split, requested: Sources | None, start: LikelihoodFit | None, has_history: bool
+) -> LikelihoodFit:
+    rows = split.fitted.values
+    components = Components.of(rows)
+    size = sum(requested) if requested else min(components.above_noise, MOST_SOURCES)
+    if size > len(components.variances):
+        raise DegenerateError(ReasonCode.FEW_DIRECTIONS, dimensions=size)
+    linear = fit_linear(
+        rows, components, size, start.map if start and isinstance(start.map, LinearMap) else None, has_history
+    )
+    return _grouped(linear if requested else linear.without_noise(rows), split.held_out, requested)
+
+
+def bent_fit(split: Split, requested: Sources | None, best: LikelihoodFit, on_surface: bool) -> LikelihoodFit:
+    """A bent map, if its misfit is clearly below the `best` one's."""
+    with suppress(DegenerateError, np.linalg.LinAlgError):
+        if bent := fit_bent(
+            split.fitted, ~bystanders(split.fitted), sum(requested or ()) or None, on_surface
+        ):
+            rival = _grouped(bent, split.held_out, requested)
+            return rival if is_clearly_better(rival.misfit, best.misfit) else best
+    return best
+
+
+def is_clearly_better(misfit: float, other: float) -> bool:
+    return misfit < CLEARLY_BETTER * other - MISFIT_MARGIN
+
+
+def hidden_motion(steps: Segments, sigma: np.ndarray, used: np.ndarray) -> float:
+    """The share of the `used` channels' variance that moves, and that `sigma` does not explain."""
+    values = steps.values if used.all() else steps.values[:, used]
+    return missed(values / robust_units(values), steps.with_values(sigma), noise_steps=1).hidden
+
+
+def _hidden(found: LinearMap | BentMap, steps: Segments, sigma: np.ndarray) -> float:
+    """These maps are invertible, so with as many outputs as channels they miss nothing."""
+    used = found.channels
+    return hidden_motion(steps, sigma, used) if sigma.shape[1] < np.count_nonzero(used) else 0.0
+
+
+def _grouped(found: LinearMap | BentMap, held_out: Segments, requested: Sources | None) -> LikelihoodFit:
+    """Coupled outputs form one source."""
+    sigma = found(held_out.values)
+    size = sigma.shape[1]
+    if len(held_out) < FEWEST_TESTED:
+        return LikelihoodFit(found, requested or (1,) * size, TOO_EARLY, np.inf)
+    if requested and max(requested) == 1:
+        return _tested(found, held_out, sigma, requested, Verdict.LEARNING)
+    pairs = pairs_of(held_out.with_values(sigma))
+    groups = best_groups(pairs, requested) if requested else coupled_groups(pairs, size)
+    order = np.concatenate(groups)
+    known = pairs if len(groups) == size else None
+    return _tested(
+        found.of_outputs(order), held_out, sigma[:, order], tuple(map(len, groups)), Verdict.LEARNING, known
+    )
+
+
+def _tested(
+    found: LinearMap | BentMap,
+    steps: Segments,
+    values: np.ndarray,
+    sources: Sources,
+    previous: Verdict,
+    pairs: PairDependences | None = None,
+) -> LikelihoodFit:
+    sigma = steps.with_values(values)
+    pairs, hidden = pairs or pairs_of(sigma, sources), _hidden(found, steps, values)
+    separations = (
+        linear_separations(found, steps.values, sigma, sources) if isinstance(found, LinearMap) else None
+    )
+    assessment = assess(sigma, pairs, sources, hidden, separations, previous)
+    return LikelihoodFit(found, sources, assessment, held_out_misfit(pairs, hidden))
+
+
+def with_steps(fit: LikelihoodFit, new: Segments, stored: Segments, retention: float) -> LikelihoodFit:
+    """A linear map takes one step on the `new` steps. A bent one is refitted to all the `stored` ones."""
+    if isinstance(fit.map, LinearMap):
+        return replace(fit, map=fit.map.with_rows(new.values, retention))
+    with suppress(DegenerateError, np.linalg.LinAlgError):
+        return replace(fit, map=fit.map.refitted(stored))
+    return fit
+
+
+def with_held_out(fit: LikelihoodFit, split: Split, steps: Segments) -> LikelihoodFit:
+    """After the test, learn from all the `steps`. A linear map that failed may be too far off for one step."""
+    if (
+        not isinstance(old := fit.map, LinearMap)
+        or fit.assessment.verdict == Verdict.SEPARABLE
+        or max(fit.sources) > 1
+    ):
+        return with_steps(fit, split.held_out, steps, 1.0)
+    components = Components.of(steps.values)
+    return replace(fit, map=fit_linear(steps.values, components, len(old.unmixing), old, old.ignores_order))

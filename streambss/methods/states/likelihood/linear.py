@@ -1,0 +1,120 @@
+"""The paper's linear case as a fit of its own: a matrix, by pairwise Newton steps on the likelihood.
+
+A new fit repeats the step on stored rows. After that each batch of rows is used once, as in recursive maximum
+likelihood: its gradient is divided by the curvature of all the rows so far.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from streambss.core.arrays import ArrayReader, Arrays
+from streambss.core.numerics.linear import projected
+from streambss.core.numerics.sampling import GOLDEN, spread_indices
+from streambss.methods.states.likelihood.components import MOST_PAIRS, Components, is_gaussian, is_memoryless
+from streambss.methods.states.likelihood.scores import BLOCK, Curvature, ScoreMoments
+
+LONGEST_STEP = 0.4  # the most that one step moves any output, or any source, in standard deviations
+ROUGHLY, CONVERGED = 0.05, 0.005  # the same for the last step, with a fixed h and then with a fitted one
+MOST_STEPS = 100, 30  # of each kind: for a few sources, and for many, where a step costs more
+
+
+@dataclass(frozen=True, eq=False)
+class LinearMap:
+    offset: np.ndarray  # (width,)
+    unmixing: np.ndarray  # (N, width)
+    moments: ScoreMoments
+    # With a history, each filtered copy of a source is a linear output. Spectra would then split a source into
+    # bands instead of parting the sources, so the rows are scrambled and only densities count.
+    ignores_order: bool = False
+
+    @classmethod
+    def identity(cls, width: int) -> Self:
+        return cls(np.zeros(width), np.eye(width), ScoreMoments.empty(width))
+
+    @property
+    def channels(self) -> np.ndarray:
+        """A mask of those that it reads."""
+        return np.logical_or.reduce(self.unmixing != 0)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return projected(rows, self.offset, self.unmixing)
+
+    def with_rows(self, rows: np.ndarray, retention: float = 1.0) -> "LinearMap":
+        """After one step on further rows, each of which multiplies the weight of older ones by `retention`."""
+        if len(rows) < BLOCK:
+            return self
+        moments, curvature, gradient = self.moments.with_paths(self._paths(rows), retention ** len(rows))
+        return replace(self, unmixing=_stepped(self.unmixing, curvature.leaks(gradient)), moments=moments)
+
+    def leak_powers(self, rows: np.ndarray) -> tuple[np.ndarray, Curvature]:
+        """(N, N) the share of source j's power in output i, as measured on unseen `rows`, and their curvature."""
+        _, curvature, gradient = ScoreMoments.empty(len(self.unmixing)).with_paths(self._paths(rows))
+        variances = curvature.leak_variances()
+        # What the step shows beyond its own sampling error, plus the fit's.
+        excess = np.maximum(curvature.leaks(gradient) ** 2 - variances, 0)
+        return excess + variances * curvature.blocks / max(self.moments.blocks, 1), curvature
+
+    def of_outputs(self, chosen: np.ndarray) -> "LinearMap":
+        return replace(self, unmixing=self.unmixing[chosen], moments=self.moments.of_sources(chosen))
+
+    def without_noise(self, rows: np.ndarray) -> "LinearMap":
+        """Two or more outputs of white Gaussian noise cannot be told apart, and are no sources."""
+        some = spread_indices(len(rows) - 1, MOST_PAIRS)
+        now, later = (self.unmixing @ (rows[own] - self.offset).T for own in (some, some + 1))
+        is_noise = is_memoryless(now, later) & is_gaussian(now)
+        return self.of_outputs(np.flatnonzero(~is_noise)) if 1 < is_noise.sum() < len(now) else self
+
+    def to_arrays(self) -> Arrays:
+        return {**vars(self), "moments": self.moments.to_arrays()}
+
+    @classmethod
+    def from_arrays(cls, saved: ArrayReader, width: int) -> Self:
+        unmixing = saved.array("unmixing", None, width)
+        saved.require(len(unmixing) > 0, "unmixing")
+        moments = ScoreMoments.from_arrays(saved.part("moments"), len(unmixing))
+        return cls(saved.array("offset", width), unmixing, moments, saved.flag("ignores_order"))
+
+    def _paths(self, rows: np.ndarray) -> np.ndarray:
+        return _in_blocks(self.unmixing @ (rows - self.offset).T, self.ignores_order)
+
+
+def fit_linear(
+    rows: np.ndarray, components: Components, size: int, start: LinearMap | None, ignores_order: bool = False
+) -> LinearMap:
+    """In the first `size` components, and from the `start` if that still spans them."""
+    to_white = components.to_white[:size]
+    white = to_white @ (rows - components.offset).T
+    changes = np.diff(white)
+    turn = np.linalg.eigh(changes @ changes.T)[1].T  # the linear slow features
+    if start and len(start.unmixing) == size:
+        known = start.unmixing @ (white @ (rows - components.offset)).T
+        if np.linalg.cond(known := known / (np.linalg.norm(known, axis=1, keepdims=True) + 1e-300)) < 10:
+            turn = known
+
+    moments, paths = ScoreMoments.empty(size), _in_blocks(white, ignores_order)
+    for is_rough, tolerance in (True, ROUGHLY), (False, CONVERGED):
+        for _ in range(MOST_STEPS[size > 24] if len(rows) >= BLOCK else 0):
+            outputs = turn.astype(np.float32) @ paths
+            moments, curvature, gradient = ScoreMoments.empty(size).with_paths(outputs, is_rough=is_rough)
+            turn = _stepped(turn, leaks := curvature.leaks(gradient))
+            turn /= np.linalg.norm(turn, axis=1, keepdims=True)
+            if np.linalg.norm(leaks, axis=1).max() < tolerance:
+                break
+    return LinearMap(components.offset, turn @ to_white, moments, ignores_order)
+
+
+def _in_blocks(paths: np.ndarray, ignores_order: bool) -> np.ndarray:
+    """Blocks may span a gap, since a jump in the sources is mixed like any other motion."""
+    paths = paths[:, paths.shape[1] % BLOCK :].astype(np.float32)
+    return (
+        paths.take(np.argsort(np.arange(paths.shape[1]) ** 2 * GOLDEN % 1), axis=1)
+        if ignores_order
+        else paths
+    )
+
+
+def _stepped(matrix: np.ndarray, leaks: np.ndarray) -> np.ndarray:
+    lengths = np.maximum(np.linalg.norm(leaks, axis=1, keepdims=True), np.linalg.norm(leaks, axis=0))
+    return matrix - leaks / np.maximum(1, lengths / LONGEST_STEP) @ matrix

@@ -1,0 +1,201 @@
+"""One rebuild in `sensors` mode: update the map in use, let the others challenge it, and name the sources.
+
+The simplest map comes first. The chart is tried only if the linear map leaves some dependence, and a bent map
+only if the chart does too.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streambss.core.numerics.sampling import subsampled
+from streambss.core.results import InvariantMap
+from streambss.core.sources import MOST_DIMENSIONS, Sources
+from streambss.core.verdict import DegenerateError, ReasonCode, Verdict
+from streambss.methods.states.chart.chart import Chart
+from streambss.methods.states.chart.surface import lacks_a_direction
+from streambss.methods.states.features.segments import Segments
+from streambss.methods.states.fit.model import StateModel
+from streambss.methods.states.fit.naming import Named, Naming, naming_for
+from streambss.methods.states.fit.routes import invariant_maps_of
+from streambss.methods.states.likelihood.fit import (
+    FEWEST_TESTED,
+    LikelihoodFit,
+    Split,
+    bent_fit,
+    hidden_motion,
+    is_clearly_better,
+    linear_fit,
+    usable,
+    with_held_out,
+    with_steps,
+)
+from streambss.methods.states.likelihood.linear import LinearMap
+from streambss.methods.states.likelihood.verdict import held_out_misfit, pairs_of
+from streambss.methods.states.verdict.decision import DEPENDENT, INDEPENDENT, StateAssessment, is_promising
+
+NAMING_STEPS = 4000  # on which sources are recognised
+# With fewer steps the chart may yet succeed, so coupled outputs are not published, and no surface is bent.
+CHART_STEPS = 4000
+
+CHANGES = ReasonCode.MIXTURE_CHANGED, ReasonCode.NEWLY_DEPENDENT
+
+
+class ChartState(NamedTuple):
+    chart: Chart | None
+    model: StateModel | None
+    assessment: StateAssessment
+
+    @property
+    def is_promising(self) -> bool:
+        return bool(self.model and len(self.model.sources) > 1 and is_promising(self.assessment))
+
+
+class Choice(NamedTuple):
+    """What is published."""
+
+    fit: LikelihoodFit | None = None  # None for the chart
+    naming: Naming | None = None  # None while only the chart has been used, which names its own sources
+    invariant_maps: tuple[InvariantMap, ...] = ()  # of `fit`, in its own order
+
+
+class Decision(NamedTuple):
+    choice: Choice
+    is_new: bool = False  # whether its fit was made afresh, rather than updated
+    has_changed: bool = False  # whether the newest steps are of another mixture
+
+
+@dataclass(frozen=True)
+class Contest:
+    steps: Segments  # those stored, or only the unseen ones if they are all that is needed
+    unseen: np.ndarray  # the `fit`'s σ on arrival, for those of the newest that no search has seen
+    new_steps: int  # how many of the newest the `fit` has not learnt from
+    choice: Choice
+    chart: ChartState  # before the rebuild
+    requested: Sources | None
+    retention: float
+    has_history: bool
+    searches: bool  # whether to fit new maps to the steps
+    tests: bool  # whether to test all of `unseen`, and not only the new steps for a change
+    learns: bool
+    is_store_whole: bool  # whether the steps are nearly all that the `fit` has learnt from
+
+    def outcome(self, rebuild_chart: Callable[[], ChartState] | None) -> Decision:
+        kept = usable(self.steps) if len(self.steps) else np.empty(0, np.bool_)
+        steps, fit = self.steps.where(kept), self.choice.fit
+        if fit:
+            unseen = self.unseen[kept[len(kept) - len(self.unseen) :]]
+            new = steps.newest(int(kept[::-1][: self.new_steps].sum()))
+            if fit.has_changed(checked := new.newest(len(unseen)), unseen[len(unseen) - len(checked) :]):
+                return Decision(self.choice, has_changed=True)
+            if self.tests and len(unseen) >= FEWEST_TESTED:
+                fit = fit.tested(steps.newest(len(unseen)), unseen)
+            if self.learns:
+                fit = with_steps(fit, new, steps, self.retention)
+        is_new = False
+        if self.searches and len(steps) > 1:
+            found, chart = self._searched(steps, fit, rebuild_chart)
+            fit, is_new = found, bool(found and (not fit or found.map is not fit.map))
+        else:
+            chart = rebuild_chart() if rebuild_chart else self.chart
+        return Decision(self._named(steps, fit, is_new, chart), is_new)
+
+    def _searched(
+        self, steps: Segments, old: LikelihoodFit | None, rebuild_chart: Callable[[], ChartState] | None
+    ) -> tuple[LikelihoodFit | None, ChartState]:
+        """The fit to publish, or None for the chart."""
+        split, chart = Split.of(steps), self.chart
+        try:
+            best = linear_fit(split, self.requested, old, self.has_history)
+        except DegenerateError as cause:
+            chart = rebuild_chart() if rebuild_chart else chart
+            return old and replace(old, assessment=cause.assessment), chart
+        is_bent = bool(old and not isinstance(old.map, LinearMap))
+        if old and is_bent and old.assessment.verdict == Verdict.SEPARABLE and not best.is_exact:
+            return old, chart
+        # Many outputs that are mostly independent are beyond any bent map.
+        is_many = sum(best.sources) > MOST_DIMENSIONS and 4 * max(best.sources) <= sum(best.sources)
+        if rebuild_chart and not best.is_exact and ((chart.model and not old) or not is_many):
+            chart = rebuild_chart()
+        if len(split.held_out) and not (best.is_exact or is_many or chart.is_promising):
+            on_surface = len(steps) >= CHART_STEPS or chart.assessment.verdict == Verdict.INSEPARABLE
+            best = bent_fit(split, self.requested, best, on_surface)
+        # The map in use has the advantage, unless it is a linear one that knows no more than the store.
+        is_kept = False
+        if old and len(split.held_out) and (not self.is_store_whole or (is_bent and not best.is_exact)):
+            misfit = old.tested(split.held_out, old.map(split.held_out.values)).misfit
+            if is_kept := not is_clearly_better(best.misfit, misfit):
+                best = replace(old, misfit=misfit)
+        if old and len(old.sources) > 1 and best.sources == (sum(old.sources),):
+            # A failure to split them is no proof that they are one source, so they keep their names.
+            best = replace(best, sources=old.sources).tested(split.held_out, best.map(split.held_out.values))
+        if self._prefers_chart(best, chart, split.held_out, is_fit_in_use=old is not None):
+            return None, chart
+        return best if is_kept else with_held_out(best, split, steps), chart
+
+    def _prefers_chart(
+        self, fit: LikelihoodFit, state: ChartState, held_out: Segments, is_fit_in_use: bool
+    ) -> bool:
+        """Only the chart can show that there is a single source, so it wins a tie between two failures."""
+        if fit.is_exact:
+            return False
+        if not is_fit_in_use and max(fit.sources) > 1 and len(self.steps) < CHART_STEPS:
+            return bool(state.model) or state.assessment.verdict == Verdict.LEARNING
+        if not (state.chart and len(held_out)):
+            return bool(state.model) and not is_fit_in_use
+        sigma, units = held_out.with_values(state.chart.sigma(held_out.values)), state.chart.units
+        hidden = hidden_motion(held_out, sigma.values, np.isfinite(units))
+        misfit = held_out_misfit(
+            pairs_of(sigma), 1 if lacks_a_direction(held_out.values / units, sigma, 1) else hidden
+        )
+        # If the state had fewer dimensions than the fit has outputs, these would be far more dependent.
+        size = sum(fit.sources)
+        is_proven = size > 1 and fit.misfit < (
+            2 * DEPENDENT if size > sum(state.chart.sources) else INDEPENDENT
+        )
+        if is_proven and (is_fit_in_use or not state.is_promising):
+            return is_clearly_better(misfit, fit.misfit) and state.is_promising
+        return not is_clearly_better(fit.misfit, misfit)
+
+    def _named(self, steps: Segments, fit: LikelihoodFit | None, is_new: bool, chart: ChartState) -> Choice:
+        (old_fit, naming, maps), old_model = self.choice, self.chart.model
+        if fit and (is_new or self.tests):
+            maps = ()
+            if sum(fit.sources) <= MOST_DIMENSIONS:
+                with suppress(DegenerateError):
+                    maps = invariant_maps_of(steps.with_values(fit.map(steps.values)), fit.sources)
+        if fit and old_fit and not is_new:
+            is_continuous = isinstance(fit.map, LinearMap) or fit.map is old_fit.map
+        elif fit or old_fit:
+            is_continuous = False
+        else:
+            is_continuous = (
+                not (naming and chart.model and old_model) or chart.model.identities == old_model.identities
+            )
+        if is_continuous or not len(steps):
+            return Choice(fit, naming, maps if fit else ())
+
+        features = subsampled(steps.newest(2 * NAMING_STEPS).values, NAMING_STEPS)
+        old = None
+        if old_fit and naming:
+            old = naming.named(old_fit.map(features), old_fit.sources)
+        elif old_model and naming:
+            old = naming.named(old_model.published(features), old_model.sources)
+        elif old_model:
+            old = Named(old_model.descriptors(features), old_model.identities, old_model.next_identity)
+        before = (old_fit or self.chart).assessment
+        if old and before.verdict != Verdict.SEPARABLE and before.reason.code not in CHANGES:
+            old = old._replace(is_provisional=True)
+        if fit:
+            sigma, sources = fit.map(features), fit.sources
+        else:
+            assert chart.model
+            sigma, sources = chart.model.published(features), chart.model.sources
+        is_linear = bool(fit and isinstance(fit.map, LinearMap))
+        naming = naming_for(
+            features, sigma, sources, is_linear, old, keeps_order=len(set(self.requested or ())) > 1
+        )
+        return Choice(fit, naming, maps if fit else ())
