@@ -45,9 +45,9 @@ def waveform_pictures(method: WaveformMethod, layout: Layout) -> Iterator[Pictur
 
 
 def _sample_map(method: WaveformMethod, names: Sequence[str]) -> Picture:
-    blocks, model = method.memory.blocks, method.model
+    blocks, model = method.memory.blocks.before(method.model.high_pass), method.model
     samples = subsampled(blocks.reshape(-1, blocks.shape[2]), 40_000)
-    sigma = model(samples)
+    sigma = model.unmixed(samples)
     figure, places = panels(len(names) + (len(names) > 1))
     for axes, name, values in zip(places, names, sigma.T, strict=False):
         bands = np.floor(8 * values / np.quantile(np.abs(values), 0.999) / 2) % 2

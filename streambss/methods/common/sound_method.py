@@ -15,6 +15,7 @@ from streambss.core.ring_buffer import RingBuffer
 from streambss.core.rows import Rows, stamp
 from streambss.core.settings import AUDIO_RATES_HZ, DEFAULT_ROUTE, PIECE_SAMPLES, Settings
 from streambss.core.verdict import ReasonCode, Verdict, undecided
+from streambss.methods.common.front_end import FilteredRecording, SoundFrontEnd, Unfiltered, with_gaps
 from streambss.methods.common.learner import Learner, Memory, Model
 from streambss.methods.common.playback import Fade, play, ready_until
 from streambss.methods.common.rebuild import SoundOutcome, SoundSnapshot
@@ -30,11 +31,11 @@ REBUILD_GROWTH = 0.25
 SEGMENT_S = 1.05  # a whole recording is fitted and held out in segments of this length
 MOST_HELD_OUT = 12  # segments
 UNBROKEN = 8  # consecutive segments, in which to look for a delayed channel
-LARGEST_SAMPLE = 1e12  # sums of squares of smaller ones stay finite in single precision
 
 
 class SoundMethod(Method, Generic[Memory, Model]):
     learner_type: Callable[[Settings, int], Learner[Memory, Model]]
+    front_end_type: Callable[[float, int], SoundFrontEnd] = Unfiltered
     takes_one_channel = False  # and splits it in two
 
     def __init__(self, settings: Settings, channels: int) -> None:
@@ -42,6 +43,7 @@ class SoundMethod(Method, Generic[Memory, Model]):
         _check(settings, channels, self.takes_one_channel)
         self._learner = self.learner_type(settings, channels)
         self.row_rate_hz = settings.rate_hz
+        self._front_end = self._new_front_end()
         self.cadence = Cadence(settings.rate_hz, FIRST_REBUILD_S, *WAITS_S, REBUILD_GROWTH)
         self.memory, self.model = self._learner.start()
         self.previous_model, self._fade_began = self.model, NO_FADE
@@ -59,7 +61,7 @@ class SoundMethod(Method, Generic[Memory, Model]):
         return MethodStatus(sources, self.assessment, self._models_adopted, learnt_s)
 
     def process(self, samples: np.ndarray, frozen: bool) -> TimedRows:
-        self.samples.append(_with_gaps(samples))
+        self.samples.append(self._front_end(with_gaps(samples)))
         if not frozen:  # digital silence does not count
             self._samples_learnt += int(np.count_nonzero(np.abs(samples) @ np.ones(self.channels) > 0))
         return self._publish(ready_until(self.samples, self.published.end, self._learner.context))
@@ -68,20 +70,14 @@ class SoundMethod(Method, Generic[Memory, Model]):
         yield self._publish(self.samples.end)
 
     def transform(self, blocks: Iterable[np.ndarray]) -> Iterator[TimedRows]:
-        buffer, first, context, model = self._input_buffer(), 0, self._learner.context, self.model
-        for block in chain(blocks, [None]):
-            if block is not None:
-                buffer.append(_with_gaps(block))
-            last = buffer.end if block is None else ready_until(buffer, first, context)
-            if last > first:
-                yield stamp(play(buffer, range(first, last), model, context), first, self.row_rate_hz, 0.0)
-                first = last
+        return self._mapped(map(self._new_front_end(), map(with_gaps, blocks)))
 
     def fit_whole(self, blocks: Iterable[np.ndarray], frozen: bool) -> Iterator[TimedRows]:
-        recording = DiskBuffer(
+        stored = DiskBuffer(
             self.channels, (Rows(block, np.nan_to_num(block).any(axis=1)) for block in blocks)
         )
-        live = recording.live_segments(self._samples_in(SEGMENT_S))
+        live = stored.live_segments(self._samples_in(SEGMENT_S))
+        recording = FilteredRecording(stored, self._new_front_end(), self._samples_in(SEGMENT_S))
         if frozen:
             self.assessment = self._test_segments(recording, live[:: max(1, len(live) // MOST_HELD_OUT)])
         else:
@@ -101,7 +97,7 @@ class SoundMethod(Method, Generic[Memory, Model]):
         if unbroken.reason.code == ReasonCode.DELAYED_CHANNEL:
             self.assessment = unbroken
         self._skip_to(recording.rows)
-        return self.transform(rows.values for _, rows in recording.in_order(PIECE_SAMPLES))
+        return self._mapped(recording.pieces(PIECE_SAMPLES))
 
     def rebuild(self, frozen: bool) -> Rebuild:
         seen, recent = self.samples.end, self.samples.newest(self._samples_in(self._learner.recent_s))
@@ -121,8 +117,8 @@ class SoundMethod(Method, Generic[Memory, Model]):
     def restart(self) -> None:
         """The old stream's last samples stay in the buffer, before a gap: they are still to be fitted."""
         old = self.samples
-        old.append(np.full((self._learner.context.behind + 1, self.channels), np.nan))
-        self.samples = self._input_buffer()
+        old.append(np.full((self._learner.context.behind + 1, self._front_end.columns), np.nan))
+        self.samples, self._front_end = self._input_buffer(), self._new_front_end()
         self.samples.replace_newest(old.newest(old.capacity))
         self._fitted_until -= old.end
         self.published = self._output_buffer(self.model)
@@ -134,6 +130,7 @@ class SoundMethod(Method, Generic[Memory, Model]):
         return {
             "memory": self.memory.to_arrays(),
             "model": self.model.to_arrays(),
+            "front_end": self._front_end.to_arrays(),
             "samples_seen": self.samples.end,
             "assessment": self.assessment.to_arrays(),
             "samples_learnt": self._samples_learnt,
@@ -147,6 +144,7 @@ class SoundMethod(Method, Generic[Memory, Model]):
         method.memory = learner.read_memory(saved.part("memory"))
         method.model = method.previous_model = learner.read_model(saved.part("model"))
         method._skip_to(saved.integer("samples_seen", least=0))
+        method._front_end.restore(saved.part("front_end"))
         method.assessment = read_sound_assessment(
             saved.part("assessment"), len(method.model.active.identities)
         )
@@ -158,13 +156,25 @@ class SoundMethod(Method, Generic[Memory, Model]):
         """Go on from that sample, with nothing kept of the sound before it."""
         self.samples, self._fitted_until = self._input_buffer(sample), sample
         self.published = self._output_buffer(self.model, sample)
+        self._front_end = self._new_front_end()
+
+    def _mapped(self, blocks: Iterable[np.ndarray]) -> Iterator[TimedRows]:
+        """The rows for a front end's output."""
+        buffer, first, context, model = self._input_buffer(), 0, self._learner.context, self.model
+        for block in chain(blocks, [None]):
+            if block is not None:
+                buffer.append(block)
+            last = buffer.end if block is None else ready_until(buffer, first, context)
+            if last > first:
+                yield stamp(play(buffer, range(first, last), model, context), first, self.row_rate_hz, 0.0)
+                first = last
 
     def _publish(self, last: int) -> TimedRows:
         if last == (first := self.published.end):
             return np.empty(0), np.empty((0, len(self.model.active.identities)))
         fade = Fade(self.previous_model, self._fade_began, self._samples_in(FADE_S))
         sigma = play(self.samples, range(first, last), self.model, self._learner.context, fade)
-        self.published.append(_with_gaps(sigma))
+        self.published.append(with_gaps(sigma))
         return stamp(sigma, first, self.row_rate_hz, 0.0)
 
     def _adopt(self, outcome: SoundOutcome[Memory, Model]) -> None:
@@ -184,7 +194,7 @@ class SoundMethod(Method, Generic[Memory, Model]):
         self.previous_model, self.model, self._fade_began = self.model, model, self.published.end
         self._models_adopted += 1
 
-    def _learn_segments(self, recording: DiskBuffer, firsts: list[int]) -> None:
+    def _learn_segments(self, recording: FilteredRecording, firsts: list[int]) -> None:
         at_once, length = int(self._learner.recent_s / SEGMENT_S), self._samples_in(SEGMENT_S)
         groups = [firsts[start : start + at_once] for start in range(0, len(firsts), at_once)]
         self.memory, model = self._learner.learn_whole(
@@ -196,14 +206,15 @@ class SoundMethod(Method, Generic[Memory, Model]):
         self._models_adopted += model is not self.model
         self.model = self.previous_model = model
 
-    def _test_segments(self, recording: DiskBuffer, firsts: list[int]) -> SoundAssessment:
+    def _test_segments(self, recording: FilteredRecording, firsts: list[int]) -> SoundAssessment:
         """Each run of segments is mapped with the sound around it, as it would be in a stream."""
         behind, ahead, _ = self._learner.context
-        inputs, outputs = [np.empty((0, self.channels))], [np.empty((0, len(self.model.active.identities)))]
+        columns = self._front_end.columns
+        inputs, outputs = [np.empty((0, columns))], [np.empty((0, len(self.model.active.identities)))]
         for run in self._runs(firsts[:MOST_HELD_OUT]):
             first = max(run.start - behind, 0)
-            samples = _with_gaps(recording.read(first, run.stop + ahead - first).values)
-            buffer = RingBuffer(len(samples), self.channels, np.float32, first)
+            samples = recording.read(first, run.stop + ahead)
+            buffer = RingBuffer(len(samples), columns, np.float32, first)
             buffer.append(samples)
             inputs += [buffer.read(run.start, run.stop + 1)]
             outputs += [play(buffer, range(run.start, run.stop + 1), self.model, self._learner.context)]
@@ -211,13 +222,12 @@ class SoundMethod(Method, Generic[Memory, Model]):
         samples, published = (np.concatenate(parts, dtype=np.float32) for parts in (inputs, outputs))
         return self._learner.assess(samples, published, self.model, UNTESTED)
 
-    def _joined(self, recording: DiskBuffer, firsts: list[int], context: int) -> np.ndarray:
+    def _joined(self, recording: FilteredRecording, firsts: list[int], context: int) -> np.ndarray:
         """Each run of those segments in single precision, after its `context` and before a NaN row."""
-        parts = [np.empty((0, self.channels))]
+        parts = [np.empty((0, self._front_end.columns))]
         for run in self._runs(firsts):
-            first = max(run.start - context, 0)
-            parts.append(_with_gaps(recording.read(first, run.stop - first).values))
-            parts.append(np.full((1, self.channels), np.nan))
+            parts.append(recording.read(max(run.start - context, 0), run.stop))
+            parts.append(np.full((1, self._front_end.columns), np.nan))
         return np.concatenate(parts, dtype=np.float32)
 
     def _runs(self, firsts: list[int]) -> list[range]:
@@ -227,22 +237,18 @@ class SoundMethod(Method, Generic[Memory, Model]):
         stops = [first + length for first in firsts if first + length not in firsts]
         return list(map(range, starts, stops))
 
+    def _new_front_end(self) -> SoundFrontEnd:
+        return self.front_end_type(self.row_rate_hz, self.channels)
+
     def _input_buffer(self, end: int = 0) -> RingBuffer:
         capacity = max(self._samples_in(self._learner.recent_s), PIECE_SAMPLES + sum(self._learner.context))
-        return RingBuffer(capacity, self.channels, np.float32, end)
+        return RingBuffer(capacity, self._front_end.columns, np.float32, end)
 
     def _output_buffer(self, model: Model, end: int = 0) -> RingBuffer:
         return RingBuffer(self._samples_in(TESTED_S), len(model.active.identities), np.float32, end)
 
     def _samples_in(self, seconds: float) -> int:
         return math.ceil(seconds * self.row_rate_hz)
-
-
-def _with_gaps(samples: np.ndarray) -> np.ndarray:
-    """A sample becomes NaN on every channel if any of its values is not finite, or is too large."""
-    if np.abs(samples).max(initial=0) < LARGEST_SAMPLE:
-        return samples
-    return np.where((np.abs(samples) < LARGEST_SAMPLE).all(axis=1, keepdims=True), samples, np.nan)
 
 
 def _check(settings: Settings, channels: int, takes_one_channel: bool) -> None:

@@ -10,14 +10,13 @@ from streambss.core.errors import StreambssError
 from streambss.core.settings import Settings
 from streambss.core.verdict import Verdict
 from streambss.methods.common.learner import Context
-from streambss.methods.common.likelihood.bent import Likelihood
-from streambss.methods.common.likelihood.centres import fit_multiquadrics
-from streambss.methods.common.likelihood.multiquadrics import SampleMap
-from streambss.methods.common.likelihood.patches import Patches
 from streambss.methods.common.verdict import UNTESTED, SoundAssessment, assess
+from streambss.methods.waveform.blocks import Blocks
+from streambss.methods.waveform.high_pass_fit import fit_high_pass
+from streambss.methods.waveform.map_fit import COLD_ROUNDS, WARM_ROUNDS, fit_maps
 from streambss.methods.waveform.model import WaveformModel, model_of
-from streambss.methods.waveform.store import MOST_BLOCKS, BlockStore, blocks_of
-from streambss.methods.waveform.verdict import WaveformTest
+from streambss.methods.waveform.store import MOST_BLOCKS, BlockStore
+from streambss.methods.waveform.verdict import WaveformTest, added_wander
 
 MEMORY_S = 600.0  # by default
 FEWEST_BLOCKS = 16  # needed for a fit
@@ -27,11 +26,12 @@ LEAST_NEW = 0.1
 LEAST_GAIN = 0.06
 # The same once a linear map is `separable`. It is higher because warping a single source also gains a little.
 STRICT_GAIN = 0.25
-WARM_ROUNDS, COLD_ROUNDS = 2, 5  # of `Likelihood.fit`: from the previous map, and from scratch
 NEWEST_S = 3.2  # of sound that is fitted by itself, to check whether the mixing has changed
 
 
 class WaveformLearner:
+    """Its samples are the rows of a `DriftTracker`."""
+
     context = Context(behind=0, ahead=0, hop=1)
     fit_context = 0
     recent_s = 8.5
@@ -48,14 +48,16 @@ class WaveformLearner:
         self._memory_samples = (settings.memory_s or MEMORY_S) * settings.rate_hz
 
     def start(self) -> tuple[BlockStore, WaveformModel]:
-        return BlockStore.empty(self._channels), WaveformModel.passing(
+        return BlockStore.empty(self._channels, self.rate_hz), WaveformModel.passing(
             self._channels, self._requested or self._channels
         )
 
     def assess(
         self, samples: np.ndarray, published: np.ndarray, model: WaveformModel, previous: SoundAssessment
     ) -> SoundAssessment:
-        return assess(samples, published, model.active, WaveformTest(self.rate_hz), previous)
+        inputs = samples[:, : self._channels]
+        wander = np.zeros(1) if model.is_linear else added_wander(inputs, published, self.rate_hz)
+        return assess(inputs, published, model.active, WaveformTest(self.rate_hz, wander), previous)
 
     def learn(
         self,
@@ -65,14 +67,14 @@ class WaveformLearner:
         fresh: int,
         assessment: SoundAssessment,
     ) -> tuple[BlockStore, WaveformModel]:
-        blocks, doubted = blocks_of(recent[-fresh:], self.rate_hz), assessment.verdict != Verdict.SEPARABLE
-        store = memory.joined(blocks, math.exp(-fresh / self._memory_samples), model.outputs)
+        blocks, doubted = Blocks.of(recent[-fresh:], self.rate_hz), assessment.verdict != Verdict.SEPARABLE
+        store = memory.joined(blocks, math.exp(-fresh / self._memory_samples), model.high_pass, model.outputs)
         new_blocks = 0 if store is memory else np.count_nonzero(store.recency == 1)
         if not new_blocks or (
             new_blocks < LEAST_NEW * len(store.recency) and not doubted and model.covers(blocks)
         ):
             return memory, model
-        least_gain = LEAST_GAIN if doubted or model.outputs.basis.size > self._channels else STRICT_GAIN
+        least_gain = LEAST_GAIN if doubted or not model.is_linear else STRICT_GAIN
         refitted = self._refit(store, model, WARM_ROUNDS, warm=model.active.heard > 0, least_gain=least_gain)
         newest = recent[-round(NEWEST_S * self.rate_hz) :]
         if (
@@ -81,7 +83,9 @@ class WaveformLearner:
             and not self._separates(refitted, newest)
         ):
             # The mixing may have changed. If the newest sound separates by itself, drop the older blocks.
-            newest_store = self.start()[0].joined(blocks_of(newest, self.rate_hz), 1, model.outputs)
+            newest_store = self.start()[0].joined(
+                Blocks.of(newest, self.rate_hz), 1, model.high_pass, model.outputs
+            )
             afresh = self._refit(newest_store, model, COLD_ROUNDS, warm=False)
             if afresh.active.heard >= model.active.heard and self._separates(afresh, newest):
                 return newest_store, afresh
@@ -95,12 +99,12 @@ class WaveformLearner:
         for _ in range(1 if model.active.heard else 2):
             store = memory
             for part in parts():
-                store = store.joined(blocks_of(part, self.rate_hz), 1, model.outputs)
+                store = store.joined(Blocks.of(part, self.rate_hz), 1, model.high_pass, model.outputs)
             model = self._refit(store, model, 2 * COLD_ROUNDS, warm=model.active.heard > 0)
         return store, model
 
     def read_memory(self, saved: ArrayReader) -> BlockStore:
-        return BlockStore.from_arrays(saved, self._channels)
+        return BlockStore.from_arrays(saved, self._channels, self.rate_hz)
 
     def read_model(self, saved: ArrayReader) -> WaveformModel:
         return WaveformModel.from_arrays(saved, self._channels)
@@ -110,33 +114,12 @@ class WaveformLearner:
     ) -> WaveformModel:
         if len(store.blocks) < FEWEST_BLOCKS:
             return model
-        return model_of(
-            _best_map(store, model.outputs if warm else None, rounds, least_gain),
-            store,
-            model,
-            self._requested,
-        )
+        high_pass = model.high_pass
+        maps = fit_maps(store.blocks.before(high_pass), model.outputs if warm else None, rounds)
+        if len(store.blocks) == MOST_BLOCKS[self._channels]:  # by then the drift has begun to settle
+            high_pass, maps = fit_high_pass(store.blocks, high_pass, maps, 2 * rounds)
+        return model_of(high_pass, maps.best(least_gain), store.blocks, model, self._requested)
 
     def _separates(self, model: WaveformModel, samples: np.ndarray) -> bool:
         rows = model(samples).astype(np.float32)
         return self.assess(samples, rows, model, UNTESTED).verdict == Verdict.SEPARABLE
-
-
-def _best_map(store: BlockStore, start: SampleMap | None, rounds: int, least_gain: float) -> SampleMap:
-    """The linear map, unless a nonlinear one has a cost lower by `least_gain` nats a sample."""
-    whitening = store.whitening()
-    patches = Patches.of(whitening.white(store.blocks))
-    linear_only = Likelihood(patches.in_one_cell(), whitening, np.zeros((whitening.size, whitening.size)))
-    linear = linear_only.fit(linear_only.rotation(), COLD_ROUNDS)
-    nonlinear = Likelihood(
-        patches, *fit_multiquadrics(whitening, patches.points, patches.blocks.reshape(-1, whitening.size))
-    )
-    fit = (
-        nonlinear.fit(nonlinear.nearest(start), rounds)
-        if start and start.basis.size > whitening.size
-        else None
-    )
-    # The previous map may fold over where it had no samples; then start again from the linear one.
-    if fit is None or fit.cost > linear.cost:
-        fit = nonlinear.fit(nonlinear.nearest(linear.map), max(rounds, COLD_ROUNDS))
-    return fit.map if fit.cost < linear.cost - least_gain else linear.map

@@ -10,7 +10,10 @@ from streambss.core.numerics.sampling import subsampled
 from streambss.methods.common.active_sources import ActiveSources, heard_outputs
 from streambss.methods.common.correspondence import SourceDescriptors, correspondences, loadings_of
 from streambss.methods.common.likelihood.multiquadrics import MultiquadricBasis, SampleMap
-from streambss.methods.waveform.store import MOST_BLOCKS, BlockStore
+from streambss.methods.waveform.blocks import Blocks
+from streambss.methods.waveform.high_pass import HighPass
+from streambss.methods.waveform.integrals import TERMS, terms_of
+from streambss.methods.waveform.store import MOST_BLOCKS
 
 LEVEL = 0.2  # the target peak of a fairly loud block, as a share of full scale
 GAIN_RANGE = (0.4, 2.0)  # a source keeps its gain while its level is within these multiples of the target
@@ -22,6 +25,7 @@ HEADROOM = 1.25  # the limiter acts at this multiple of a source's loudest store
 @dataclass(frozen=True)
 class WaveformModel:
     active: ActiveSources
+    high_pass: HighPass  # undone before the map
     outputs: SampleMap  # as many outputs as channels; an output's index is its source's identity
     is_source: np.ndarray  # (outputs,)
     peaks: np.ndarray  # (outputs,): the limiter's bound on each output while the input is within `radius`
@@ -35,13 +39,13 @@ class WaveformModel:
             np.eye(channels),
             np.zeros(channels),
         )
-        return cls(
-            ActiveSources(tuple(range(count))), outputs, np.zeros(channels, bool), np.ones(channels), 1.0
-        )
+        active, is_source = ActiveSources(tuple(range(count))), np.zeros(channels, bool)
+        return cls(active, HighPass.none(channels), outputs, is_source, np.ones(channels), 1.0)
 
     def to_arrays(self) -> Arrays:
         return {
             "active": self.active.to_arrays(),
+            "high_pass": self.high_pass.to_arrays(),
             "outputs": self.outputs.to_arrays(),
             "is_source": self.is_source,
             "peaks": self.peaks,
@@ -54,18 +58,31 @@ class WaveformModel:
         saved.require(max(active.identities) < channels, "active.identities")
         return cls(
             active=active,
+            high_pass=HighPass.from_arrays(saved.part("high_pass"), channels),
             outputs=SampleMap.from_arrays(saved.part("outputs"), channels),
             is_source=saved.array("is_source", channels, dtype=bool),
             peaks=saved.array("peaks", channels),
             radius=saved.number("radius"),
         )
 
-    def covers(self, blocks: np.ndarray) -> bool:
+    @property
+    def is_linear(self) -> bool:
+        """Whether σ is a constant matrix times the input."""
+        return self.outputs.basis.size == len(self.peaks) and not self.high_pass.order
+
+    def covers(self, blocks: Blocks) -> bool:
         """Whether no sample is louder than those that the map was fitted to."""
-        return _radius(self.outputs, blocks) <= self.radius
+        return _radius(self.outputs, blocks.before(self.high_pass)) <= self.radius
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        """Beyond the stored samples the map extrapolates, so σ may grow only as fast as the input."""
+        """σ for a `DriftTracker`'s rows."""
+        return self.unmixed(self.high_pass.undone(terms_of(samples)[TERMS[self.high_pass.order]]))
+
+    def unmixed(self, samples: np.ndarray) -> np.ndarray:
+        """σ for samples from before the high-pass.
+
+        Beyond the stored samples the map extrapolates, so σ may grow only as fast as the input.
+        """
         sigma = self.outputs(samples, self.peaks, self.radius)
         if len(self.active.identities) == sigma.shape[1]:
             return sigma
@@ -76,18 +93,19 @@ class WaveformModel:
 
 
 def model_of(
-    fitted: SampleMap, store: BlockStore, old: WaveformModel, requested: int | None
+    high_pass: HighPass, fitted: SampleMap, stored: Blocks, old: WaveformModel, requested: int | None
 ) -> WaveformModel:
     """Resolve the order, sign, gain and offset that a fit leaves open, so that σ continues from `old`."""
-    samples = store.blocks.reshape(-1, store.blocks.shape[2])
-    sigma = fitted(samples).T.copy().reshape(samples.shape[1], *store.blocks.shape[:2])
+    blocks = stored.before(high_pass)
+    samples = blocks.reshape(-1, blocks.shape[2])
+    sigma = fitted(samples).T.copy().reshape(samples.shape[1], *blocks.shape[:2])
     baselines = np.median(sigma.mean(axis=2), axis=1)
     sigma -= baselines[:, None, None]
     loudness = _loudness(fitted, subsampled(samples, 500))
     heard, residue = heard_outputs(sigma.var(axis=2).T * loudness**2)
 
     block_peaks = np.abs(sigma).max(axis=2)
-    input_level = np.quantile(np.abs(store.blocks - fitted.basis.offset).max(axis=(1, 2)), 0.75)
+    input_level = np.quantile(np.abs(blocks - fitted.basis.offset).max(axis=(1, 2)), 0.75)
     # A faint input is not amplified: it may be only background noise, with speech still to come.
     wanted = min(LEVEL, input_level) / (np.quantile(block_peaks, 0.75, axis=1) + 1e-30)
     gains = np.where(
@@ -95,7 +113,7 @@ def model_of(
     )
 
     some, now = subsampled(samples, 8000), subsampled(sigma.reshape(len(sigma), -1).T, 8000)
-    before = old.outputs(some)
+    before = old.outputs(subsampled(stored.before(old.high_pass).reshape(samples.shape), 8000))
     old_means, means = before.mean(axis=0), now.mean(axis=0)
     before, now = before - old_means, now - means
     order = _output_order(
@@ -113,13 +131,14 @@ def model_of(
     is_source = np.isin(order, heard)
     identities = tuple(np.flatnonzero(is_source).tolist())
     # Until the store is full, it is too soon to say that there are fewer sources than channels.
-    if requested or len(store.blocks) < MOST_BLOCKS[len(sigma)]:
+    if requested or len(blocks) < MOST_BLOCKS[len(sigma)]:
         identities = tuple(range(requested or len(sigma)))
     peaks = HEADROOM * np.abs(matrix) @ block_peaks.max(axis=1)
     most_offset = MOST_OFFSET * min(LEVEL, input_level)
     is_linear = fitted.basis.size == len(sigma)
     return WaveformModel(
         ActiveSources(identities, len(heard), residue),
+        high_pass,
         SampleMap(
             fitted.basis, matrix @ fitted.weights, shifts.clip(-most_offset, most_offset) - matrix @ baselines
         ),

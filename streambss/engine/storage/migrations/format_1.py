@@ -85,6 +85,8 @@ def _sounds_from_1(arrays: Flat) -> np.ndarray:
         arrays["learnt.assessment.evidence.separation_db"] = np.empty(0)
     if arrays["settings.mode"] == "room":
         _room_from_1(arrays)
+    else:
+        _waveform_from_1(arrays)
     empty = {"levels": np.empty(0), "loudest": np.empty(0), "vouched": np.empty(0, bool)}
     _fill(arrays, {"learnt.assessment": empty})
     return np.ones(len(arrays["learnt.model.census.identities"]), int)
@@ -108,6 +110,17 @@ def _room_from_1(arrays: Flat) -> None:
         "suspects_move": False,
     }
     arrays |= flattened({"learnt.memory": memory, "learnt.model.is_provisional": False})
+
+
+def _waveform_from_1(arrays: Flat) -> None:
+    """It undid no high-pass, and the integrals of its blocks are unknown."""
+    count, _, channels = arrays["learnt.memory.blocks"].shape
+    added: Arrays = {
+        "memory": {"drifts": np.zeros((count, 6, 3, channels)), "drift_variances": np.full(count, np.inf)},
+        "model.high_pass": {"coefficients": np.empty((0, channels)), "rest": np.zeros(channels)},
+        "front_end.present": False,
+    }
+    arrays |= flattened({"learnt": added})
 
 
 def _drop(arrays: Flat, part: str) -> None:
