@@ -169,3 +169,46 @@ def changes_by_octave(rows, octaves, retention):
         changes = changes[:, np.isfinite(changes).all(axis=(0, 2))]
         sums.append(retention ** np.arange(changes.shape[1])[::-1] @ changes)
     return sums
+
+
+def drift_variances_and_integrals(samples, dt, start, growth, growth_in_gap, noises):
+    """One Kalman filter's variance of the drift, and y, ∫y and ∬y less their drifts: (3, samples, channels).
+
+    The state is each term's residual and two derivatives of it. A NaN in `noises` marks a gap.
+    """
+    step = np.array([[1, dt, dt**2 / 2], [0, 1, dt], [0, 0, 1]])
+    covariance, states, last = np.diag(start), np.zeros((samples.shape[1], 3, 3)), samples[0]
+    variances, terms = np.zeros(len(samples)), np.zeros((3, *samples.shape))
+    for t, (sample, noise) in enumerate(zip(samples, noises, strict=True)):
+        if np.isnan(noise):
+            covariance = covariance + dt * np.diag(growth_in_gap)
+        else:
+            covariance = step @ covariance @ step.T + dt * np.diag(growth)
+            gain = covariance[:, :1] / (covariance[0, 0] + noise)
+            covariance = covariance - gain @ covariance[:1]
+            half, last = (sample - last)[:, None, None] * np.eye(3) / 2, sample
+            states = step @ (states + half) + half
+            states = states - gain @ states[:, :1]
+            terms[:, t] = states[:, 0].T
+        variances[t] = covariance[0, 0]
+    return variances, terms
+
+
+def drift_noises(samples, dt):
+    """The variance with which each sample measures the drift; NaN in gaps, glitches and digital silence."""
+    noises, slow, last = np.full(len(samples), np.nan), samples[0], samples[0]
+    loudness = typical = heard_s = stuck_s = 0.0
+    for t, sample in enumerate(samples):
+        if np.isnan(sample).any():
+            continue
+        stuck_s = stuck_s + dt if (sample == last).all() else 0.0
+        if stuck_s >= 0.002:
+            continue
+        heard_s += dt
+        power, most = np.square(sample - slow).sum(), 1e4 * typical if heard_s > 0.1 else np.inf
+        loudness = max(min(power, most), loudness * (1 - dt / 0.02))
+        typical += (loudness - typical) * dt / min(heard_s, 10)
+        if power <= most:
+            noises[t] = (0.02 + loudness / (typical + 1e-300)) ** 2 / dt
+            slow, last = slow + (sample - slow) * 2 * np.pi * 100 * dt, sample
+    return noises

@@ -2,7 +2,6 @@
 
 Distortion can be undone only on the very waveform that it produced. A filter in between shifts that
 waveform's phases and its baseline, so some distortion remains, fills the quiet patches and raises the cost.
-A linear mixture says nothing about a filter that all its channels share, and then none is fitted.
 """
 
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streambss.core.numerics.sampling import subsampled
 from streambss.methods.common.likelihood.bent import FLOOR, FOLD
 from streambss.methods.common.likelihood.multiquadrics import SampleMap
 from streambss.methods.common.likelihood.patches import PATCH, Patches, spectra
@@ -22,6 +22,8 @@ ORDER_COST = 0.005  # each order of the filter must gain this many nats a sample
 TOLERANCE = 0.002  # stop once a step promises less
 STRIDE = 5  # one sample in this many is enough for the mean log determinant
 NUDGE = 1e-3  # the step of a finite difference, as a share of the samples' standard deviation
+TO_DETECT = 48  # blocks are enough to tell that there is a filter, which keeps the cost low if there is none
+LINEAR_RANGE = 1.0  # a step may change the log determinant by this much; its tangent has no lower bound
 REWEIGHTINGS = 30  # of least squares, in a proposal
 
 
@@ -36,7 +38,11 @@ def fit_high_pass(blocks: Blocks, high_pass: HighPass, maps: MapFits, turns: int
 
     The order may rise or fall by one.
     """
-    likelihood = FilterLikelihood(blocks)
+    lower_quartile = np.quantile(blocks.drift_variances, 0.25, method="lower")
+    settled = np.flatnonzero(blocks.drift_variances <= UNSETTLED * lower_quartile)
+    likelihood = FilterLikelihood(
+        blocks.where(settled if high_pass.order else subsampled(settled, TO_DETECT))
+    )
     orders = range(max(high_pass.order - 1, 0), min(high_pass.order + 1, HIGHEST_ORDER) + 1)
     starts = [likelihood.at_order(high_pass, order) for order in orders]
     cost = likelihood.cost(high_pass, maps.bent.map)
@@ -56,8 +62,6 @@ class FilterLikelihood:
     """The cost of `Likelihood` as a function of the filter, on patches whose weights do not depend on it."""
 
     def __init__(self, blocks: Blocks) -> None:
-        lower_quartile = np.quantile(blocks.drift_variances, 0.25, method="lower")
-        blocks = blocks.where(blocks.drift_variances <= UNSETTLED * lower_quartile)
         self._terms = [blocks.terms(order) for order in range(HIGHEST_ORDER + 1)]
         weights = Patches.of(whitening_of(blocks.samples).white(blocks.samples)).weights
         # In the lowest patch, a filter would gain just by flattening the sources' own spectra. Above it the
@@ -91,12 +95,18 @@ class FilterLikelihood:
         patches, logs = self._linearised(start, outputs)
         # Each variance is a quadratic form in (1, δ), and reweighted least squares finds the minimum.
         forms, point = patches @ patches.mT / PATCH, np.eye(len(logs))[0]
+        # A gain common to all channels leaves a linear map's cost as it is, so gains are held back by Σ g².
+        damping = np.tile(np.r_[np.zeros(start.order + 1), 2.0], len(start.rest))
         for _ in range(REWEIGHTINGS):
             variances = np.tensordot(forms, np.outer(point, point)) + FLOOR
             gram = np.tensordot(self._weights / variances, forms)
-            ridge = np.diag(1e-9 * gram.diagonal()[1:] + 1e-30)
-            point[1:] = np.linalg.solve(gram[1:, 1:] + ridge, logs[1:] - gram[1:, 0])
+            ridge = np.diag(damping + 1e-9 * gram.diagonal()[1:] + 1e-30)
+            step = np.linalg.solve(gram[1:, 1:] + ridge, logs[1:] - gram[1:, 0])
+            if not abs(step @ logs[1:]) < LINEAR_RANGE:
+                break
+            point[1:] = step
         cost = self._total(np.tensordot(forms, np.outer(point, point)), point @ logs, start)
+        cost += damping @ point[1:] ** 2 / 2
         *steps, shifts, log_gains = point[1:].reshape(len(start.rest), -1).T
         moved = _after(outputs, shifts, np.exp(log_gains))
         return Proposal(replace(start, coefficients=start.coefficients + steps), moved, cost)

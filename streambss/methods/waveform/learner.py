@@ -12,6 +12,7 @@ from streambss.core.verdict import Verdict
 from streambss.methods.common.learner import Context
 from streambss.methods.common.verdict import UNTESTED, SoundAssessment, assess
 from streambss.methods.waveform.blocks import Blocks
+from streambss.methods.waveform.high_pass import HighPass
 from streambss.methods.waveform.high_pass_fit import fit_high_pass
 from streambss.methods.waveform.map_fit import COLD_ROUNDS, WARM_ROUNDS, fit_maps
 from streambss.methods.waveform.model import WaveformModel, model_of
@@ -116,7 +117,11 @@ class WaveformLearner:
             return model
         high_pass = model.high_pass
         maps = fit_maps(store.blocks.before(high_pass), model.outputs if warm else None, rounds)
-        if len(store.blocks) == MOST_BLOCKS[self._channels]:  # by then the drift has begun to settle
+        if maps.best(least_gain) is maps.linear.map:
+            # A matrix separates filtered sounds just as well, and undoing the filter would only add drift.
+            if high_pass.order:
+                high_pass, maps = HighPass.none(self._channels), fit_maps(store.blocks.samples, None, rounds)
+        elif len(store.blocks) == MOST_BLOCKS[self._channels]:  # by then the drift has begun to settle
             high_pass, maps = fit_high_pass(store.blocks, high_pass, maps, 2 * rounds)
         return model_of(high_pass, maps.best(least_gain), store.blocks, model, self._requested)
 
