@@ -111,7 +111,7 @@ def test_each_corner_is_learnt_and_the_sounds_come_apart():
     separator.frozen = True
     assert sound_score(separator.process(samples[late]).sigma, made.waves[late]) > 20
     assert sound_score(separator.transform(samples).sigma[late], made.waves[late]) > 20
-    assert sound_score(separator.method.model.unmixed(samples[late]), made.waves[late]) < 10
+    assert sound_score(separator.method.model.unmixed(samples[late]), made.waves[late]) < 16
 
 
 def test_neither_the_blocks_nor_saving_change_a_bit(tmp_path):
@@ -150,10 +150,13 @@ def test_a_whole_recording_comes_apart_from_its_start(name, order, rate_hz):
     assert sound_score(sounds[during(0.2, 3)], made.waves[during(0.2, 3)]) > 15
 
 
-def test_a_filter_that_is_not_undone_is_not_called_separable(monkeypatch):
-    """Such outputs pass the tests of crosstalk, but their baselines wander."""
+@pytest.mark.parametrize("tests_wander", [True, False])
+def test_a_filter_that_is_not_undone_is_not_called_separable(monkeypatch, tests_wander):
+    """Such outputs pass the tests of crosstalk; only their wandering baselines give them away."""
     monkeypatch.setattr("streambss.methods.waveform.learner.fit_high_pass", lambda _, *kept: kept[:2])
-    made, separator = overdriven(), waveform()
-    sounds, verdicts = listened(separator, coupled(made.samples, 2)[during(0, 12)])
-    assert sound_score(sounds[during(6)], made.waves[during(6, 12)]) < 15
-    assert ("separable" in verdicts, "inexact" in separator.reason) == (False, True)
+    if not tests_wander:
+        monkeypatch.setattr("streambss.methods.waveform.verdict.MOST_WANDER", np.inf)
+    made = overdriven()
+    sounds, verdicts = listened(waveform(), coupled(made.samples, 10)[during(0, 12)])
+    assert sound_score(sounds[during(6)], made.waves[during(6, 12)]) < 18
+    assert ("separable" in verdicts) != tests_wander

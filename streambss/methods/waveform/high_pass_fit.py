@@ -18,7 +18,7 @@ from streambss.methods.waveform.high_pass import HIGHEST_ORDER, HighPass
 from streambss.methods.waveform.map_fit import WARM_ROUNDS, MapFits, fit_maps, whitening_of
 from streambss.methods.waveform.store import UNSETTLED
 
-ORDER_COST = 0.005  # each order of the filter must gain this many nats a sample
+ORDER_COST = 0.01  # each order of the filter must gain this many nats a sample
 TOLERANCE = 0.002  # stop once a step promises less
 STRIDE = 5  # one sample in this many is enough for the mean log determinant
 NUDGE = 1e-3  # the step of a finite difference, as a share of the samples' standard deviation
@@ -38,8 +38,9 @@ def fit_high_pass(blocks: Blocks, high_pass: HighPass, maps: MapFits, turns: int
 
     The order may rise or fall by one.
     """
-    lower_quartile = np.quantile(blocks.drift_variances, 0.25, method="lower")
-    settled = np.flatnonzero(blocks.drift_variances <= UNSETTLED * lower_quartile)
+    # Drift can hide a low corner, so unsettled blocks are left out. Half stay, as fewer would be overfitted.
+    lower_quartile, median = np.quantile(blocks.drift_variances, [0.25, 0.5], method="lower")
+    settled = np.flatnonzero(blocks.drift_variances <= max(UNSETTLED * lower_quartile, median))
     likelihood = FilterLikelihood(
         blocks.where(settled if high_pass.order else subsampled(settled, TO_DETECT))
     )
@@ -112,8 +113,10 @@ class FilterLikelihood:
         return Proposal(replace(start, coefficients=start.coefficients + steps), moved, cost)
 
     def _linearised(self, high_pass: HighPass, outputs: SampleMap) -> tuple[np.ndarray, np.ndarray]:
-        """The patches (outputs, patches, 1 + parameters, PATCH) and the mean log determinant, each followed
-        by its derivatives: for each channel, by the filter's coefficients, a shift and a log gain."""
+        """The patches (outputs, patches, 1 + parameters, PATCH) and the mean log determinant.
+
+        Each is followed by its derivatives: channel by channel, by the coefficients, a shift and a log gain.
+        """
         samples = self._samples(high_pass)
         sigma, each_log = outputs(samples), _log_determinants(outputs, samples[::STRIDE])
         patches, logs = [self._patches(sigma)], [each_log @ self._shares]
@@ -152,4 +155,5 @@ def _after(outputs: SampleMap, shifts: np.ndarray, gains: np.ndarray) -> SampleM
 def _log_determinants(outputs: SampleMap, samples: np.ndarray) -> np.ndarray:
     """At each sample, with a floor where the map folds over."""
     determinants = np.linalg.det(outputs.jacobians(samples))
-    return np.log(np.maximum(determinants / np.median(determinants), FOLD) * abs(np.median(determinants)))
+    median = np.median(determinants)
+    return np.log(np.maximum(determinants * np.sign(median), FOLD * max(abs(median), 1e-300)))
