@@ -20,7 +20,7 @@ from streambss.methods.waveform.integrals import INTEGRATIONS, columns_for
 from streambss.methods.waveform.map_fit import whitening_of
 
 MOST_BLOCKS = {2: 128, 3: 176, 4: 224}  # by the number of channels
-# Behind a high-pass, a block is dropped if its drift has this many times the variance of the new blocks'.
+# Behind a high-pass, a block is the first to go if its drift has this many times the new blocks' variance.
 UNSETTLED = 3.0
 
 
@@ -62,12 +62,15 @@ class BlockStore:
         both = BlockStore(
             self.blocks.followed_by(blocks), np.r_[retention * self.recency, np.ones(len(blocks))]
         )
-        is_usable = ~clipped_samples(both.blocks.samples).any(axis=(1, 2))
-        if high_pass.order:
-            is_usable &= both.blocks.drift_variances <= UNSETTLED * np.median(blocks.drift_variances)
-        both = both.where(np.flatnonzero(is_usable))
+        both = both.where(np.flatnonzero(~clipped_samples(both.blocks.samples).any(axis=(1, 2))))
         if len(both.blocks) <= (most := MOST_BLOCKS[len(high_pass.rest)]):
             return both
+        if high_pass.order:
+            variances = both.blocks.drift_variances
+            fills_the_store = np.sort(variances)[most - 1]
+            both = both.where(
+                variances <= max(UNSETTLED * np.median(blocks.drift_variances), fills_the_store)
+            )
         samples = both.blocks.before(high_pass)
         some, every = samples[:, ::2], np.arange(len(samples))
         white = whitening_of(samples).white(some)
