@@ -70,6 +70,7 @@ def test_the_drift_tracker_matches_its_twin_through_a_gap_a_glitch_and_silence()
         for found, expected in zip(terms_of(rows)[TERMS[order]], terms, strict=False):
             assert_allclose(found[is_finite], expected[is_finite], atol=1e-5 * np.abs(expected).max())
         if order == 1:
+            variances[1300] = np.inf
             assert_allclose(rows[is_finite, -1], variances[is_finite], rtol=1e-5)
 
 
@@ -101,6 +102,14 @@ def test_stored_blocks_give_the_samples_that_the_stream_gave(rate_hz):
     own_integrals = replace(blocks, drifts=0 * blocks.drifts).before(inverse).reshape(-1, 2)
     assert sound_score(blocks.before(inverse).reshape(-1, 2), expected) > 45
     assert sound_score(own_integrals, expected) < 20
+
+
+def test_a_block_with_a_glitch_is_not_stored():
+    samples = coupled(overdriven().samples[: 40 * 512], 20)
+    assert len(Blocks.of(DriftTracker(16_000, 2)(samples), 16_000)) == 40
+    samples[9000] = 1e6
+    blocks = Blocks.of(DriftTracker(16_000, 2)(samples), 16_000)
+    assert (len(blocks), np.abs(blocks.samples).max() < 1) == (39, True)
 
 
 def test_each_corner_is_learnt_and_the_sounds_come_apart():

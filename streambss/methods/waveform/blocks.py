@@ -24,7 +24,7 @@ class Blocks:
 
     @classmethod
     def of(cls, rows: np.ndarray, rate_hz: float) -> Self:
-        """Cut a `DriftTracker`'s rows into blocks, and keep those with no gap that are not digital silence.
+        """Cut a `DriftTracker`'s rows into blocks, and drop any with a gap, a glitch or only silence.
 
         The mixing acts on single samples, so subsampling needs no anti-aliasing filter.
         """
@@ -32,6 +32,7 @@ class Blocks:
         rows = rows[len(rows) % LENGTH :].reshape(-1, LENGTH, rows.shape[1])
         terms = terms_of(rows)
         kept = np.ptp(np.ascontiguousarray(terms[0].mT), axis=2).sum(axis=1) > 0
+        kept &= np.isfinite(rows[..., -1]).all(axis=1)
         samples, fit = np.ascontiguousarray(terms[0][kept]), np.linalg.pinv(PARABOLA)
         own = fit @ _integrals(samples, max(INTEGRATIONS), rate_hz)
         drifts = terms_of(fit @ rows[kept]) - own[list(INTEGRATIONS)]

@@ -96,7 +96,10 @@ def _tracked(
     previous: np.ndarray,
     levels: np.ndarray,
 ) -> np.ndarray:
-    """Updates the state in place. Where the input is muted or a glitch, every term but y itself is zero."""
+    """Updates the state in place.
+
+    Where the input is muted or a glitch, every term but y itself is zero. A glitch's variance is infinite.
+    """
     count, n = samples.shape
     rows, gains = np.zeros((count, 6 * n + 1), np.float32), np.empty((2, 3))
     loudness, typical, heard_s, stuck_s = levels
@@ -115,7 +118,7 @@ def _tracked(
             if is_measured:
                 heard_s += dt
                 if heard_s > FEWEST_HEARD_S and power > OUTLIER * typical > 0:
-                    power, is_measured = OUTLIER * typical, False
+                    power, is_measured, rows[t, -1] = OUTLIER * typical, False, np.inf
                 loudness = max(power, loudness * (1 - dt / RELEASE_S))
                 typical += (loudness - typical) * dt / min(heard_s, TYPICAL_S)
         else:
