@@ -14,6 +14,8 @@ ROOT = Path(__file__).parents[1]
 LAYERS = {  # each folder's parts, which import only those after them
     "": ["cli", "viz", "synth", "runtime", "io", "engine", "methods", "core"],
     "methods/states": [
+        "sensors",
+        "likelihood",
         "calibration",
         "drift",
         "fit",
