@@ -40,8 +40,6 @@ class ReasonCode(StrEnum):
     UNVISITED_STATES = "unvisited_states"
     INEXACT_MAP = "inexact_map"
     INCONCLUSIVE = "inconclusive"
-    NOT_SPLIT = "not_split"
-    SOME_NOT_UNIQUE = "some_not_unique"
 
     # States that could not be fitted or tested
     MIXTURE_CHANGED = "mixture_changed"
@@ -75,6 +73,10 @@ class ReasonCode(StrEnum):
     # Sound at one microphone
     NOISE_FILTERED = "noise_filtered"
     SOUND_UNTOUCHED = "sound_untouched"
+
+    # Linear and bent maps of sensors
+    NOT_SPLIT = "not_split"
+    SOME_NOT_UNIQUE = "some_not_unique"
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """`Separator` as a scikit-learn transformer, for arrays of measurements."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,12 +9,14 @@ from numpy.typing import ArrayLike
 
 from streambss.core.errors import StreambssError
 from streambss.core.settings import DEFAULT_ROUTE
+from streambss.core.verdict import Verdict
 from streambss.engine.names import columns_of
 from streambss.engine.samples import as_samples, column_names, with_columns
 from streambss.engine.separator import Separator
 
 try:
     from sklearn.base import BaseEstimator, TransformerMixin
+    from sklearn.exceptions import ConvergenceWarning
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError("SeparatorTransformer needs scikit-learn: pip install 'scikit-learn>=1.6'") from error
@@ -22,7 +25,8 @@ except ImportError as error:
 class SeparatorTransformer(TransformerMixin, BaseEstimator):
     """Rows are consecutive, evenly spaced samples, so never shuffle them.
 
-    The parameters are `Separator`'s, in `sensors` mode. `rate_hz` matters only to `memory_s`.
+    The parameters are `Separator`'s, in `sensors` mode. `rate_hz` matters only to those in seconds or hertz.
+    `n_components` is scikit-learn's name for a number of one-dimensional `sources`.
 
     Attributes:
         separator_: The engine, with its evidence and `linear_sources`.
@@ -31,29 +35,45 @@ class SeparatorTransformer(TransformerMixin, BaseEstimator):
 
     def __init__(
         self,
-        sources: Sequence[int] | None = None,
+        sources: Sequence[int] | int | None = None,
         *,
+        n_components: int | None = None,
         route: str = DEFAULT_ROUTE,
         rate_hz: float = 1.0,
         memory_s: float | None = None,
+        band_hz: Sequence[float] | None = None,
+        notch_hz: float | None = None,
+        history_s: float | None = None,
     ) -> None:
-        self.sources, self.route, self.rate_hz, self.memory_s = sources, route, rate_hz, memory_s
+        self.sources, self.n_components, self.route = sources, n_components, route
+        self.rate_hz, self.memory_s = rate_hz, memory_s
+        self.band_hz, self.notch_hz, self.history_s = band_hz, notch_hz, history_s
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
-        """Learn afresh from all of `X`, and test on held-out stretches of it."""
+        """Learn afresh from all of `X`, and test on held-out stretches of it.
+
+        It warns if the output has fewer columns than `X` and is not shown to hold all of its sources.
+        """
         samples = self._samples(X, reset=True)
-        self.separator_ = Separator(mode="sensors", **self.get_params())
+        self.separator_ = self._new_separator()
         self.separator_.process_whole(samples)
         if not self.separator_.models_adopted:
             raise StreambssError(f"no map was learnt from {len(samples)} sample(s): {self.separator_.reason}")
-        return self._described()
+        self._described()
+        if sum(self.sources_) < sum(self.separator_.sources):
+            warnings.warn(
+                f"only the strongest of {sum(self.separator_.sources)} components is given", stacklevel=2
+            )
+        elif sum(self.sources_) < samples.shape[1] and self.verdict_ == Verdict.UNDECIDED:
+            warnings.warn(f"a source may be missing: {self.reason_}", ConvergenceWarning, stacklevel=2)
+        return self
 
     def partial_fit(self, X: ArrayLike, y: None = None) -> Self:
         """Learn from the rows that follow the last. The sources, and so the output's columns, may change."""
         is_first = not hasattr(self, "separator_")
         samples = self._samples(X, reset=is_first)
         if is_first:
-            self.separator_ = Separator(mode="sensors", **self.get_params())
+            self.separator_ = self._new_separator()
         self.separator_.process(samples)
         while len(self.separator_.flush().time_s):
             pass
@@ -65,12 +85,14 @@ class SeparatorTransformer(TransformerMixin, BaseEstimator):
         samples = self._samples(X, reset=False)
         chunk = self.separator_.transform(samples)
         sigma = np.full((len(samples), sum(self.sources_)), np.nan)
-        sigma[np.rint(chunk.time_s * self.separator_.settings.rate_hz).astype(int)] = chunk.sigma
+        sigma[np.rint(chunk.time_s * self.separator_.settings.rate_hz).astype(int)] = chunk.sigma[
+            :, : sigma.shape[1]
+        ]
         return sigma
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         check_is_fitted(self)
-        return np.array(columns_of(self.separator_.layout), object)
+        return np.array(columns_of(self.separator_.layout)[: sum(self.sources_)], object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "separator_") and self.separator_.models_adopted > 0
@@ -80,6 +102,15 @@ class SeparatorTransformer(TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    def _new_separator(self) -> Separator:
+        """One source cannot be separated from nothing, so for one component the number is left to be found."""
+        settings = self.get_params()
+        if (count := settings.pop("n_components")) is not None:
+            if self.sources is not None:
+                raise StreambssError("n_components and sources say the same thing; give only one of them")
+            settings["sources"] = None if count == 1 else count
+        return Separator(mode="sensors", **settings)
+
     def _samples(self, X: ArrayLike, reset: bool) -> np.ndarray:
         if not reset and column_names(X) and hasattr(self, "feature_names_in_"):
             X = with_columns(X, self.feature_names_in_)
@@ -88,6 +119,6 @@ class SeparatorTransformer(TransformerMixin, BaseEstimator):
 
     def _described(self) -> Self:
         self.separator_.channel_names = tuple(getattr(self, "feature_names_in_", ()))
-        self.sources_ = self.separator_.sources
+        self.sources_ = (1,) if self.n_components == 1 else self.separator_.sources
         self.verdict_, self.reason_ = self.separator_.verdict, self.separator_.reason
         return self

@@ -1,7 +1,8 @@
 """The state modes as the engine sees them: map each row, add it to the moments, and prepare rebuilds."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -55,7 +56,6 @@ READ_MEMORIES = 3  # a rebuild reads no steps older than this many memories, whi
 
 
 class StateMethod(Method):
-    front_end_type: Callable[[Settings, int], FrontEnd]
     most_dimensions: float = MOST_DIMENSIONS
 
     def __init__(self, settings: Settings, channels: int) -> None:
@@ -277,8 +277,8 @@ class StateMethod(Method):
         memory_s = self.settings.memory_s
         return max(memory_s * self.row_rate_hz / stride, SHORTEST_MEMORY_STEPS) if memory_s else MEMORY_STEPS
 
-    def _new_front_end(self) -> FrontEnd:
-        return self.front_end_type(self.settings, self.channels)
+    @abstractmethod
+    def _new_front_end(self) -> FrontEnd: ...
 
     def _rows(self, front_end: FrontEnd, samples: np.ndarray) -> tuple[int, Rows]:
         """The number of the first row that `samples` complete, and those rows at the learnt gain."""
@@ -312,4 +312,5 @@ class StateMethod(Method):
 
 
 class SpectralMethod(StateMethod):
-    front_end_type = LogMel
+    def _new_front_end(self) -> FrontEnd:
+        return LogMel(self.settings.rate_hz, self.channels)

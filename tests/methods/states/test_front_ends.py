@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.signal import resample_poly
 
 import naive
-from streambss import StreambssError
+from streambss import Separator, StreambssError
 from streambss.core.rows import stamp
 from streambss.methods.states.features.log_mel import LogMel
 from streambss.methods.states.features.sensors import Sensors
@@ -77,7 +77,9 @@ def test_log_mel_refuses_rates_that_are_not_sound():
 
 
 def test_sensors_pass_through_and_mark_bad_rows():
-    rows = Sensors(100, 2).push(np.array([[1, 2], [np.inf, 3], [4, np.nan], [5, 6]]))
+    rows = Sensors(Separator(rate_hz=100).settings, 2).push(
+        np.array([[1, 2], [np.inf, 3], [4, np.nan], [5, 6]])
+    )
     assert rows.live.tolist() == [True, False, False, True]
     np.testing.assert_array_equal(rows.values, [[1, 2], [np.nan] * 2, [np.nan] * 2, [5, 6]])
 

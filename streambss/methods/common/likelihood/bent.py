@@ -47,6 +47,7 @@ class VolumeCells(NamedTuple):
 class Fit(NamedTuple):
     map: SampleMap  # at no particular scale or offset
     cost: float  # comparable between fits to the same samples
+    gain: float = 0.0  # by how much the start's cost was higher
 
 
 class Likelihood(ABC):
@@ -97,15 +98,18 @@ class Likelihood(ABC):
         return np.linalg.solve(gram, design.T @ wanted.reshape(len(design), n) / len(some)).T
 
     def fit(self, start: np.ndarray, rounds: int) -> Fit:
-        weights, cost = _unit(start), np.inf
+        weights, cost, first = _unit(start), np.inf, -np.inf
         for _ in range(rounds):
             determinants = np.linalg.det(self._jacobians(weights))
             median = np.quantile(determinants, 0.5, weights=self._masses, method="inverted_cdf")
             weights[0] *= np.copysign(1, median)  # so that the determinant is mostly positive
             weights, before, cost = self._descend(weights, FOLD * max(abs(median), 1e-12))
+            first = max(first, before)
             if before - cost < self.tolerance:
                 break
-        return Fit(SampleMap(self._basis, weights @ self._combine, np.zeros(len(weights))), cost)
+        return Fit(
+            SampleMap(self._basis, weights @ self._combine, np.zeros(len(weights))), cost, first - cost
+        )
 
     def _descend(self, start: np.ndarray, fold: float) -> tuple[np.ndarray, float, float]:
         """One round of preconditioned L-BFGS: the new weights, and the costs before and after."""

@@ -10,7 +10,6 @@ import scipy.fft
 from streambss.core.errors import StreambssError
 from streambss.core.kernels import kernel
 from streambss.core.rows import Rows
-from streambss.core.settings import Settings
 
 BANDS = 12
 TOP_HZ = 8000.0
@@ -30,8 +29,7 @@ class LogMel:
     noise_rows = 3
     is_spectrum = True
 
-    def __init__(self, settings: Settings, channels: int) -> None:
-        rate_hz = settings.rate_hz
+    def __init__(self, rate_hz: float, channels: int) -> None:
         if not RATES_HZ[0] <= rate_hz <= RATES_HZ[1]:
             raise StreambssError(
                 f"spectral mode takes audio at {RATES_HZ[0]} to {RATES_HZ[1]} Hz, not {rate_hz:g} Hz; "

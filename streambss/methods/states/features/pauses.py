@@ -18,6 +18,8 @@ FEWEST_MOVING_SPANS = 8
 
 def outside_pauses(features: np.ndarray, noise_steps: int) -> np.ndarray:
     """A mask of the rows outside pauses. All rows are kept unless some show clear, sustained motion."""
+    if len(features) < FEWEST_MOVING_SPANS * SPAN_STEPS:
+        return np.ones(len(features), np.bool_)
     spans = features[len(features) % SPAN_STEPS :].reshape(-1, SPAN_STEPS, features.shape[1])
     spans = spans - spans.mean(axis=1, keepdims=True)
     variance = np.einsum("srw,srw->s", spans, spans)

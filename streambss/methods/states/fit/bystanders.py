@@ -24,6 +24,9 @@ def bystanders(steps: Segments) -> np.ndarray:
     suspects = is_marker | (is_moving & (lags >= DRIFT * usual_lag))
     if suspects.any():
         suspects[suspects] = (
-            dependence_on_others(steps, suspects, is_moving & ~suspects, min(usual_lag, 16)) < UNRELATED
+            dependence_on_others(
+                steps, suspects, is_moving & ~suspects, min(usual_lag, 16, steps.longest_lag(4))
+            )
+            < UNRELATED
         )
     return suspects

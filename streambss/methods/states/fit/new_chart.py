@@ -39,13 +39,15 @@ def fit_chart(
     If that `was_separable` and is complete, its σ is carried over, and no other is sought.
     """
     units = units_of(stored.values, settings.is_spectrum)
-    if not settings.is_spectrum:
-        units[bystanders(stored)] = np.inf
     stored = stored.where(inliers(stored, units))
     if not np.ptp(stored.values, axis=0).any():
         raise DegenerateError(ReasonCode.CONSTANT_INPUT)
     if stored.stencils(3, 2, len(stored)).shape[1] < 3 * FEWEST_STENCILS:
         raise DegenerateError(ReasonCode.TOO_MANY_GAPS)
+    if not settings.is_spectrum:
+        units[bystanders(stored)] = np.inf
+    if np.isinf(units).all():
+        raise DegenerateError(ReasonCode.FEW_VALUES)
     if was_separable and previous and _is_complete(previous, stored, units, settings.noise_steps):
         sources = parts = previous.sources
         basis = fit_radial_basis(stored, units, len(sources))

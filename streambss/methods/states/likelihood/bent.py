@@ -11,9 +11,10 @@ import numpy as np
 
 from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.numerics.linear import projected, regress, standardised
+from streambss.core.numerics.polynomials import ranks
 from streambss.core.numerics.sampling import subsampled
 from streambss.core.verdict import DegenerateError, ReasonCode
-from streambss.methods.common.likelihood.bent import VolumeCells
+from streambss.methods.common.likelihood.bent import Fit, VolumeCells
 from streambss.methods.common.likelihood.centres import lattice_bending, quadratic_forms, radial_forms
 from streambss.methods.common.likelihood.multiquadrics import MultiquadricBasis, SampleMap
 from streambss.methods.states.chart.centres import spread_centres
@@ -31,6 +32,7 @@ MOST_STENCILS = 4000
 FEWEST_TURNS = 150  # stored steps over the lag; with fewer, the motion has covered too little
 RIDGES, RIDGE_PENALTY = 24, 1e-2  # for each channel
 SURFACE_CENTRES, SURFACE_WIDTH, SURFACE_PENALTY = 90, 2.5, 1e-3
+POOR_START = 0.06  # nats a step that a refit gains
 COLD_ROUNDS, WARM_ROUNDS = 8, 3
 
 
@@ -57,8 +59,36 @@ class BentMap:
         own = self.of_points
         return replace(self, of_points=SampleMap(own.basis, own.weights[chosen], own.constants[chosen]))
 
-    def refitted(self, steps: Segments, rounds: int = WARM_ROUNDS, is_radial: bool = True) -> "BentMap":
-        """From this map, on a basis that covers `steps`."""
+    def refitted(self, steps: Segments) -> "BentMap":
+        """From this map. If that was far out, the fit may be stuck in a fold, so a new start competes."""
+        likelihood = self._likelihood(steps, is_radial=True)
+        fit = likelihood.fit(likelihood.nearest(self.of_points), WARM_ROUNDS)
+        if fit.gain > POOR_START:
+            fit = min(fit, self._afresh(steps, likelihood), key=lambda own: own.cost)
+        return self._with(fit, steps)
+
+    def bent_afresh(self, steps: Segments) -> "BentMap":
+        return self._with(self._afresh(steps, self._likelihood(steps, is_radial=True)), steps)
+
+    def _afresh(self, steps: Segments, likelihood: MotionLikelihood) -> Fit:
+        """From the linear map that comes closest to this one."""
+        points = projected(steps.values, self.offset, self.projection)
+        weights = regress(points - points.mean(axis=0), ranks(self.of_points(points).T).T).T.copy()
+        start = SampleMap(BentMap.identity(points.shape[1]).of_points.basis, weights, np.zeros(len(weights)))
+        if len(weights) == points.shape[1]:
+            ridges = self._likelihood(steps, is_radial=False)
+            start = ridges.fit(ridges.nearest(start), COLD_ROUNDS).map
+        return likelihood.fit(likelihood.nearest(start), COLD_ROUNDS)
+
+    def _with(self, fit: Fit, steps: Segments) -> "BentMap":
+        """With that fit, standardised."""
+        sigma = replace(self, of_points=fit.map)(subsampled(steps.values, MOST_STENCILS))
+        spreads = sigma.std(axis=0) + 1e-300
+        scaled = SampleMap(fit.map.basis, fit.map.weights / spreads[:, None], -sigma.mean(axis=0) / spreads)
+        return replace(self, of_points=scaled)
+
+    def _likelihood(self, steps: Segments, is_radial: bool) -> MotionLikelihood:
+        """On a basis that covers `steps`."""
         points = steps.with_values(projected(steps.values, self.offset, self.projection))
         lag = min(_lag(steps.with_values(self.of_points(points.values))), steps.longest_lag(2 * OFFSETS[-1]))
         paths = points.values[points.stencils(OFFSETS[-1] + 1, lag, MOST_STENCILS)[OFFSETS]]
@@ -71,12 +101,7 @@ class BentMap:
         else:
             channels = regress(points.values, steps.values - self.offset)[:, self.channels]
             cells, (forms, bending) = VolumeCells.even(some), _full_basis(points.values, channels, is_radial)
-        likelihood = MotionLikelihood(paths, cells, _basis(forms), bending)
-        fitted = likelihood.fit(likelihood.nearest(self.of_points), rounds).map
-        sigma = fitted(some)
-        spreads = sigma.std(axis=0) + 1e-300
-        scaled = SampleMap(fitted.basis, fitted.weights / spreads[:, None], -sigma.mean(axis=0) / spreads)
-        return replace(self, of_points=scaled)
+        return MotionLikelihood(paths, cells, _basis(forms), bending)
 
     def to_arrays(self) -> Arrays:
         return {**vars(self), "of_points": self.of_points.to_arrays()}
@@ -113,10 +138,7 @@ def fit_bent(steps: Segments, used: np.ndarray, size: int | None, on_surface: bo
         return None
     weights = regress((rows - components.offset) @ projection.T, standardised(sigma)).T.copy()
     linear = SampleMap(BentMap.identity(count).of_points.basis, weights, np.zeros(size))
-    bent = BentMap(components.offset, projection, linear)
-    if size == count:
-        bent = bent.refitted(steps, COLD_ROUNDS, is_radial=False)
-    return bent.refitted(steps, COLD_ROUNDS)
+    return BentMap(components.offset, projection, linear).bent_afresh(steps)
 
 
 def _lag(sigma: Segments) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from streambss.core.arrays import ArrayReader, Arrays, optional
 from streambss.core.sources import MOST_SOURCES, Sources, owners
@@ -16,7 +17,7 @@ from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.bystanders import bystanders
 from streambss.methods.states.fit.grouping import PairDependences, best_groups, coupled_groups
 from streambss.methods.states.likelihood.bent import BentMap, fit_bent
-from streambss.methods.states.likelihood.components import Components
+from streambss.methods.states.likelihood.components import Components, is_memoryless
 from streambss.methods.states.likelihood.linear import LinearMap, fit_linear
 from streambss.methods.states.likelihood.scores import BLOCK
 from streambss.methods.states.likelihood.verdict import (
@@ -24,18 +25,23 @@ from streambss.methods.states.likelihood.verdict import (
     LikelihoodEvidence,
     assess,
     held_out_misfit,
-    is_exact,
     linear_separations,
     pairs_of,
+    shows_no_dependence,
 )
 from streambss.methods.states.verdict.decision import INDEPENDENT, MOST_HIDDEN
 
 FEWEST_TESTED = 6 * BLOCK  # steps
+STUCK_STEPS = 4 * BLOCK + 1  # this many equal steps are a pause, or a logger that repeats its last row
 WILD = (
     30  # times the usual distance from the median. Heartbeats and blinks lie within it, and glitches beyond.
 )
 # A map replaces another if its misfit is below this share of the other's, less this margin.
 CLEARLY_BETTER, MISFIT_MARGIN = 0.7, 0.01
+
+
+def is_testable(steps: Segments) -> bool:
+    return len(steps) >= FEWEST_TESTED and steps.stencils(5, 1, FEWEST_TESTED).shape[1] >= FEWEST_TESTED // 2
 
 
 class Split(NamedTuple):
@@ -48,9 +54,8 @@ class Split(NamedTuple):
     def of(cls, steps: Segments) -> Self:
         length = BLOCK * min(max(len(steps) // (32 * BLOCK), 1), 8)
         is_fitted = np.arange(len(steps)) // length % 2 == 0
-        if len(steps) < 2 * FEWEST_TESTED:
-            return cls(steps, steps[:0])
-        return cls(steps.where(is_fitted), steps.where(~is_fitted))
+        held_out = steps.where(~is_fitted)
+        return cls(steps.where(is_fitted), held_out) if is_testable(held_out) else cls(steps, steps[:0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +66,22 @@ class LikelihoodFit:
     misfit: float  # `held_out_misfit`
 
     @property
+    def needs_no_bend(self) -> bool:
+        """Whether it is a linear map that leaves no dependence."""
+        return (
+            isinstance(self.map, LinearMap)
+            and max(self.sources) == 1
+            and shows_no_dependence(self.assessment)
+        )
+
+    @property
     def is_exact(self) -> bool:
-        """Whether it is a linear map that nothing could improve on."""
-        return isinstance(self.map, LinearMap) and max(self.sources) == 1 and is_exact(self.assessment)
+        return self.needs_no_bend and self.assessment.verdict == Verdict.SEPARABLE
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether it had passed, and then failed one check. That may have been only an artefact."""
+        return self.assessment.reason.code == ReasonCode.NEWLY_DEPENDENT
 
     def tested(self, steps: Segments, sigma: np.ndarray) -> "LikelihoodFit":
         """With the verdict on `sigma`, which maps `steps` that had not been seen."""
@@ -72,7 +90,8 @@ class LikelihoodFit:
     def has_changed(self, steps: Segments, sigma: np.ndarray) -> bool:
         """Whether these unseen steps hide more motion, or are clearly more dependent, than at the last test."""
         owner, usual = owners(self.sources), self.assessment.evidence
-        if not (usual and self.assessment.verdict == Verdict.SEPARABLE and len(steps) >= FEWEST_TESTED):
+        has_passed = self.assessment.verdict == Verdict.SEPARABLE or self.is_suspect
+        if not (usual and has_passed and is_testable(steps)):
             return False
         return _hidden(self.map, steps, sigma) > MOST_HIDDEN / 2 + 3 * max(usual.hidden, 0) or any(
             found.excess - 4 * found.error > max(usual.dependence, 0) + INDEPENDENT + found.chance / 2
@@ -111,7 +130,9 @@ def usable(steps: Segments) -> np.ndarray:
     units = robust_units(steps.values)
     kept = inliers(steps, units, WILD)
     kept[kept] = outside_pauses((steps.values if kept.all() else steps.values[kept]) / units, noise_steps=1)
-    return kept
+    is_repeat = np.r_[False, (steps.values[1:] == steps.values[:-1]).all(axis=1)]
+    is_stuck = maximum_filter1d(minimum_filter1d(is_repeat, STUCK_STEPS), STUCK_STEPS)
+    return kept & ~is_stuck if np.count_nonzero(kept & ~is_stuck) >= 2 * FEWEST_TESTED else kept
 
 
 def linear_fit(
@@ -135,8 +156,18 @@ def bent_fit(split: Split, requested: Sources | None, best: LikelihoodFit, on_su
             split.fitted, ~bystanders(split.fitted), sum(requested or ()) or None, on_surface
         ):
             rival = _grouped(bent, split.held_out, requested)
-            return rival if is_clearly_better(rival.misfit, best.misfit) else best
+            # Some bent map makes any memoryless outputs independent (Darmois), so that alone proves nothing.
+            if is_clearly_better(rival.misfit, best.misfit) and not is_noise_like(
+                bent(split.held_out.values)
+            ):
+                return rival
     return best
+
+
+def is_noise_like(sigma: np.ndarray) -> bool:
+    """Whether two or more outputs have no memory."""
+    centred = (sigma - sigma.mean(axis=0)).T
+    return bool(np.count_nonzero(is_memoryless(centred[:, :-1], centred[:, 1:])) > 1)
 
 
 def is_clearly_better(misfit: float, other: float) -> bool:
@@ -159,7 +190,7 @@ def _grouped(found: LinearMap | BentMap, held_out: Segments, requested: Sources 
     """Coupled outputs form one source."""
     sigma = found(held_out.values)
     size = sigma.shape[1]
-    if len(held_out) < FEWEST_TESTED:
+    if not len(held_out):
         return LikelihoodFit(found, requested or (1,) * size, TOO_EARLY, np.inf)
     if requested and max(requested) == 1:
         return _tested(found, held_out, sigma, requested, Verdict.LEARNING)
@@ -183,7 +214,9 @@ def _tested(
     sigma = steps.with_values(values)
     pairs, hidden = pairs or pairs_of(sigma, sources), _hidden(found, steps, values)
     separations = (
-        linear_separations(found, steps.values, sigma, sources) if isinstance(found, LinearMap) else None
+        linear_separations(found, steps.values, sigma, sources, previous)
+        if isinstance(found, LinearMap)
+        else None
     )
     assessment = assess(sigma, pairs, sources, hidden, separations, previous)
     return LikelihoodFit(found, sources, assessment, held_out_misfit(pairs, hidden))

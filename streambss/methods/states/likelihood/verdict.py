@@ -13,7 +13,7 @@ from streambss.methods.states.chart.time_scales import own_lags
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.grouping import PairDependences
 from streambss.methods.states.likelihood.linear import LinearMap
-from streambss.methods.states.likelihood.scores import BLOCK
+from streambss.methods.states.likelihood.scores import BLOCK, Curvature
 from streambss.methods.states.verdict.decision import DISTINCT, INDEPENDENT, MOST_HIDDEN
 from streambss.methods.states.verdict.factorisation import (
     MOST_FOR_PRODUCTS,
@@ -25,10 +25,9 @@ from streambss.methods.states.verdict.factorisation import (
 
 LONGEST_LAG = 32  # steps
 MOST_ERROR = 0.1  # of the dependence; with more, the test could miss a poor map
+MOST_CHANCE = 1.5  # with more, the outputs are locked in phase, and a shift in time does not part them
 DITHER = 0.05  # the range of the noise that hides leaks of no account, in standard deviations: −37 dB
 LEAST_SEPARATION_DB = 10
-# Gaussian sources with one spectrum reach a `Curvature.distinctness` of about a third of this, over the blocks.
-CHANCE_DISTINCTNESS = 30
 EXACT = 0.02  # with no more dependence than this and its errors, a more flexible map has nothing to gain
 
 NO_DEPENDENCE = Dependence(0.0, 0.0, 0.0)
@@ -92,24 +91,35 @@ def held_out_misfit(pairs: PairDependences, hidden: float) -> float:
     return shared + (np.inf if hidden > MOST_HIDDEN else 10 * max(hidden - MOST_HIDDEN / 2, 0))
 
 
-def is_exact(assessment: LikelihoodAssessment) -> bool:
-    evidence = assessment.evidence
-    return bool(
-        assessment.verdict == Verdict.SEPARABLE
-        and evidence
-        and evidence.dependence - 4 * evidence.dependence_error < EXACT
-    )
+def shows_no_dependence(assessment: LikelihoodAssessment) -> bool:
+    evidence, code = assessment.evidence, assessment.reason.code
+    has_passed = code in (ReasonCode.INDEPENDENT_MOTION, ReasonCode.NOT_UNIQUE, ReasonCode.SOME_NOT_UNIQUE)
+    return bool(has_passed and evidence and evidence.dependence - 4 * evidence.dependence_error < EXACT)
 
 
-def linear_separations(linear: LinearMap, rows: np.ndarray, sigma: Segments, sources: Sources) -> np.ndarray:
+def linear_separations(
+    linear: LinearMap, rows: np.ndarray, sigma: Segments, sources: Sources, previous: Verdict
+) -> np.ndarray:
     """Each source's separation in dB, measured on unseen `rows`. It is 0 if another source could stand in."""
     owner, (leaks, curvature) = np.array(owners(sources)), linear.leak_powers(rows)
     # Blocks shorter than the motion's own time scale are not independent evidence.
     lags = own_lags(sigma, len(sigma) // 8, across_gaps=True)
     blocks = curvature.blocks * np.minimum(1, BLOCK / (8 * np.minimum.outer(lags, lags)))
-    leaks = np.where(curvature.distinctness * blocks > CHANCE_DISTINCTNESS, leaks, 1)
+    least = _chance_distinctness(curvature, blocks) / (
+        3 if previous == Verdict.SEPARABLE else 1
+    )  # hysteresis
+    leaks = np.where(curvature.distinctness > least, leaks, 1)
     leaked = (leaks * (owner[:, None] != owner)).sum(axis=1).clip(1e-6, 1)
     return np.array([10 * np.log10(1 / leaked[own].mean()) for own in axes_of(sources)])
+
+
+def _chance_distinctness(curvature: Curvature, blocks: np.ndarray) -> np.ndarray:
+    """What fewer than 1 in 100 pairs of Gaussian sources with one spectrum reach, since each score is overfitted.
+
+    The formula is fitted to simulations of white, resonant and low-passed noises, from 8 to 128 blocks.
+    """
+    bandwidths = curvature.bands.sum(axis=1)
+    return (50 + 1200 / np.minimum.outer(bandwidths, bandwidths)) * (1 + 10 / curvature.blocks) / blocks
 
 
 def assess(
@@ -149,10 +159,11 @@ def assess(
     margin = (previous != Verdict.SEPARABLE) - allowance
     figures |= {"dependence": worst.excess, "dependence_error": worst.error}
     if separations is None:
-        passed = len(sources) * (distinctness(sigma, sources, lags) - 2 * worst.error > DISTINCT)
+        passed = len(sources) * (distinctness(sigma, sources, int(lags.min())) - 2 * worst.error > DISTINCT)
     else:
         passed = int(np.count_nonzero(separations >= LEAST_SEPARATION_DB))
-    if worst.excess + margin * worst.error > INDEPENDENT or np.median([t.error for t in tests]) > MOST_ERROR:
+    is_weak = np.median([t.error for t in tests]) > MOST_ERROR or max(t.chance for t in tests) > MOST_CHANCE
+    if worst.excess + margin * worst.error > INDEPENDENT or is_weak:
         code = (
             ReasonCode.INEXACT_MAP
             if worst.excess - 4 * worst.error > INDEPENDENT

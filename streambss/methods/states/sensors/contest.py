@@ -14,7 +14,7 @@ import numpy as np
 from streambss.core.numerics.sampling import subsampled
 from streambss.core.results import InvariantMap
 from streambss.core.sources import MOST_DIMENSIONS, Sources
-from streambss.core.verdict import DegenerateError, ReasonCode, Verdict
+from streambss.core.verdict import Assessment, DegenerateError, Reason, ReasonCode, Verdict
 from streambss.methods.states.chart.chart import Chart
 from streambss.methods.states.chart.surface import lacks_a_direction
 from streambss.methods.states.features.segments import Segments
@@ -22,12 +22,12 @@ from streambss.methods.states.fit.model import StateModel
 from streambss.methods.states.fit.naming import Named, Naming, naming_for
 from streambss.methods.states.fit.routes import invariant_maps_of
 from streambss.methods.states.likelihood.fit import (
-    FEWEST_TESTED,
     LikelihoodFit,
     Split,
     bent_fit,
     hidden_motion,
     is_clearly_better,
+    is_testable,
     linear_fit,
     usable,
     with_held_out,
@@ -48,6 +48,7 @@ class ChartState(NamedTuple):
     chart: Chart | None
     model: StateModel | None
     assessment: StateAssessment
+    steps: int  # of its own, since the mixture last changed
 
     @property
     def is_promising(self) -> bool:
@@ -90,13 +91,18 @@ class Contest:
             unseen = self.unseen[kept[len(kept) - len(self.unseen) :]]
             new = steps.newest(int(kept[::-1][: self.new_steps].sum()))
             if fit.has_changed(checked := new.newest(len(unseen)), unseen[len(unseen) - len(checked) :]):
-                return Decision(self.choice, has_changed=True)
-            if self.tests and len(unseen) >= FEWEST_TESTED:
+                if fit.is_suspect:
+                    return Decision(self.choice, has_changed=True)
+                suspicion = Assessment(
+                    Verdict.UNDECIDED, Reason(ReasonCode.NEWLY_DEPENDENT), fit.assessment.evidence
+                )
+                fit = replace(fit, assessment=suspicion)
+            elif self.tests and is_testable(steps.newest(len(unseen))):
                 fit = fit.tested(steps.newest(len(unseen)), unseen)
             if self.learns:
                 fit = with_steps(fit, new, steps, self.retention)
         is_new = False
-        if self.searches and len(steps) > 1:
+        if self.searches and len(steps) > 1 and not (fit and fit.is_suspect):
             found, chart = self._searched(steps, fit, rebuild_chart)
             fit, is_new = found, bool(found and (not fit or found.map is not fit.map))
         else:
@@ -118,10 +124,11 @@ class Contest:
             return old, chart
         # Many outputs that are mostly independent are beyond any bent map.
         is_many = sum(best.sources) > MOST_DIMENSIONS and 4 * max(best.sources) <= sum(best.sources)
-        if rebuild_chart and not best.is_exact and ((chart.model and not old) or not is_many):
+        has_rivals, is_chart_in_use = not (best.needs_no_bend or is_many), bool(chart.model and not old)
+        if rebuild_chart and (has_rivals or (is_chart_in_use and not best.is_exact)):
             chart = rebuild_chart()
-        if len(split.held_out) and not (best.is_exact or is_many or chart.is_promising):
-            on_surface = len(steps) >= CHART_STEPS or chart.assessment.verdict == Verdict.INSEPARABLE
+        if len(split.held_out) and has_rivals and not chart.is_promising:
+            on_surface = chart.steps >= CHART_STEPS or chart.assessment.verdict == Verdict.INSEPARABLE
             best = bent_fit(split, self.requested, best, on_surface)
         # The map in use has the advantage, unless it is a linear one that knows no more than the store.
         is_kept = False
@@ -140,9 +147,10 @@ class Contest:
         self, fit: LikelihoodFit, state: ChartState, held_out: Segments, is_fit_in_use: bool
     ) -> bool:
         """Only the chart can show that there is a single source, so it wins a tie between two failures."""
-        if fit.is_exact:
+        if fit.is_exact or (fit.needs_no_bend and not state.is_promising):
             return False
-        if not is_fit_in_use and max(fit.sources) > 1 and len(self.steps) < CHART_STEPS:
+        is_oversampled = 2 * state.steps <= len(self.steps) and fit.assessment.verdict != Verdict.SEPARABLE
+        if not is_fit_in_use and state.steps < CHART_STEPS and (max(fit.sources) > 1 or is_oversampled):
             return bool(state.model) or state.assessment.verdict == Verdict.LEARNING
         if not (state.chart and len(held_out)):
             return bool(state.model) and not is_fit_in_use

@@ -12,7 +12,7 @@ from streambss.core.settings import Settings
 from streambss.core.sources import Sources
 from streambss.core.verdict import ReasonCode, Verdict, undecided
 from streambss.methods.states.fit.naming import Naming
-from streambss.methods.states.fitted import STORE_STEPS
+from streambss.methods.states.fitted import RESTRIDE, STORE_STEPS
 from streambss.methods.states.likelihood.fit import FEWEST_TESTED, LikelihoodFit
 from streambss.methods.states.likelihood.linear import LinearMap
 from streambss.methods.states.likelihood.verdict import LikelihoodAssessment
@@ -22,7 +22,7 @@ from streambss.methods.states.sensors.contest import ChartState, Choice, Contest
 
 SEARCH_GROWTH = 1.4  # new maps are sought each time that the mixture's steps have grown by this factor
 TEST_STEPS = STORE_STEPS // 2  # between full tests, once the searches have become rare
-REFIT_STEPS = 2000  # between refits of a bent map
+REFIT_STEPS = 1200  # between refits of a bent map
 
 
 @dataclass
@@ -56,19 +56,20 @@ class FittedSensors:
     def is_separable(self) -> bool:
         return bool(self.choice.fit and self.choice.fit.assessment.verdict == Verdict.SEPARABLE)
 
-    def follow_pace(self, wanted: int) -> None:
-        store = self.store
-        if self.is_separable and self.choice.fit and self.choice.fit.is_exact:
-            return
-        if wanted > self.stride and store.rows_relevant >= 0.8 * STORE_STEPS and not self.is_separable:
+    def is_too_coarse(self, wanted_stride: int | None) -> bool:
+        """Whether the motion has become too quick for the steps. An exact linear map holds at any pace."""
+        fit = self.choice.fit
+        return bool(wanted_stride and RESTRIDE * wanted_stride <= self.stride and not (fit and fit.is_exact))
+
+    def follow_pace(self, wanted_stride: int | None) -> None:
+        store, is_full = self.store, self.store.rows_relevant >= 0.8 * STORE_STEPS
+        if wanted_stride and self.is_too_coarse(wanted_stride):
+            self.stride = wanted_stride
+            self.forget_before(store.rows_stored)
+            self.set_assessment(undecided(ReasonCode.MIXTURE_CHANGED))
+        elif wanted_stride and wanted_stride > self.stride and is_full and not self.is_separable:
             store.subsample(2)
-            self.stride *= 2
-        elif 4 * wanted <= self.stride:
-            store.forget_before(store.rows_stored)
-            self.stride = wanted
-        else:
-            return
-        self.last_search, self.next_learnt = 0, store.rows_stored
+            self.stride, self.last_search, self.next_learnt = 2 * self.stride, 0, store.rows_stored
 
     def is_search_due(self, read_steps: int, is_chart_promising: bool) -> bool:
         """Searches become ever rarer. They end once the store is full, unless nothing in use has passed."""
@@ -95,7 +96,7 @@ class FittedSensors:
         new_steps, is_bent = min(stored - self.next_learnt, held), bool(fit and not self.is_linear)
         # The oldest steps were mapped by earlier, poorer maps.
         unseen = store.published(min(int(TESTED_SHARE * held), stored - self.first_tested) if fit else 0)
-        is_untested = bool(fit and fit.assessment.verdict == Verdict.LEARNING)
+        is_untested = bool(fit and (fit.assessment.verdict == Verdict.LEARNING or fit.is_suspect))
         is_ripe = stored - self.last_test >= min(TEST_STEPS, held // (2 if self.is_separable else 6))
         tests = is_untested or (is_ripe and len(unseen) >= min(held // 4, TEST_STEPS))
         learns = not frozen and (not is_bent or new_steps >= min(REFIT_STEPS, held // 6))
@@ -136,7 +137,7 @@ class FittedSensors:
             self.next_learnt = steps_stored
         if decision.has_changed:  # the map serves until the new mixture has been learnt
             self.set_assessment(undecided(ReasonCode.MIXTURE_CHANGED))
-            self.forget_before(steps_stored)
+            self.forget_before(steps_stored - contest.new_steps)
 
     def set_assessment(self, assessment: LikelihoodAssessment) -> None:
         if fit := self.choice.fit:

@@ -32,7 +32,7 @@ from streambss.methods.states.method import (
 )
 from streambss.methods.states.moments.store import RowStore
 from streambss.methods.states.rebuild import StateOutcome
-from streambss.methods.states.sensors.contest import ChartState, Choice, Contest, Decision
+from streambss.methods.states.sensors.contest import CHART_STEPS, ChartState, Choice, Contest, Decision
 from streambss.methods.states.sensors.fitted import FittedSensors
 from streambss.methods.states.whole_recording import segments_of, spread_segments
 
@@ -42,7 +42,6 @@ MOST_VALUES = 2**22  # of a whole recording that are searched for a map; the res
 
 
 class SensorsMethod(StateMethod):
-    front_end_type = Sensors
     most_dimensions = math.inf
     _front_end: Sensors
 
@@ -89,15 +88,17 @@ class SensorsMethod(StateMethod):
         unseen = sensors.choice.fit.map(searched.values) if sensors.choice.fit else searched.values[:, :0]
         sensors.store.append_segments(searched, unseen)
         has_chart = []
+        sensors.set_assessment(TOO_EARLY)
 
         def fit_chart() -> ChartState:
             self._fit_chart(recording, frozen)
             has_chart.append(True)
-            return self._chart_state()
+            return self._chart_state()._replace(steps=CHART_STEPS)  # there are no more to wait for
 
         contest = replace(
             self._contest(not frozen, frozen),
             steps=searched,
+            chart=self._chart_state()._replace(steps=CHART_STEPS),
             unseen=unseen,
             tests=frozen,
             new_steps=0,
@@ -123,7 +124,7 @@ class SensorsMethod(StateMethod):
         sensors = self.sensors
         if not frozen:
             self._restride()
-            sensors.follow_pace(self.fitted.pace.stride() or sensors.stride)
+            sensors.follow_pace(self.fitted.pace.stride())
         is_due = sensors.is_search_due(self._read_steps, self._chart_state().is_promising)
         contest = self._contest(is_due and not frozen, frozen)
         needs_chart = (contest.searches or not sensors.choice.fit) and not self._is_too_many_for_chart
@@ -224,6 +225,9 @@ class SensorsMethod(StateMethod):
     def _read_steps(self) -> int:
         return int(min(READ_MEMORIES * self._memory_in_steps(self.sensors.stride), STORE_STEPS))
 
+    def _new_front_end(self) -> Sensors:
+        return Sensors(self.settings, self.channels)
+
     def _contest(self, searches: bool, frozen: bool) -> Contest:
         retention = math.exp(-1 / self._memory_in_steps(self.sensors.stride))
         return self.sensors.contest(
@@ -231,10 +235,17 @@ class SensorsMethod(StateMethod):
         )
 
     def _chart_state(self) -> ChartState:
-        return ChartState(self.fitted.chart, self.fitted.model, self.fitted.assessment)
+        return ChartState(
+            self.fitted.chart, self.fitted.model, self.fitted.assessment, self.fitted.store.rows_relevant
+        )
 
     def _needs_rebuild(self, frozen: bool) -> bool:
-        return super()._needs_rebuild(frozen) and not self.sensors.choice.fit
+        needs_chart = super()._needs_rebuild(frozen)
+        return (
+            self.sensors.is_too_coarse(self.fitted.pace.stride()) and not frozen
+            if self.sensors.choice.fit
+            else needs_chart
+        )
 
     def _follow_stride(self) -> None:
         super()._follow_stride()
@@ -264,6 +275,6 @@ def _contested(
         assert chart_job
         outcomes.append(outcome := cast(StateOutcome, chart_job()))
         chart, model = outcome.fit[:2] if outcome.fit else contest.chart[:2]
-        return ChartState(chart, model, outcome.assessment)
+        return ChartState(chart, model, outcome.assessment, contest.chart.steps)
 
     return contest.outcome(rebuild_chart if chart_job else None), next(iter(outcomes), None)
