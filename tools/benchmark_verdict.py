@@ -3,7 +3,8 @@
     python tools/benchmark_verdict.py [--seed 0] [--streams 24] [--speech FOLDER]
 
 Every stream runs blind for five minutes. A false claim is `separable` at any moment of an inseparable
-stream. A detection is `separable` at the end, with the true sources' dimensions. `--speech` names a
+stream. A false denial is `inseparable` at any moment of a separable one.
+A detection is `separable` at the end, with the true sources' dimensions. `--speech` names a
 folder of 16 kHz .flac recordings of two minutes or more, which adds pairs of real talkers.
 """
 
@@ -20,6 +21,7 @@ import soundfile
 from tqdm import tqdm
 
 from streambss import Separator, Verdict
+from streambss.core.verdict import Evidence
 from streambss.methods.states.verdict import decision
 from streambss.methods.states.verdict.decision import StateEvidence
 from verdict_streams import INSEPARABLE, SEPARABLE, talkers
@@ -34,15 +36,18 @@ SWEPT = {
 
 
 class Run(NamedTuple):
-    tests: list[tuple[StateEvidence | None, tuple[int, ...]]]  # each rebuild's evidence and sources
+    tests: list[tuple[Evidence | None, tuple[int, ...], Verdict]]  # of each rebuild
     verdicts: list[Verdict]  # as the engine gave them, each second
     has_true_sources: bool
 
     def replayed(self) -> list[Verdict]:
-        """The verdicts that the present thresholds give on the same evidence."""
+        """The verdicts that the chart's present thresholds give on the same evidence. Other maps' stand."""
         verdicts = [Verdict.LEARNING]
-        for evidence, sources in self.tests:
-            verdicts.append(decision.decide(evidence, sources, verdicts[-1]).verdict)
+        for evidence, sources, verdict in self.tests:
+            is_of_chart = isinstance(evidence, StateEvidence)
+            verdicts.append(
+                decision.decide(evidence, sources, verdicts[-1]).verdict if is_of_chart else verdict
+            )
         return verdicts
 
 
@@ -61,7 +66,7 @@ def run(speech: Path | None, name: str, seed: int) -> Run:
     for second in np.array_split(scene.samples, len(scene.samples) // scene.rate_hz):
         separator.process(second)
         verdicts.append(separator.verdict)
-        if (test := (separator.evidence, separator.sources)) not in tests[-1:]:
+        if (test := (separator.evidence, separator.sources, separator.verdict)) not in tests[-1:]:
             tests.append(test)
     return Run(tests, verdicts, sorted(separator.sources) == sorted(scene.sources))
 
@@ -79,12 +84,12 @@ def rates(runs: dict[str, list[Run]], verdicts_of) -> tuple[float, float]:
 
 
 def print_families(runs: dict[str, list[Run]]) -> None:
-    print("| streams | count | ever `separable` | median start | ended `separable` | ended `inseparable` |")
+    print("| streams | count | ever `separable` | median start | ended `separable` | ever `inseparable` |")
     print("|---" * 6 + "|")
     for name, own in runs.items():
         starts = [one.verdicts.index("separable") + 1 for one in own if "separable" in one.verdicts]
         detected = sum(one.verdicts[-1] == "separable" and one.has_true_sources for one in own)
-        refuted = sum(one.verdicts[-1] == "inseparable" for one in own)
+        refuted = sum("inseparable" in one.verdicts for one in own)
         start = f"{np.median(starts):.0f} s" if starts else ""
         print(f"| {name} | {len(own)} | {len(starts)} | {start} | {detected} | {refuted} |")
 
@@ -115,8 +120,10 @@ def main(seed: int, streams: int, speech: Path | None) -> None:
     print_families(runs)
     print_sweep(runs)
     claims, detections = rates(runs, lambda one: one.verdicts)
-    print(f"\nfalse claims {claims:.1%} (at most 1%); detections {detections:.1%} (at least 95%)")
-    sys.exit(int(claims > MOST_FALSE_CLAIMS or detections < LEAST_DETECTED))
+    denials = np.mean(["inseparable" in one.verdicts for name in SEPARABLE for one in runs[name]])
+    print(f"\nfalse claims {claims:.1%} and denials {denials:.1%} (at most 1% each)", end="; ")
+    print(f"detections {detections:.1%} (at least 95%)")
+    sys.exit(int(max(claims, denials) > MOST_FALSE_CLAIMS or detections < LEAST_DETECTED))
 
 
 if __name__ == "__main__":

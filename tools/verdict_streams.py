@@ -9,9 +9,10 @@ import soundfile
 from numpy.random import Generator
 from scipy.signal import lfilter
 
+from streambss.synth import signals
 from streambss.synth.mixing import AUDIO_HZ, linear_array, sensor_array
 from streambss.synth.motion import course, orbit, ratchet, sawtooth, stop_and_go, together, unrelated
-from streambss.synth.scenes import SENSOR_HZ, Scene, sensors, voices, whistles
+from streambss.synth.scenes import SCENES, SENSOR_HZ, Scene, of_signals, sensors, voices, whistles
 
 Family = Callable[[Generator, float], Scene]
 
@@ -69,6 +70,22 @@ def sensor_noise(rng: Generator, seconds: float) -> Scene:
     return _without_truth(linear_array(rng, lfilter([1], np.poly(poles), noise, axis=0), channels), SENSOR_HZ)
 
 
+def together_swelling(rng: Generator, rows: int) -> np.ndarray:
+    """Three resonances under one level."""
+    return signals.swelling(rng, rows, 1) * signals.resonant(rng, rows)
+
+
+def delayed_copies(rng: Generator, rows: int) -> np.ndarray:
+    """One pulse, as sensors at three distances have it."""
+    pulse = signals.heart_and_breath(rng, rows + 20)[:, 0]
+    return np.column_stack([pulse[delay:][:rows] for delay in (0, *rng.choice(np.arange(3, 20), 2, False))])
+
+
+def logged(rng: Generator, seconds: float) -> Scene:
+    scene = any_sensors([unrelated, sawtooth], rng, seconds)
+    return scene._replace(samples=signals.with_log_columns(rng, scene.samples))
+
+
 def talkers(paths: list[Path], rng: Generator, seconds: float) -> Scene:
     """Two recordings at 16 kHz, each from a random place and for as long as both last."""
     waves = [soundfile.read(paths[k])[0] for k in rng.permutation(len(paths))[:2]]
@@ -95,6 +112,8 @@ INSEPARABLE: dict[str, Family] = {
     "ratchet": partial(any_sensors, [ratchet]),
     "follower": partial(any_sensors, [follower]),
     "parity": partial(any_sensors, [parity]),
+    "one level, linear": partial(of_signals, together_swelling, signals.mixed),
+    "one pulse, delayed": partial(of_signals, delayed_copies, partial(signals.mixed, noise=0.003)),
 }
 
 SEPARABLE: dict[str, Family] = {
@@ -112,4 +131,10 @@ SEPARABLE: dict[str, Family] = {
     "2+1": partial(any_sensors, [orbit, unrelated]),
     "2+2": partial(any_sensors, [orbit, stop_and_go]),
     "1+1+1+1": partial(any_sensors, [unrelated, sawtooth] * 2),
+    "waves, linear": SCENES["signals-waves"],
+    "memoryless, linear": SCENES["signals-memoryless"],
+    "Gaussian resonances, linear": SCENES["signals-resonant"],
+    "12 swelling noises, 20 sensors": SCENES["signals-swelling"],
+    "pulse and breath, compressed": SCENES["signals-compressed"],
+    "1+1, with a drift and a marker": logged,
 }

@@ -68,6 +68,8 @@ class Settings:
             )
         if not (notch is None or (isinstance(notch, Real) and 0 < notch < top)):
             raise StreambssError(f"the notch must lie between 0 and {top:g} Hz, not at {notch!r}")
+        if history and self.sources:
+            raise StreambssError("with a history, a source has several coordinates; leave them to be found")
         longest_s = LONGEST_HISTORY / self.rate_hz
         if not (history is None or (isinstance(history, Real) and 0 < history <= longest_s)):
             raise StreambssError(

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from streambss.core.errors import StreambssError
+from streambss.core.numerics.linear import standardised
+from streambss.synth import signals
 from streambss.synth.mixing import AUDIO_HZ, Tract, linear_array, sensor_array, voice, whistle
 from streambss.synth.motion import Course, Targets, course, orbit, sawtooth, together, unrelated
 from streambss.synth.sounds import babble, crossed, heard_in_a_room, saturated, wrung
@@ -68,6 +70,20 @@ def sensors(
     return Scene(mix(rng, np.hstack(parts), 4 * sum(shape)), SENSOR_HZ, together(courses), shape)
 
 
+def of_signals(
+    make: Callable[[Generator, int], np.ndarray],
+    mix: Callable[..., np.ndarray],
+    rng: Generator,
+    seconds: float,
+) -> Scene:
+    sources = standardised(make(rng, round(seconds * SENSOR_HZ)))
+
+    def truth(time_s: np.ndarray) -> np.ndarray:
+        return sources[np.rint(time_s * SENSOR_HZ).astype(int).clip(max=len(sources) - 1)]
+
+    return Scene(mix(rng, sources), SENSOR_HZ, truth, (1,) * sources.shape[1])
+
+
 def sounds(mix: Callable[..., np.ndarray], count: int, rng: Generator, seconds: float) -> Scene:
     waves = np.column_stack([babble(rng, seconds, pitch_hz) for pitch_hz in BABBLE_HZ[:count]])
     return _of_sounds(mix(rng, waves), waves)
@@ -105,6 +121,11 @@ SCENES: dict[str, Callable[[Generator, float], Scene]] = {
     "sensors-2+1": partial(sensors, [orbit, unrelated]),
     "sensors-four": partial(sensors, [unrelated, sawtooth] * 2),
     "sensors-linear": partial(sensors, [unrelated, sawtooth, unrelated], mix=linear_array),
+    "signals-waves": partial(of_signals, signals.waves, signals.mixed),
+    "signals-memoryless": partial(of_signals, signals.memoryless, signals.mixed),
+    "signals-resonant": partial(of_signals, signals.resonant, signals.mixed),
+    "signals-swelling": partial(of_signals, signals.swelling, partial(signals.mixed, spare=8, noise=0.01)),
+    "signals-compressed": partial(of_signals, signals.heart_and_breath, signals.compressed),
     "sounds-saturated": partial(sounds, saturated, 2),
     "sounds-wrung": partial(sounds, wrung, 2),
     "sounds-three": partial(sounds, saturated, 3),

@@ -5,9 +5,10 @@ import sys
 import numpy as np
 import pytest
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 from streambss import Separator, SeparatorTransformer
 from streambss.synth.score import rank_score
@@ -42,8 +43,25 @@ def test_partial_fit_is_the_stream():
 
 
 def test_a_fit_that_learns_nothing_says_why():
-    with pytest.raises(ValueError, match="too short"):
-        SeparatorTransformer().fit(scene("sensors", 2).samples)
+    with pytest.raises(ValueError, match="constant"):
+        SeparatorTransformer().fit(np.ones((2000, 2)))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_it_passes_the_checks_of_scikit_learn():
+    check_estimator(SeparatorTransformer(), on_skip=None)
+
+
+def test_a_number_of_components_is_that_many_sources_and_none_is_dropped_in_silence():
+    sources = scene("signals-waves", 30).truth(np.arange(3000) / 100)
+    samples = sources @ np.random.default_rng(0).normal(size=(3, 5))
+    for transformer in SeparatorTransformer(n_components=3), SeparatorTransformer(3), SeparatorTransformer():
+        assert rank_score(transformer.fit_transform(samples), sources) > 0.99
+        assert transformer.sources_ == (1, 1, 1)
+    with pytest.warns(ConvergenceWarning, match="may be missing"):
+        assert SeparatorTransformer(n_components=2).fit_transform(samples).shape == (3000, 2)
+    with pytest.warns(UserWarning, match="strongest of 3"):
+        assert SeparatorTransformer(n_components=1).fit_transform(samples).shape == (3000, 1)
 
 
 def test_everything_else_works_without_scikit_learn():

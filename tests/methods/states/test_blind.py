@@ -47,11 +47,11 @@ def test_the_sources_are_counted_grouped_and_separated(motions, verdict):
 
 
 @pytest.mark.long
-def test_six_dimensions_are_found_and_eight_are_called_too_many():
+def test_six_bent_dimensions_are_found_and_eight_are_neither_claimed_nor_cut_short():
     separator, score = learnt_whole(made_of(*[unrelated, sawtooth] * 3, seconds=240))
     assert (separator.sources, score > 0.95) == ((1,) * 6, True)
     separator, _ = learnt_whole(made_of(*[unrelated] * 8, seconds=60))
-    assert (separator.verdict, "the most supported" in separator.reason) == ("undecided", True)
+    assert (separator.verdict, sum(separator.sources) >= 8) == ("undecided", True)
 
 
 def test_told_dimensions_come_in_the_order_given():

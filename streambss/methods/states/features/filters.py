@@ -27,7 +27,7 @@ class Filters:
         self._first = np.full(channels, np.nan)  # the stream's first finite sample
         self._held = np.zeros(channels)  # the newest one, less that
         self._past = np.full((self._delays[-1], channels), np.nan)  # the newest filtered samples
-        self._gain = float(np.prod(self._sections[:, :3].sum(axis=1) / self._sections[:, 3:].sum(axis=1)))
+        self._gain = 0.0 if settings.band_hz and settings.band_hz[0] else 1.0  # for a constant
 
     def __call__(self, samples: np.ndarray, live: np.ndarray) -> np.ndarray:
         """Through a gap, the filters see the last sample before it."""

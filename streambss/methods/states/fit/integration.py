@@ -31,7 +31,6 @@ from streambss.methods.states.chart.basis import weak_ridge
 from streambss.methods.states.moments.cross import FUNCTIONS, STATE_DEGREE, CrossMoments
 from streambss.methods.states.moments.running import RunningMoments, state_powers
 
-SHARE = 1.0
 DAMPING = 0.2  # the weight of a correction's roughness, as a share of a Gaussian likelihood's
 LONGEST_STEP = 0.3  # the limit on any pair's |θ|, beyond which the linearisation fails
 # i and j of each θ_ij. j = 0 is left out: it only warps a source, and does not unmix it.
@@ -63,17 +62,17 @@ class Corrections:
             [cho_solve(cho_factor(own + prior), self._coefficients.T).T for own in self._roughness]
         )
         self._gram = self._smoothest @ self._coefficients.T
-        self._warps = [self._polynomials_of(own) for own in axes_of(sources)]
+        low = np.flatnonzero(self._powers.max(axis=1) <= STATE_DEGREE)
+        self._warps = [np.intersect1d(self._polynomials_of(own), low) for own in axes_of(sources)]
 
     def without_ripples(self, weights: np.ndarray) -> np.ndarray:
-        every = np.concatenate(self._warps)
-        low, smoothed = every[self._powers[every].max(axis=1) <= STATE_DEGREE], []
-        for k, source in enumerate(owners(self._sources)):
-            held = np.union1d(low, self._warps[source])
-            smoothed.append(
-                self._combinations(k, held, self._coefficients[held] @ weights[k]) @ self._smoothest[k, held]
-            )
-        return np.array(smoothed)
+        warps = np.unique(np.concatenate(self._warps))
+        return np.array(
+            [
+                self._combinations(k, warps, self._coefficients[warps] @ own) @ self._smoothest[k, warps]
+                for k, own in enumerate(weights)
+            ]
+        )
 
     def unmixed(self, weights: np.ndarray, lag: int) -> np.ndarray:
         if not (pairs := cross_pairs(self._sources)):
@@ -121,7 +120,7 @@ class Corrections:
         for k, roughness in enumerate(self._roughness):
             if others := [own for own, source in zip(high, owner, strict=True) if source != owner[k]]:
                 explained = np.vstack(others)
-                roughness += SHARE * (weights[k] @ roughness @ weights[k]) * (explained.T @ explained)
+                roughness += (weights[k] @ roughness @ weights[k]) * (explained.T @ explained)
 
     def _polynomials_of(self, axes: list[int]) -> np.ndarray:
         """The indices of the polynomials of these coordinates alone."""

@@ -10,7 +10,7 @@ from streambss.core.verdict import DegenerateError, ReasonCode
 MOST_PAIRS = 3000  # of successive steps that are examined
 ROUNDING = 1e-11  # a component with this share of a channel's variance is rounding error
 # With these shares, one that has no memory is sensor noise: whatever its density, and if that is Gaussian.
-VERY_FAINT, FAINT = 1e-4, 1e-2
+VERY_FAINT, FAINT = 1e-5, 1e-2
 MEMORYLESS = 0.3  # the largest correlation between successive steps of noise
 
 

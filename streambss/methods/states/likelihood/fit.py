@@ -8,11 +8,12 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from streambss.core.arrays import ArrayReader, Arrays, optional
+from streambss.core.numerics.sampling import subsampled
 from streambss.core.sources import MOST_SOURCES, Sources, owners
 from streambss.core.verdict import TOO_EARLY, Assessment, DegenerateError, ReasonCode, Verdict
 from streambss.methods.states.chart.surface import missed
 from streambss.methods.states.features.pauses import outside_pauses
-from streambss.methods.states.features.scaling import inliers, robust_units
+from streambss.methods.states.features.scaling import robust_units
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.bystanders import bystanders
 from streambss.methods.states.fit.grouping import PairDependences, best_groups, coupled_groups
@@ -33,9 +34,8 @@ from streambss.methods.states.verdict.decision import INDEPENDENT, MOST_HIDDEN
 
 FEWEST_TESTED = 6 * BLOCK  # steps
 STUCK_STEPS = 4 * BLOCK + 1  # this many equal steps are a pause, or a logger that repeats its last row
-WILD = (
-    30  # times the usual distance from the median. Heartbeats and blinks lie within it, and glitches beyond.
-)
+# A glitch lies this many times further from the median than all but the rarest steps do, and than usual ones.
+BEYOND_RARE, BEYOND_USUAL = 5, (30, 1e4)  # between those two limits, what recurs is a source: spikes, blinks
 # A map replaces another if its misfit is below this share of the other's, less this margin.
 CLEARLY_BETTER, MISFIT_MARGIN = 0.7, 0.01
 
@@ -85,16 +85,22 @@ class LikelihoodFit:
 
     def tested(self, steps: Segments, sigma: np.ndarray) -> "LikelihoodFit":
         """With the verdict on `sigma`, which maps `steps` that had not been seen."""
-        return _tested(self.map, steps, sigma, self.sources, self.assessment.verdict)
+        previous = Verdict.SEPARABLE if self.is_suspect else self.assessment.verdict
+        try:
+            return _tested(self.map, steps, sigma, self.sources, previous)
+        except DegenerateError as cause:
+            return replace(self, assessment=cause.assessment, misfit=np.inf)
 
     def has_changed(self, steps: Segments, sigma: np.ndarray) -> bool:
         """Whether these unseen steps hide more motion, or are clearly more dependent, than at the last test."""
-        owner, usual = owners(self.sources), self.assessment.evidence
-        has_passed = self.assessment.verdict == Verdict.SEPARABLE or self.is_suspect
-        if not (usual and has_passed and is_testable(steps)):
+        verdict, usual = self.assessment.verdict, self.assessment.evidence
+        is_restarted = verdict == Verdict.LEARNING and self.misfit < INDEPENDENT
+        if not ((verdict == Verdict.SEPARABLE or self.is_suspect or is_restarted) and is_testable(steps)):
             return False
-        return _hidden(self.map, steps, sigma) > MOST_HIDDEN / 2 + 3 * max(usual.hidden, 0) or any(
-            found.excess - 4 * found.error > max(usual.dependence, 0) + INDEPENDENT + found.chance / 2
+        hidden, dependence = (max(usual.hidden, 0), max(usual.dependence, 0)) if usual else (0, 0)
+        owner, errors = owners(self.sources), 4 + 2 * np.log(max(len(self.sources) / 2, 1))
+        return _hidden(self.map, steps, sigma) > MOST_HIDDEN / 2 + 3 * hidden or any(
+            found.excess - errors * found.error > dependence + INDEPENDENT + found.chance / 2
             for (i, j), found in pairs_of(steps.with_values(sigma), self.sources).items()
             if owner[i] != owner[j]
         )
@@ -128,7 +134,10 @@ class LikelihoodFit:
 def usable(steps: Segments) -> np.ndarray:
     """A mask of the steps that are neither glitches nor in a pause that all sources share."""
     units = robust_units(steps.values)
-    kept = inliers(steps, units, WILD)
+    offsets = (steps.values - np.median(subsampled(steps.values, 500), axis=0)) / units
+    distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+    usual, rare = np.quantile(distances, [0.95, 0.999], method="lower")
+    kept = distances <= np.clip(BEYOND_RARE * rare, *usual * np.array(BEYOND_USUAL))
     kept[kept] = outside_pauses((steps.values if kept.all() else steps.values[kept]) / units, noise_steps=1)
     is_repeat = np.r_[False, (steps.values[1:] == steps.values[:-1]).all(axis=1)]
     is_stuck = maximum_filter1d(minimum_filter1d(is_repeat, STUCK_STEPS), STUCK_STEPS)
@@ -146,7 +155,22 @@ def linear_fit(
     linear = fit_linear(
         rows, components, size, start.map if start and isinstance(start.map, LinearMap) else None, has_history
     )
-    return _grouped(linear if requested else linear.without_noise(rows), split.held_out, requested)
+
+    def grouped(found: LinearMap) -> LikelihoodFit:
+        return _grouped(found if requested else found.without_noise(rows), split.held_out, requested)
+
+    fit = grouped(linear)
+    if not INDEPENDENT < fit.misfit < np.inf or max(fit.sources) > 3:
+        return fit
+    # An equal blend of two similar sources is a local optimum, so dependent pairs get a second start.
+    pairs = pairs_of(split.held_out.with_values(linear(split.held_out.values)))
+    turned, free = linear.unmixing.copy(), set(range(size))
+    for pair in sorted(pairs, key=lambda pair: -pairs[pair].excess):
+        if pairs[pair].excess > INDEPENDENT and free.issuperset(pair):
+            turned[list(pair)] = np.array([[1, 1], [1, -1]]) @ turned[list(pair)]
+            free -= set(pair)
+    again = grouped(fit_linear(rows, components, size, replace(linear, unmixing=turned), has_history))
+    return again if is_clearly_better(again.misfit, fit.misfit) else fit
 
 
 def bent_fit(split: Split, requested: Sources | None, best: LikelihoodFit, on_surface: bool) -> LikelihoodFit:

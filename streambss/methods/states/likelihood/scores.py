@@ -114,6 +114,9 @@ class ScoreMoments:
         plain *= curvature.bands[:, None].astype(np.float32)
         return moments, curvature, (scores.reshape(size, -1) @ plain.reshape(size, -1).T).astype(float)
 
+    def curvature(self) -> Curvature:
+        return self._matched()[0]
+
     def of_sources(self, chosen: np.ndarray) -> "ScoreMoments":
         return ScoreMoments(self.histograms[chosen], self.products[chosen], self.slopes[chosen])
 

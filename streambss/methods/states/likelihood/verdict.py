@@ -6,15 +6,14 @@ from typing import Self
 import numpy as np
 
 from streambss.core.arrays import ArrayReader, Arrays
-from streambss.core.numerics.sampling import subsampled
 from streambss.core.sources import Sources, axes_of, owners
 from streambss.core.verdict import Assessment, Evidence, Reason, ReasonCode, Verdict
-from streambss.methods.states.chart.time_scales import own_lags
+from streambss.methods.states.chart.time_scales import measure_time_scales, own_lags
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.grouping import PairDependences
 from streambss.methods.states.likelihood.linear import LinearMap
 from streambss.methods.states.likelihood.scores import BLOCK, Curvature
-from streambss.methods.states.verdict.decision import DISTINCT, INDEPENDENT, MOST_HIDDEN
+from streambss.methods.states.verdict.decision import DEPENDENT, DISTINCT, INDEPENDENT, MOST_HIDDEN
 from streambss.methods.states.verdict.factorisation import (
     MOST_FOR_PRODUCTS,
     Dependence,
@@ -75,7 +74,7 @@ def lags_of(sigma: Segments) -> np.ndarray:
 def dithered(sigma: Segments) -> Segments:
     """Ranks would magnify the faintest leak wherever a source moves evenly or stands still."""
     noise = np.random.default_rng(0).random(sigma.values.shape, np.float32) - np.float32(0.5)
-    return sigma.with_values(sigma.values + DITHER * subsampled(sigma.values, 1000).std(axis=0) * noise)
+    return sigma.with_values(sigma.values + DITHER * sigma.values.std(axis=0) * noise)
 
 
 def pairs_of(sigma: Segments, sources: Sources | None = None) -> PairDependences:
@@ -101,7 +100,10 @@ def linear_separations(
     linear: LinearMap, rows: np.ndarray, sigma: Segments, sources: Sources, previous: Verdict
 ) -> np.ndarray:
     """Each source's separation in dB, measured on unseen `rows`. It is 0 if another source could stand in."""
-    owner, (leaks, curvature) = np.array(owners(sources)), linear.leak_powers(rows)
+    owner, (leaks, curvature) = (
+        np.array(owners(sources)),
+        linear.leak_powers(rows, has_learnt_them=previous != Verdict.LEARNING),
+    )
     # Blocks shorter than the motion's own time scale are not independent evidence.
     lags = own_lags(sigma, len(sigma) // 8, across_gaps=True)
     blocks = curvature.blocks * np.minimum(1, BLOCK / (8 * np.minimum.outer(lags, lags)))
@@ -137,15 +139,19 @@ def assess(
     owner, lags = owners(sources), lags_of(sigma)
     between = [(owner[i], owner[j], found) for (i, j), found in pairs.items() if owner[i] != owner[j]]
     tests = [found for *_, found in between]
-    if between and 2 < len(owner) <= MOST_FOR_PRODUCTS:
-        tests.append(dependence(dithered(sigma), sources, lags))
+    if between and len(owner) <= MOST_FOR_PRODUCTS:
+        # A coupling may show only in how the velocities change, which is sooner than the states do.
+        turning = [measure_time_scales(sigma.with_values(own[:, None])).turning_lag for own in sigma.values.T]
+        tests.append(dependence(dithered(sigma), sources, np.minimum(turning, sigma.longest_lag(4))))
     # The largest of many figures exceeds chance by more, so the allowance grows with their number.
     allowance = np.log(max(len(between), 1)) / 2
     worst = max(tests, key=lambda found: found.excess - allowance * found.error, default=NO_DEPENDENCE)
     own = np.zeros(len(sources))
     for a, b, found in between:
         own[[a, b]] = np.maximum(own[[a, b]], found.excess)
-    in_db = () if separations is None else tuple(separations.round(1).tolist())
+    if separations is not None:  # a leak can be measured only between outputs that are nearly independent
+        separations = np.where(own > DEPENDENT, 0.0, separations)
+    in_db = () if separations is None or not between else tuple(separations.round(1).tolist())
     evidence = LikelihoodEvidence(
         len(sigma), worst.excess, worst.error, hidden, tuple(own.round(3).tolist()), in_db
     )
@@ -156,7 +162,7 @@ def assess(
         return Assessment(Verdict.UNDECIDED, reason, evidence)
     if not between:
         return Assessment(Verdict.UNDECIDED, Reason(ReasonCode.NOT_SPLIT, figures), evidence)
-    margin = (previous != Verdict.SEPARABLE) - allowance
+    margin = (-1 if previous == Verdict.SEPARABLE else 1) - allowance  # in errors; hysteresis
     figures |= {"dependence": worst.excess, "dependence_error": worst.error}
     if separations is None:
         passed = len(sources) * (distinctness(sigma, sources, int(lags.min())) - 2 * worst.error > DISTINCT)

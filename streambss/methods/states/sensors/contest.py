@@ -34,14 +34,19 @@ from streambss.methods.states.likelihood.fit import (
     with_steps,
 )
 from streambss.methods.states.likelihood.linear import LinearMap
-from streambss.methods.states.likelihood.verdict import held_out_misfit, pairs_of
+from streambss.methods.states.likelihood.verdict import held_out_misfit, pairs_of, shows_no_dependence
 from streambss.methods.states.verdict.decision import DEPENDENT, INDEPENDENT, StateAssessment, is_promising
 
 NAMING_STEPS = 4000  # on which sources are recognised
 # With fewer steps the chart may yet succeed, so coupled outputs are not published, and no surface is bent.
 CHART_STEPS = 4000
 
-CHANGES = ReasonCode.MIXTURE_CHANGED, ReasonCode.NEWLY_DEPENDENT
+CHANGES = (
+    ReasonCode.MIXTURE_CHANGED,
+    ReasonCode.GAIN_CHANGED,
+    ReasonCode.NEWLY_DEPENDENT,
+    ReasonCode.SOURCES_CHANGED,
+)
 
 
 class ChartState(NamedTuple):
@@ -91,7 +96,7 @@ class Contest:
             unseen = self.unseen[kept[len(kept) - len(self.unseen) :]]
             new = steps.newest(int(kept[::-1][: self.new_steps].sum()))
             if fit.has_changed(checked := new.newest(len(unseen)), unseen[len(unseen) - len(checked) :]):
-                if fit.is_suspect:
+                if fit.assessment.verdict != Verdict.SEPARABLE:
                     return Decision(self.choice, has_changed=True)
                 suspicion = Assessment(
                     Verdict.UNDECIDED, Reason(ReasonCode.NEWLY_DEPENDENT), fit.assessment.evidence
@@ -136,7 +141,12 @@ class Contest:
             misfit = old.tested(split.held_out, old.map(split.held_out.values)).misfit
             if is_kept := not is_clearly_better(best.misfit, misfit):
                 best = replace(old, misfit=misfit)
-        if old and len(old.sources) > 1 and best.sources == (sum(old.sources),):
+        is_merged = old and old.sources == (1,) * sum(best.sources) != best.sources
+        if (
+            old
+            and is_merged
+            and (old.assessment.verdict == Verdict.SEPARABLE or best.assessment.verdict != Verdict.SEPARABLE)
+        ):
             # A failure to split them is no proof that they are one source, so they keep their names.
             best = replace(best, sources=old.sources).tested(split.held_out, best.map(split.held_out.values))
         if self._prefers_chart(best, chart, split.held_out, is_fit_in_use=old is not None):
@@ -147,11 +157,17 @@ class Contest:
         self, fit: LikelihoodFit, state: ChartState, held_out: Segments, is_fit_in_use: bool
     ) -> bool:
         """Only the chart can show that there is a single source, so it wins a tie between two failures."""
-        if fit.is_exact or (fit.needs_no_bend and not state.is_promising):
+        if fit.is_exact:
+            return False
+        if state.chart and not is_fit_in_use and state.assessment.reason.code in CHANGES:
+            return True  # it may be only a passing disturbance
+        if fit.needs_no_bend and not state.is_promising:
             return False
         is_oversampled = 2 * state.steps <= len(self.steps) and fit.assessment.verdict != Verdict.SEPARABLE
         if not is_fit_in_use and state.steps < CHART_STEPS and (max(fit.sources) > 1 or is_oversampled):
             return bool(state.model) or state.assessment.verdict == Verdict.LEARNING
+        if state.assessment.reason.code == ReasonCode.NOISY_STATES and sum(fit.sources) > 1:
+            return False
         if not (state.chart and len(held_out)):
             return bool(state.model) and not is_fit_in_use
         sigma, units = held_out.with_values(state.chart.sigma(held_out.values)), state.chart.units
@@ -164,6 +180,9 @@ class Contest:
         is_proven = size > 1 and fit.misfit < (
             2 * DEPENDENT if size > sum(state.chart.sources) else INDEPENDENT
         )
+        is_resolved = np.isfinite(misfit) and size == sum(state.chart.sources)
+        if is_resolved and (state.assessment.verdict == Verdict.INSEPARABLE or len(fit.sources) == 1):
+            return not shows_no_dependence(fit.assessment)
         if is_proven and (is_fit_in_use or not state.is_promising):
             return is_clearly_better(misfit, fit.misfit) and state.is_promising
         return not is_clearly_better(fit.misfit, misfit)

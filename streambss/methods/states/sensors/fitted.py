@@ -19,6 +19,7 @@ from streambss.methods.states.likelihood.verdict import LikelihoodAssessment
 from streambss.methods.states.moments.store import RowStore
 from streambss.methods.states.rebuild import TESTED_SHARE
 from streambss.methods.states.sensors.contest import ChartState, Choice, Contest, Decision
+from streambss.methods.states.verdict.decision import DEPENDENT
 
 SEARCH_GROWTH = 1.4  # new maps are sought each time that the mixture's steps have grown by this factor
 TEST_STEPS = STORE_STEPS // 2  # between full tests, once the searches have become rare
@@ -99,7 +100,11 @@ class FittedSensors:
         is_untested = bool(fit and (fit.assessment.verdict == Verdict.LEARNING or fit.is_suspect))
         is_ripe = stored - self.last_test >= min(TEST_STEPS, held // (2 if self.is_separable else 6))
         tests = is_untested or (is_ripe and len(unseen) >= min(held // 4, TEST_STEPS))
-        learns = not frozen and (not is_bent or new_steps >= min(REFIT_STEPS, held // 6))
+        # Only a search can help a bent map that is far out, and refits in more dimensions are slow.
+        is_near = self.is_separable or bool(fit and fit.misfit < DEPENDENT and sum(fit.sources) == 2)
+        learns = not frozen and (not is_bent or (is_near and new_steps >= min(REFIT_STEPS, held // 6)))
+        if new_steps < FEWEST_TESTED and fit and (self.is_separable or fit.is_suspect):
+            tests = learns = False  # the new steps wait until they can be checked for a change
         reads_all = searches or tests or is_bent or not fit
         return Contest(
             steps=store.features(

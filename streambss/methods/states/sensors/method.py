@@ -10,6 +10,7 @@ import numpy as np
 
 from streambss.core.arrays import ArrayReader, Arrays, optional
 from streambss.core.contract import Cadence, MethodStatus, Rebuild, TimedRows
+from streambss.core.errors import StreambssError
 from streambss.core.reference import Reference
 from streambss.core.results import InvariantMap, LinearSources
 from streambss.core.rows import Rows, stamp
@@ -185,7 +186,7 @@ class SensorsMethod(StateMethod):
                 fit.assessment.evidence,
             )
             offset = fit.map.offset - np.linalg.lstsq(unmixing, naming.shifts)[0]
-            leak = 10 ** (-min(evidence.separation_db) / 10) if evidence else 1.0
+            leak = 10 ** (-min(evidence.separation_db) / 10) if evidence and evidence.separation_db else 1.0
             return LinearSources(True, unmixing, offset, leak, evidence.dependence if evidence else 0.0)
         if not naming or self.status().assessment.verdict != Verdict.SEPARABLE:
             return super().linear_sources()
@@ -203,6 +204,8 @@ class SensorsMethod(StateMethod):
 
     def use_references(self, references: Sequence[Reference]) -> None:
         """Profiles are matched to the chart's moments, so the chart takes over."""
+        if references and self._is_too_many_for_chart:
+            raise StreambssError(f"profiles need sources with at most {MOST_DIMENSIONS} dimensions in all")
         if references and self.sensors.choice.naming:
             self.sensors.choice = Choice()
             self.sensors.store.forget_published(0)
