@@ -8,10 +8,11 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from streambss.core.arrays import ArrayReader, Arrays, optional
+from streambss.core.numerics.linear import regress, standardised
 from streambss.core.numerics.sampling import subsampled
 from streambss.core.sources import MOST_SOURCES, Sources, owners
 from streambss.core.verdict import TOO_EARLY, Assessment, DegenerateError, ReasonCode, Verdict
-from streambss.methods.states.chart.surface import missed
+from streambss.methods.states.chart.surface import MOST_PAIRS, missed
 from streambss.methods.states.features.pauses import outside_pauses
 from streambss.methods.states.features.scaling import robust_units
 from streambss.methods.states.features.segments import Segments
@@ -207,7 +208,14 @@ def hidden_motion(steps: Segments, sigma: np.ndarray, used: np.ndarray) -> float
 def _hidden(found: LinearMap | BentMap, steps: Segments, sigma: np.ndarray) -> float:
     """These maps are invertible, so with as many outputs as channels they miss nothing."""
     used = found.channels
-    return hidden_motion(steps, sigma, used) if sigma.shape[1] < np.count_nonzero(used) else 0.0
+    if sigma.shape[1] >= np.count_nonzero(used):
+        return 0.0
+    if isinstance(found, BentMap):
+        return hidden_motion(steps, sigma, used)
+    pairs = steps.stencils(2, 1, MOST_PAIRS).ravel()
+    channels, outputs = standardised(steps.values[pairs][:, used]), standardised(sigma[pairs])
+    before, after = np.split(channels - outputs @ regress(outputs, channels), 2)
+    return float(np.mean(before * after))
 
 
 def _grouped(found: LinearMap | BentMap, held_out: Segments, requested: Sources | None) -> LikelihoodFit:
