@@ -212,3 +212,16 @@ def drift_noises(samples, dt):
             noises[t] = (0.02 + loudness / (typical + 1e-300)) ** 2 / dt
             slow, last = slow + (sample - slow) * 2 * np.pi * 100 * dt, sample
     return noises
+
+
+def bin_shares(paths, bins, unit):
+    """(N, steps, bins): linear interpolation between bins that are even in y / (unit + |y|)."""
+    places = np.interp(paths / (unit + np.abs(paths)), np.linspace(-1, 1, bins + 2)[1:-1], np.arange(bins))
+    return np.maximum(1 - np.abs(places[..., None] - np.arange(bins)), 0)
+
+
+def score_terms(plain, shaped, precisions, bandwidths, degrees):
+    """The three terms (3, N, blocks, frequencies), and the slope of the second: the score of a Student t."""
+    squares, count = plain**2 * precisions[:, None], degrees + bandwidths[:, None, None]
+    total = degrees + squares.sum(axis=2, keepdims=True)
+    return np.array([plain, count * plain / total, shaped]), count * (total - 2 * squares) / total**2

@@ -14,9 +14,11 @@ from streambss.io.sources.source import numbered_channels
 from streambss.methods.room.method import RoomMethod
 from streambss.methods.states.method import StateMethod
 from streambss.methods.states.moments.motion import RESOLVED
+from streambss.methods.states.sensors.method import SensorsMethod
 from streambss.methods.states.verdict.decision import DEPENDENT, INDEPENDENT, MOST_HIDDEN
 from streambss.methods.waveform.method import WaveformMethod
 from streambss.viz.one_microphone_figures import one_microphone_pictures
+from streambss.viz.sensor_figures import sensor_pictures
 from streambss.viz.sound_figures import room_pictures, waveform_pictures
 from streambss.viz.state_figures import state_pictures
 from streambss.viz.style import VERDICT_COLOURS, Picture
@@ -37,7 +39,8 @@ MEANINGS = {
     "crosstalk": "the share of the outputs' power that is a copy of another's",
     "newest_crosstalk": "the same in the last two seconds",
     "likeness": "of the outputs' harmonics, which a further source would give both",
-    "separation_db": "in a room, how far each output's own source is above the others in it",
+    "separation_db": "how far each output's own source is above the others in it",
+    "source_dependence": "for each source, the most that it has with another",
     "tie": "the rank correlation of the outputs' loudness",
 }
 PAGE = """<!doctype html>
@@ -72,6 +75,7 @@ def _pictures(method: object, layout: Layout) -> Iterator[Picture]:
 
 
 _pictures.register(StateMethod, state_pictures)
+_pictures.register(SensorsMethod, sensor_pictures)
 _pictures.register(WaveformMethod, waveform_pictures)
 
 

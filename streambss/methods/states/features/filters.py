@@ -8,6 +8,8 @@ from streambss.core.settings import Settings
 
 BAND_ORDER = 2  # of the Butterworth filter at each edge
 NOTCH_QUALITY = 15  # the notch's frequency over its width
+# After this many samples, a change of this many times the largest so far is taken for a glitch.
+SETTLING_SAMPLES, GLITCH = 100, 100
 HISTORY_INSTANTS = 5  # spread evenly over the history, which amounts to the state and four derivatives
 
 
@@ -24,14 +26,14 @@ class Filters:
         self.width = channels * len(self._delays)
         self.is_active = len(self._sections) > 0 or instants > 1
         self._states = np.zeros((len(self._sections), 2, channels))
-        self._first = np.full(channels, np.nan)  # the stream's first finite sample
-        self._held = np.zeros(channels)  # the newest one, less that
+        # For each channel: its first finite sample; the newest one, less that; the largest change; the count.
+        self._inputs = np.zeros((4, channels))
         self._past = np.full((self._delays[-1], channels), np.nan)  # the newest filtered samples
         self._gain = 0.0 if settings.band_hz and settings.band_hz[0] else 1.0  # for a constant
 
     def __call__(self, samples: np.ndarray, live: np.ndarray) -> np.ndarray:
-        """Through a gap, the filters see the last sample before it."""
-        filtered = _filtered(samples, live, self._sections, self._states, self._first, self._held, self._gain)
+        """In place of a gap or a glitch, which would ring for long, the filters see the last good sample."""
+        filtered = _filtered(samples, live, self._sections, self._states, self._inputs, self._gain)
         if not len(self._past):
             return filtered
         both = np.concatenate([self._past, filtered])
@@ -42,10 +44,10 @@ class Filters:
         return np.where(np.isnan(delayed), filtered[:, None], delayed).reshape(len(filtered), self.width)
 
     def to_arrays(self) -> Arrays:
-        return {"states": self._states, "first": self._first, "held": self._held, "past": self._past}
+        return {"states": self._states, "inputs": self._inputs, "past": self._past}
 
     def restore(self, saved: ArrayReader) -> None:
-        self._states, self._first, self._held, self._past = (
+        self._states, self._inputs, self._past = (
             saved.array(name, *np.shape(own))
             for name, own in self.to_arrays().items()
             if isinstance(own, np.ndarray)
@@ -74,18 +76,20 @@ def _filtered(
     live: np.ndarray,
     sections: np.ndarray,
     states: np.ndarray,
-    first: np.ndarray,
-    held: np.ndarray,
+    inputs: np.ndarray,
     gain: float,
 ) -> np.ndarray:
-    """Transposed direct form II. The first sample is taken off beforehand, so an offset causes no transient."""
-    result = np.empty_like(samples)
+    """Transposed direct form II. The first sample is taken off, so that an offset causes no transient."""
+    result, first, held, largest, count = np.empty_like(samples), inputs[0], inputs[1], inputs[2], inputs[3]
     for row in range(len(samples)):
         for k in range(samples.shape[1]):
             if live[row]:
-                if np.isnan(first[k]):
-                    first[k] = samples[row, k]
-                held[k] = samples[row, k] - first[k]
+                first[k], count[k] = first[k] if count[k] else samples[row, k], count[k] + 1
+                change = abs(samples[row, k] - first[k] - held[k])
+                if count[k] > SETTLING_SAMPLES and change > GLITCH * largest[k] > 0:
+                    largest[k] *= 2  # so that a true step is soon let through
+                else:
+                    held[k], largest[k] = samples[row, k] - first[k], max(largest[k], change)
             value = held[k]
             for s in range(len(sections)):
                 out = sections[s, 0] * value + states[s, 0, k]

@@ -106,22 +106,21 @@ def linear_separations(
     )
     # Blocks shorter than the motion's own time scale are not independent evidence.
     lags = own_lags(sigma, len(sigma) // 8, across_gaps=True)
-    blocks = curvature.blocks * np.minimum(1, BLOCK / (8 * np.minimum.outer(lags, lags)))
-    least = _chance_distinctness(curvature, blocks) / (
-        3 if previous == Verdict.SEPARABLE else 1
-    )  # hysteresis
+    blocks = curvature.blocks * np.minimum(1, BLOCK / (16 * np.minimum.outer(lags, lags)))
+    hysteresis = 2 if previous == Verdict.SEPARABLE else 1
+    least = _chance_distinctness(curvature, blocks) / hysteresis
     leaks = np.where(curvature.distinctness > least, leaks, 1)
     leaked = (leaks * (owner[:, None] != owner)).sum(axis=1).clip(1e-6, 1)
     return np.array([10 * np.log10(1 / leaked[own].mean()) for own in axes_of(sources)])
 
 
 def _chance_distinctness(curvature: Curvature, blocks: np.ndarray) -> np.ndarray:
-    """What fewer than 1 in 100 pairs of Gaussian sources with one spectrum reach, since each score is overfitted.
+    """A bound on what Gaussian sources with one spectrum reach, because each score is overfitted.
 
-    The formula is fitted to simulations of white, resonant and low-passed noises, from 8 to 128 blocks.
+    It is 1.4 times a fit to the 99th percentile of simulated white, resonant and low-passed noises.
     """
     bandwidths = curvature.bands.sum(axis=1)
-    return (50 + 1200 / np.minimum.outer(bandwidths, bandwidths)) * (1 + 10 / curvature.blocks) / blocks
+    return (70 + 1700 / np.minimum.outer(bandwidths, bandwidths)) * (1 + 10 / curvature.blocks) / blocks
 
 
 def assess(

@@ -182,7 +182,7 @@ class Contest:
         )
         is_resolved = np.isfinite(misfit) and size == sum(state.chart.sources)
         if is_resolved and (state.assessment.verdict == Verdict.INSEPARABLE or len(fit.sources) == 1):
-            return not shows_no_dependence(fit.assessment)
+            return not (shows_no_dependence(fit.assessment) or (is_fit_in_use and is_proven))
         if is_proven and (is_fit_in_use or not state.is_promising):
             return is_clearly_better(misfit, fit.misfit) and state.is_promising
         return not is_clearly_better(fit.misfit, misfit)
