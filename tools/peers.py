@@ -10,8 +10,12 @@ import numpy as np
 import pyroomacoustics as pra
 from nara_wpe import utils as wpe_utils
 from nara_wpe.wpe import wpe_v8
+from picard import picard
 from sklearn.decomposition import FastICA
 
+from streambss.core.numerics.linear import joint_rotation, whitener
+
+SOBI_LAGS = 50
 XSFA_COMPONENTS = 6
 XSFA_DEGREE = 3
 ITERATIONS = 30
@@ -57,6 +61,22 @@ def fit_xsfa(features: np.ndarray, components: int = XSFA_COMPONENTS, degree: in
 
 def fit_fastica(features: np.ndarray):
     return FastICA(2, random_state=0).fit(features).transform
+
+
+def fastica_sources(samples: np.ndarray, count: int) -> np.ndarray:
+    return FastICA(count, max_iter=500, random_state=0).fit_transform(samples)
+
+
+def picard_sources(samples: np.ndarray, count: int, ortho: bool) -> np.ndarray:
+    """Ablin, Cardoso and Gramfort's Picard, extended to sub-Gaussian sources."""
+    return picard(samples.T, n_components=count, ortho=ortho, extended=True, random_state=0)[2].T
+
+
+def sobi_sources(samples: np.ndarray, count: int) -> np.ndarray:
+    """Belouchrani's second-order blind identification: joint diagonalisation of lagged covariances."""
+    white = (samples - samples.mean(axis=0)) @ whitener(np.cov(samples.T))[-count:].T
+    lagged = np.array([white[lag:].T @ white[:-lag] for lag in range(1, SOBI_LAGS + 1)])
+    return white @ joint_rotation(lagged + lagged.mT, sweeps=8).T
 
 
 def fastica_sounds(samples: np.ndarray) -> np.ndarray:

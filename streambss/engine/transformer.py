@@ -103,7 +103,7 @@ class SeparatorTransformer(TransformerMixin, BaseEstimator):
         return tags
 
     def _new_separator(self) -> Separator:
-        """One source cannot be separated from nothing, so for one component the number is left to be found."""
+        """For one component, the sources are found blind and only the strongest is given."""
         settings = self.get_params()
         if (count := settings.pop("n_components")) is not None:
             if self.sources is not None:

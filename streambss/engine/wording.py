@@ -49,7 +49,7 @@ REASONS = {
     ReasonCode.INCONCLUSIVE: "not clearly independent or coupled; more data may help",
     ReasonCode.NOT_SPLIT: "no map has been found that splits these {dimensions:g} coordinate(s) into sources",
     ReasonCode.SOME_NOT_UNIQUE: (
-        "{passed:g} of {sources:g} sources are separated; the others may still be blends, and more data may help"
+        "{passed:g} of {sources:g} sources are separated; the rest may be blends, or need more data"
     ),
     ReasonCode.MIXTURE_CHANGED: _CHANGED,
     ReasonCode.GAIN_CHANGED: "the gain has changed, and the map is still to be tested again",

@@ -51,7 +51,7 @@ def mixed(rng: Generator, sources: np.ndarray, spare: int = 0, noise: float = 0.
 
 
 def compressed(rng: Generator, sources: np.ndarray) -> np.ndarray:
-    """Two sources that bleed into each other, through one sensor that saturates and one that is exponential."""
+    """Two sources that bleed into each other, through a saturating and an exponential sensor."""
     first, second = (sources @ (np.eye(2) + rng.uniform(0.4, 0.7, (2, 2)) * (1 - np.eye(2)))).T
     return np.c_[np.arctan(1.5 * first), np.exp(0.8 * second)]
 

@@ -1,4 +1,4 @@
-"""Figures for a model of sensors: the chart's if that is in use, and otherwise those of the likelihood's map."""
+"""Figures for a model of sensors, by the kind of map in use."""
 
 from collections.abc import Iterator
 
@@ -34,7 +34,7 @@ def sensor_pictures(method: SensorsMethod, layout: Layout) -> Iterator[Picture]:
     axes.set_xlabel("seconds")
     yield Picture(
         f"The sources, by a {'linear' if method.sensors.is_linear else 'bent'} map",
-        f"The newest stored steps of the first {len(columns)} coordinates. Those of one source share a colour. "
+        f"The newest stored steps of the first {len(columns)} coordinates, coloured by source. "
         "No trace should show the pattern of another source.",
         figure,
     )

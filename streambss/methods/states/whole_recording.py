@@ -54,7 +54,7 @@ def fit_recording(
 
 
 def spread_segments(steps: DiskBuffer, most: int) -> tuple[list[int], list[int]]:
-    """The first steps of segments that are spread evenly and hold at most `most` steps, and those of the rest."""
+    """Where segments begin: those spread evenly that hold at most `most` steps, and the rest."""
     segments = steps.live_segments(SEGMENT_STEPS)
     count = min(len(segments), most // SEGMENT_STEPS)
     chosen = [segments[k * len(segments) // count] for k in range(count)]

@@ -130,7 +130,7 @@ def fit_bent(steps: Segments, used: np.ndarray, size: int | None, on_surface: bo
     size = size or count
     if not (2 <= size == count <= MOST_SOURCES or (on_surface and size == 2 < count)):
         return None
-    # The components beyond the first `size` hold the surface's curvature, and noise, so they are not whitened.
+    # Those beyond the first `size` hold only the surface's curvature and noise, so they are not whitened.
     shrunk = np.minimum(1, components.variances[:count] / components.variances[size - 1]) ** 0.5
     projection = shrunk[:, None] * components.to_white[:count]
     sigma = fit_linear(rows, components, size, None)(rows)

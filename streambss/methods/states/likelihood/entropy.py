@@ -23,7 +23,7 @@ FLOOR = 4e-4  # white noise of this share of a source's variance is assumed, so 
 # Of the density estimates, in the arcsinh of a standardised error.
 BINS_PER_UNIT, REACH, BANDWIDTH = 32, 4, 0.05
 
-# The state and its successive differences. These keep their precision as float32, which the instants would not.
+# The state and its successive differences. Unlike the instants, these keep their precision as float32.
 _DIFFERENCES = np.array([np.diff(np.eye(INSTANTS), order, axis=0)[0] for order in range(INSTANTS)])
 _NOISE = FLOOR * _DIFFERENCES @ _DIFFERENCES.T
 _BINS = 2 * REACH * BINS_PER_UNIT + 1
@@ -76,7 +76,7 @@ def _to_errors(motion: np.ndarray) -> np.ndarray:
 
 
 def _entropies(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's entropy, and its score at each sample. The arcsinh gives rare, large errors wider kernels."""
+    """Each row's entropy, and its score at each sample. The arcsinh widens the kernels in the tails."""
     places = ((np.arcsinh(errors) + REACH) * BINS_PER_UNIT).clip(0, _BINS - 1.01)
     places += _BINS * np.arange(len(errors))[:, None]
     low, size = places.astype(int), _BINS * len(errors)

@@ -93,7 +93,7 @@ class LikelihoodFit:
             return replace(self, assessment=cause.assessment, misfit=np.inf)
 
     def has_changed(self, steps: Segments, sigma: np.ndarray) -> bool:
-        """Whether these unseen steps hide more motion, or are clearly more dependent, than at the last test."""
+        """Whether these unseen steps hide more motion, or are clearly more dependent, than before."""
         verdict, usual = self.assessment.verdict, self.assessment.evidence
         is_restarted = verdict == Verdict.LEARNING and self.misfit < INDEPENDENT
         if not ((verdict == Verdict.SEPARABLE or self.is_suspect or is_restarted) and is_testable(steps)):
@@ -264,7 +264,7 @@ def with_steps(fit: LikelihoodFit, new: Segments, stored: Segments, retention: f
 
 
 def with_held_out(fit: LikelihoodFit, split: Split, steps: Segments) -> LikelihoodFit:
-    """After the test, learn from all the `steps`. A linear map that failed may be too far off for one step."""
+    """After the test, learn from all the `steps`. A linear map that failed is fitted to them anew."""
     if (
         not isinstance(old := fit.map, LinearMap)
         or fit.assessment.verdict == Verdict.SEPARABLE

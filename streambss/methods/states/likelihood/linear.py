@@ -29,8 +29,8 @@ class LinearMap:
     offset: np.ndarray  # (width,)
     unmixing: np.ndarray  # (N, width)
     moments: ScoreMoments
-    # With a history, each filtered copy of a source is a linear output. Spectra would then split a source into
-    # bands instead of parting the sources, so the rows are scrambled and only densities count.
+    # With a history, each filtered copy of a source is a linear output. Spectra would then split a source
+    # into bands instead of parting the sources, so the rows are scrambled and only densities count.
     ignores_order: bool = False
 
     @classmethod
@@ -46,7 +46,7 @@ class LinearMap:
         return projected(rows, self.offset, self.unmixing)
 
     def with_rows(self, rows: np.ndarray, retention: float = 1.0) -> "LinearMap":
-        """After one step on further rows, each of which multiplies the weight of older ones by `retention`."""
+        """After one step on further rows, each of which multiplies older rows' weight by `retention`."""
         if not (paths := self._paths(rows)).size:
             return self
         moments, curvature, gradient = self.moments.with_paths(paths, retention ** len(rows))

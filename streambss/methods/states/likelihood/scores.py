@@ -20,7 +20,7 @@ from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.kernels import kernel
 
 BLOCK = 64  # steps in a cosine transform
-# Added to each frequency's variance. Weaker ones hold mostly the block's edges, and would be trusted too much.
+# Added to each frequency's variance. Weaker ones hold little but leakage from the block's edges.
 FLOOR = 1e-4
 NOISE_MARGIN = 30  # a source's leak is sought where its spectrum is this far above its own noise floor
 DEGREES = 4  # of freedom of the Student t
@@ -50,7 +50,7 @@ class Curvature(NamedTuple):
 
     @property
     def distinctness(self) -> np.ndarray:
-        """(N, N) the Hessian's determinant: 0 for Gaussian sources with one spectrum, which no fit can part."""
+        """(N, N) the Hessian's determinant: 0 for Gaussian sources with one spectrum."""
         return self.ratios * self.ratios.T - 1
 
     def leaks(self, gradient: np.ndarray) -> np.ndarray:

@@ -19,9 +19,9 @@ def local_axes(points: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def oriented(points: np.ndarray, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of the points that are joined to the most central one, and their planes, all facing one way.
+    """The indices of the points joined to the most central one, and their planes, all facing one way.
 
-    The orientation spreads along a minimum spanning tree of the most nearly parallel neighbours (Hoppe's method).
+    The orientation spreads along a minimum spanning tree of nearly parallel neighbours (Hoppe's method).
     """
     links = KDTree(points).query(points, LINKS)[1]
     costs = 1.001 - np.abs(np.linalg.det(planes[:, None].mT @ planes[links]))

@@ -67,7 +67,7 @@ LikelihoodAssessment = Assessment[LikelihoodEvidence]
 
 
 def lags_of(sigma: Segments) -> np.ndarray:
-    """Each output is tested at its own pace: over a quicker one's lag, a slow output's motion is only noise."""
+    """Each output has its own, since over a quicker one's lag a slow output's motion is only noise."""
     return own_lags(sigma, min(LONGEST_LAG, sigma.longest_lag(8)))
 
 
