@@ -1,4 +1,4 @@
-"""`sensors` mode beside FastICA, Picard and SOBI on whole recordings, as Markdown tables. About two minutes.
+"""`sensors` mode beside FastICA, Picard and SOBI on whole recordings, as Markdown tables. Linux only.
 
     python tools/benchmark_signals.py [VITALS.npz] [--seed 500]
 
@@ -7,9 +7,10 @@ are told the number of sources, and Picard keeps the better of its two forms, ch
 VITALS.npz holds recordings named `breath` and `pulse`, which add two rows.
 """
 
-import resource
+import multiprocessing
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +19,6 @@ import numpy as np
 from numpy.random import Generator
 from threadpoolctl import threadpool_limits
 
-import peers
 from streambss import Separator
 from streambss.synth import signals
 from streambss.synth.scenes import SCENES, SENSOR_HZ, Scene, of_signals
@@ -33,20 +33,18 @@ def ours(samples: np.ndarray, _: int = 0) -> np.ndarray:
     return np.vstack([chunk.sigma for chunk in Separator(rate_hz=SENSOR_HZ).process_whole(samples)])
 
 
-METHODS = [
-    peers.fastica_sources,
-    partial(peers.picard_sources, ortho=False),
-    partial(peers.picard_sources, ortho=True),
-    peers.sobi_sources,
-    ours,
-]
+def methods() -> list:
+    import peers  # here, so that the live run's memory does not include them
+
+    picards = (partial(peers.picard_sources, ortho=ortho) for ortho in (False, True))
+    return [peers.fastica_sources, *picards, peers.sobi_sources, ours]
 
 
 def errors(scene: Scene) -> list[float]:
     truth = scene.truth(np.arange(len(scene.samples)) / SENSOR_HZ)
     standardised = scene.samples / scene.samples.std(axis=0)
     fastica, *picard, sobi, own = (
-        1 - rank_score(run(standardised, truth.shape[1]), truth) for run in METHODS
+        1 - rank_score(run(standardised, truth.shape[1]), truth) for run in methods()
     )
     return [fastica, min(picard), sobi, own]
 
@@ -68,7 +66,7 @@ def print_speeds() -> None:
             scene.samples / scene.samples.std(axis=0),
             scene.truth(np.arange(100 * seconds) / 100),
         )
-        for run in METHODS[1], METHODS[2], ours:
+        for run in (*methods()[1:3], ours):
             times = []
             for _ in range(3):
                 began, sigma = time.process_time(), run(samples, count)
@@ -77,19 +75,18 @@ def print_speeds() -> None:
         print(f"| {count}, {channels}, {len(samples):,} |", *cells, flush=True)
 
 
-def print_live() -> None:
-    samples = swelling(LIVE_CHANNELS, LIVE_CHANNELS, LIVE_S * LIVE_HZ / SENSOR_HZ).samples
+def live() -> str:
+    rng = np.random.default_rng(0)
+    samples = signals.mixed(rng, signals.swelling(rng, LIVE_S * LIVE_HZ, LIVE_CHANNELS))
     separator, began = Separator(rate_hz=LIVE_HZ), time.process_time()
     for block in np.split(samples, 50 * LIVE_S):
         separator.process(block)
-    speed, peak_mb = (
-        LIVE_S / (time.process_time() - began),
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+    speed = LIVE_S / (time.process_time() - began)
+    peak_kb = next(line for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line)
+    return (
+        f"\n{LIVE_CHANNELS} sources live at {LIVE_HZ} Hz: {speed:.0f} times real time, "
+        f"in {int(peak_kb.split()[1]) / 1024:.0f} MB; `{separator.verdict}`"
     )
-    print(
-        f"\n{LIVE_CHANNELS} sources live at {LIVE_HZ} Hz: {speed:.0f} times real time, `{separator.verdict}`."
-    )
-    print(f"The whole benchmark, peers included, peaked at {peak_mb:.0f} MB.")
 
 
 @click.command(help=__doc__)
@@ -111,7 +108,8 @@ def main(vitals: Path | None, seed: int) -> None:
                 f"| {name} | {SENSOR_HZ * seconds:,} |", *(f"{error:.4f} |" for error in medians), flush=True
             )
         print_speeds()
-        print_live()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        print(pool.submit(live).result())
 
 
 if __name__ == "__main__":

@@ -112,6 +112,12 @@ class FittedStates:
         if self.assessment.verdict != Verdict.LEARNING:
             self.assessment = undecided(ReasonCode.MIXTURE_CHANGED)
 
+    def drop_chart(self) -> None:
+        """The store stays, so that another can be fitted at any time."""
+        self.chart = self.running = self.model = None
+        self.invariant_maps, self.assessment = (), TOO_EARLY
+        self.store.forget_published(0)
+
     def adopt(self, outcome: StateOutcome, steps_stored: int, is_spectrum: bool) -> None:
         """`steps_stored` is the count when the rebuild began."""
         if fit := outcome.fit:

@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streambss.core.numerics.linear import standardised
 from streambss.core.numerics.sampling import subsampled
 from streambss.core.results import InvariantMap
 from streambss.core.sources import MOST_DIMENSIONS, Sources
 from streambss.core.verdict import Assessment, DegenerateError, Reason, ReasonCode, Verdict
+from streambss.methods.states.chart.centres import COMPONENTS
 from streambss.methods.states.chart.chart import Chart
 from streambss.methods.states.chart.surface import lacks_a_direction
 from streambss.methods.states.features.segments import Segments
@@ -35,7 +37,13 @@ from streambss.methods.states.likelihood.fit import (
 )
 from streambss.methods.states.likelihood.linear import LinearMap
 from streambss.methods.states.likelihood.verdict import held_out_misfit, pairs_of, shows_no_dependence
-from streambss.methods.states.verdict.decision import DEPENDENT, INDEPENDENT, StateAssessment, is_promising
+from streambss.methods.states.verdict.decision import (
+    DEPENDENT,
+    INDEPENDENT,
+    MOST_UNEXPLAINED,
+    StateAssessment,
+    is_promising,
+)
 
 NAMING_STEPS = 4000  # on which sources are recognised
 # With fewer steps the chart may yet succeed, so coupled outputs are not published, and no surface is bent.
@@ -127,9 +135,10 @@ class Contest:
         is_bent = bool(old and not isinstance(old.map, LinearMap))
         if old and is_bent and old.assessment.verdict == Verdict.SEPARABLE and not best.is_exact:
             return old, chart
-        # Many outputs that are mostly independent are beyond any bent map.
-        is_many = sum(best.sources) > MOST_DIMENSIONS and 4 * max(best.sources) <= sum(best.sources)
-        has_rivals, is_chart_in_use = not (best.needs_no_bend or is_many), bool(chart.model and not old)
+        has_rivals, is_chart_in_use = (
+            not (best.needs_no_bend or _is_too_many(best.sources, steps.values)),
+            bool(chart.model and not old),
+        )
         if rebuild_chart and (has_rivals or (is_chart_in_use and not best.is_exact)):
             chart = rebuild_chart()
         if len(split.held_out) and has_rivals and not chart.is_promising:
@@ -226,3 +235,12 @@ class Contest:
             features, sigma, sources, is_linear, old, keeps_order=len(set(self.requested or ())) > 1
         )
         return Choice(fit, naming, maps if fit else ())
+
+
+def _is_too_many(sources: Sources, rows: np.ndarray) -> bool:
+    """Whether a linear map's outputs are too many for any other map: mostly apart, or filling their space."""
+    if (size := sum(sources)) <= MOST_DIMENSIONS or 4 * max(sources) <= size:
+        return size > MOST_DIMENSIONS
+    some = standardised(subsampled(rows, NAMING_STEPS))
+    variances = np.linalg.eigvalsh(some.T @ some)
+    return variances[:-COMPONENTS].sum() > MOST_UNEXPLAINED * variances.sum()

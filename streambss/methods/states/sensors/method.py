@@ -138,6 +138,12 @@ class SensorsMethod(StateMethod):
             if not self._has_rivals:  # profiles came while the job ran
                 return
             sensors.adopt(contest, decision, steps_stored, frozen)
+            if decision.has_changed:
+                self.fitted.store.forget_before(self.fitted.store.rows_stored)
+            if decision.has_changed or (
+                self.fitted.model and sensors.choice.fit and sensors.choice.fit.is_exact
+            ):
+                self.fitted.drop_chart()
             if of_chart and not sensors.choice.fit and (of_chart.changed_steps or of_chart.gain):
                 changed_rows = of_chart.changed_steps * self.fitted.stride
                 sensors.forget_before(max(steps_stored - changed_rows // sensors.stride, 0))
