@@ -15,6 +15,10 @@ LAYERS = {  # each folder's parts, which import only those after them
     "": ["cli", "viz", "synth", "runtime", "io", "engine", "methods", "core"],
     "methods/states": [
         "sensors",
+        "method",
+        "whole_recording",
+        "fitted",
+        "rebuild",
         "likelihood",
         "calibration",
         "drift",
@@ -29,7 +33,11 @@ LAYERS = {  # each folder's parts, which import only those after them
 
 
 def sources(folder):
-    return [path.read_text("utf-8") for path in (ROOT / "streambss" / folder).rglob("*.py")]
+    place = ROOT / "streambss" / folder
+    return [
+        path.read_text("utf-8")
+        for path in (place.rglob("*.py") if place.is_dir() else [place.with_suffix(".py")])
+    ]
 
 
 def imported(folder, package):

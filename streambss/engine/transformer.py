@@ -21,6 +21,8 @@ try:
 except ImportError as error:
     raise ImportError("SeparatorTransformer needs scikit-learn: pip install 'scikit-learn>=1.6'") from error
 
+FAINTEST_SOURCE = 1e-3  # share of the measurements' variance
+
 
 class SeparatorTransformer(TransformerMixin, BaseEstimator):
     """Rows are consecutive, evenly spaced samples, so never shuffle them.
@@ -64,7 +66,9 @@ class SeparatorTransformer(TransformerMixin, BaseEstimator):
             warnings.warn(
                 f"only the strongest of {sum(self.separator_.sources)} components is given", stacklevel=2
             )
-        elif sum(self.sources_) < samples.shape[1] and self.verdict_ == Verdict.UNDECIDED:
+        elif sum(self.sources_) < samples.shape[1] and (
+            self.verdict_ == Verdict.UNDECIDED or self._is_cut_short()
+        ):
             warnings.warn(f"a source may be missing: {self.reason_}", ConvergenceWarning, stacklevel=2)
         return self
 
@@ -101,6 +105,13 @@ class SeparatorTransformer(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def _is_cut_short(self) -> bool:
+        """Whether a linear map leaves motion over. Its verdict tolerates a faint source that it misses."""
+        evidence = self.separator_.evidence
+        return (
+            bool(getattr(evidence, "separation_db", ())) and getattr(evidence, "hidden", 0) > FAINTEST_SOURCE
+        )
 
     def _new_separator(self) -> Separator:
         """For one component, the sources are found blind and only the strongest is given."""

@@ -94,8 +94,8 @@ def test_standard_input_is_never_overwritten(tmp_path, command):
 
 @pytest.mark.parametrize("command", [["separate"], ["replay", "--speed", "max"]])
 def test_a_run_with_no_rows_says_so_and_writes_nothing(tmp_path, command):
-    np.save(tmp_path / "in.npy", scene("sensors", 1).samples)
-    found = summary(*command, "in.npy", "--rate", 100, "--out", "out.csv", cwd=tmp_path)
+    soundfile.write(tmp_path / "in.wav", scene("voices", 5).samples, 16_000)
+    found = summary(*command, "in.wav", "--out", "out.csv", cwd=tmp_path)
     assert found["notes"] == ["it gave no rows, so out.csv was not written"]
     assert not (tmp_path / "out.csv").exists()
 

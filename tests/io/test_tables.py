@@ -199,7 +199,7 @@ def test_a_few_missing_cells_are_interpolated_and_a_long_run_is_a_gap(read, capl
         (text("{t},{x},", "t,x,y\n"), {"columns": ("y",)}, "hold no values"),
         (text().encode("utf-16"), {}, "CSV UTF-8"),
         ("Dear diary,\nnothing moved.\n", {}, "no column of numbers"),
-        (text("{t}" + ",{y}" * 65, ""), {}, "65 columns"),
+        (text("{t}" + ",{y}" * 257, ""), {}, "257 columns"),
         ("1," * 100_000, {}, "give each sample a row"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",

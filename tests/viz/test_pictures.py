@@ -21,7 +21,8 @@ STATES = ["The feature surface", "Cell coverage and the local frames", "The inva
         ("sensors-2+1", 60, None, [*STATES, "σ's grid lines", "Does the motion factorise?"]),
         ("sounds-room", 5, None, ["The sources' spectra, and their filters"]),
         ("sounds-wrung", 3, "waveform", ["The stored samples, and σ's grid lines"]),
-        ("sensors", 1, None, []),
+        ("signals-waves", 10, None, ["The sources, by a linear map"]),
+        ("voices", 5, None, []),
     ],
 )
 def test_each_kind_of_model_has_its_own_pictures(name, seconds, mode, titles):

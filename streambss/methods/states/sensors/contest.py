@@ -68,7 +68,7 @@ class ChartState(NamedTuple):
         return bool(self.model and len(self.model.sources) > 1 and is_promising(self.assessment))
 
 
-class Choice(NamedTuple):
+class MapInUse(NamedTuple):
     """What is published."""
 
     fit: LikelihoodFit | None = None  # None for the chart
@@ -77,7 +77,7 @@ class Choice(NamedTuple):
 
 
 class Decision(NamedTuple):
-    choice: Choice
+    choice: MapInUse
     is_new: bool = False  # whether its fit was made afresh, rather than updated
     has_changed: bool = False  # whether the newest steps are of another mixture
 
@@ -87,7 +87,7 @@ class Contest:
     steps: Segments  # those stored, or only the unseen ones if they are all that is needed
     unseen: np.ndarray  # the `fit`'s σ on arrival, for those of the newest that no search has seen
     new_steps: int  # how many of the newest the `fit` has not learnt from
-    choice: Choice
+    choice: MapInUse
     chart: ChartState  # before the rebuild
     requested: Sources | None
     retention: float
@@ -196,7 +196,7 @@ class Contest:
             return is_clearly_better(misfit, fit.misfit) and state.is_promising
         return not is_clearly_better(fit.misfit, misfit)
 
-    def _named(self, steps: Segments, fit: LikelihoodFit | None, is_new: bool, chart: ChartState) -> Choice:
+    def _named(self, steps: Segments, fit: LikelihoodFit | None, is_new: bool, chart: ChartState) -> MapInUse:
         (old_fit, naming, maps), old_model = self.choice, self.chart.model
         if fit and (is_new or self.tests):
             maps = ()
@@ -212,7 +212,7 @@ class Contest:
                 not (naming and chart.model and old_model) or chart.model.identities == old_model.identities
             )
         if is_continuous or not len(steps):
-            return Choice(fit, naming, maps if fit else ())
+            return MapInUse(fit, naming, maps if fit else ())
 
         features = subsampled(steps.newest(2 * NAMING_STEPS).values, NAMING_STEPS)
         old = None
@@ -234,7 +234,7 @@ class Contest:
         naming = naming_for(
             features, sigma, sources, is_linear, old, keeps_order=len(set(self.requested or ())) > 1
         )
-        return Choice(fit, naming, maps if fit else ())
+        return MapInUse(fit, naming, maps if fit else ())
 
 
 def _is_too_many(sources: Sources, rows: np.ndarray) -> bool:

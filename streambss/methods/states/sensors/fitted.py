@@ -18,7 +18,7 @@ from streambss.methods.states.likelihood.linear import LinearMap
 from streambss.methods.states.likelihood.verdict import LikelihoodAssessment
 from streambss.methods.states.moments.store import RowStore
 from streambss.methods.states.rebuild import TESTED_SHARE
-from streambss.methods.states.sensors.contest import ChartState, Choice, Contest, Decision
+from streambss.methods.states.sensors.contest import ChartState, Contest, Decision, MapInUse
 from streambss.methods.states.verdict.decision import DEPENDENT
 
 SEARCH_GROWTH = 1.4  # new maps are sought each time that the mixture's steps have grown by this factor
@@ -35,7 +35,7 @@ class FittedSensors:
 
     store: RowStore
     stride: int = 1
-    choice: Choice = field(default_factory=Choice)
+    choice: MapInUse = field(default_factory=MapInUse)
     models_adopted: int = 0  # beyond the chart's
     next_learnt: int = 0  # the first step that the map has not learnt from
     last_test: int = 0  # the first step after the last full test
@@ -174,7 +174,7 @@ class FittedSensors:
         return cls(
             store=RowStore.from_arrays(saved.part("store"), STORE_STEPS, width, sum(sources) if fit else 0),
             stride=saved.integer("stride", least=1),
-            choice=Choice(fit, naming, maps),
+            choice=MapInUse(fit, naming, maps),
             **{name: saved.integer(name, least=0) for name in _COUNTS},
         )
 

@@ -33,7 +33,7 @@ from streambss.methods.states.method import (
 )
 from streambss.methods.states.moments.store import RowStore
 from streambss.methods.states.rebuild import StateOutcome
-from streambss.methods.states.sensors.contest import CHART_STEPS, ChartState, Choice, Contest, Decision
+from streambss.methods.states.sensors.contest import CHART_STEPS, ChartState, Contest, Decision, MapInUse
 from streambss.methods.states.sensors.fitted import FittedSensors
 from streambss.methods.states.whole_recording import segments_of, spread_segments
 
@@ -213,7 +213,7 @@ class SensorsMethod(StateMethod):
         if references and self._is_too_many_for_chart:
             raise StreambssError(f"profiles need sources with at most {MOST_DIMENSIONS} dimensions in all")
         if references and self.sensors.choice.naming:
-            self.sensors.choice = Choice()
+            self.sensors.choice = MapInUse()
             self.sensors.store.forget_published(0)
             self._follow_stride()
             if not self.fitted.model:
