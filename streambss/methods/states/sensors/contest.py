@@ -36,7 +36,12 @@ from streambss.methods.states.likelihood.fit import (
     with_steps,
 )
 from streambss.methods.states.likelihood.linear import LinearMap
-from streambss.methods.states.likelihood.verdict import held_out_misfit, pairs_of, shows_no_dependence
+from streambss.methods.states.likelihood.verdict import (
+    held_out_misfit,
+    lags_of,
+    pairs_of,
+    shows_no_dependence,
+)
 from streambss.methods.states.verdict.decision import (
     DEPENDENT,
     INDEPENDENT,
@@ -48,6 +53,7 @@ from streambss.methods.states.verdict.decision import (
 NAMING_STEPS = 4000  # on which sources are recognised
 # With fewer steps the chart may yet succeed, so coupled outputs are not published, and no surface is bent.
 CHART_STEPS = 4000
+OTHER_PACE = 4  # the ratio of two sources' lags at which the chart begins to fail
 
 CHANGES = (
     ReasonCode.MIXTURE_CHANGED,
@@ -66,6 +72,15 @@ class ChartState(NamedTuple):
     @property
     def is_promising(self) -> bool:
         return bool(self.model and len(self.model.sources) > 1 and is_promising(self.assessment))
+
+    def has_had_its_chance(self, steps: Segments) -> bool:
+        """Whether a bent map should try the surface too. At one pace, the chart ends up better."""
+        if self.assessment.verdict == Verdict.INSEPARABLE:
+            return True
+        if self.steps < CHART_STEPS or not (self.model and self.model.sources == (1, 1)):
+            return self.steps >= CHART_STEPS
+        lags = lags_of(steps.with_values(self.model.sigma(steps.values)))
+        return lags.max() >= OTHER_PACE * lags.min() or self.steps >= 3 * CHART_STEPS
 
 
 class MapInUse(NamedTuple):
@@ -142,8 +157,7 @@ class Contest:
         if rebuild_chart and (has_rivals or (is_chart_in_use and not best.is_exact)):
             chart = rebuild_chart()
         if len(split.held_out) and has_rivals and not chart.is_promising:
-            on_surface = chart.steps >= CHART_STEPS or chart.assessment.verdict == Verdict.INSEPARABLE
-            best = bent_fit(split, self.requested, best, on_surface)
+            best = bent_fit(split, self.requested, best, on_surface=chart.has_had_its_chance(split.held_out))
         # The map in use has the advantage, unless it is a linear one that knows no more than the store.
         is_kept = False
         if old and len(split.held_out) and (not self.is_store_whole or (is_bent and not best.is_exact)):

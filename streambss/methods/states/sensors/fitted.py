@@ -75,12 +75,12 @@ class FittedSensors:
     def is_search_due(self, read_steps: int, is_chart_promising: bool) -> bool:
         """Searches become ever rarer. They end once the store is full, unless nothing in use has passed."""
         relevant, fit = self.store.rows_relevant, self.choice.fit
-        if (self.is_separable if fit else is_chart_promising) and relevant > min(read_steps, STORE_STEPS):
+        if (self.is_separable if fit else is_chart_promising) and relevant > read_steps:
             return False
         earlier = relevant - (self.store.rows_stored - self.last_search)
         return (
             relevant >= max(SEARCH_GROWTH * earlier, 2 * FEWEST_TESTED)
-            or relevant - earlier >= 4 * STORE_STEPS
+            or relevant - earlier >= 4 * read_steps
         )
 
     def contest(
