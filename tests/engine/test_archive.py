@@ -130,6 +130,16 @@ def test_a_format_2_model_opens_and_gives_the_sigma_that_it_gave(kind):
     np.testing.assert_allclose(separator.transform(np.c_[samples, samples[:, 0]]).sigma, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(("kind", "name"), [("linear", "signals-waves"), ("bent", "signals-compressed")])
+def test_a_format_2_model_of_a_linear_or_a_bent_map_opens_and_goes_on_learning(kind, name):
+    separator, samples = Separator.load(DATA / f"format-2-{kind}.npz"), scene(name, 20).samples
+    expected = arrays_of(DATA / "format-2-sigma.npz")[f"format-2-{kind}"]
+    np.testing.assert_allclose(separator.transform(samples[-200:]).sigma, expected, atol=1e-4)
+    models = separator.models_adopted
+    assert separator.method.sensors.is_linear == (kind == "linear")
+    assert separator.process(samples).model > models
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_stored_profile_opens_whole(version):
     profile, made = Profile.load(DATA / f"format-{version}-profile.npz"), scene("sensors", 90)

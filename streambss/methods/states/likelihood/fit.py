@@ -77,7 +77,11 @@ class LikelihoodFit:
 
     @property
     def is_exact(self) -> bool:
-        return self.needs_no_bend and self.assessment.verdict == Verdict.SEPARABLE
+        return self.needs_no_bend and self.is_separable
+
+    @property
+    def is_separable(self) -> bool:
+        return self.assessment.verdict == Verdict.SEPARABLE
 
     @property
     def is_suspect(self) -> bool:
@@ -96,7 +100,7 @@ class LikelihoodFit:
         """Whether these unseen steps hide more motion, or are clearly more dependent, than before."""
         verdict, usual = self.assessment.verdict, self.assessment.evidence
         is_restarted = verdict == Verdict.LEARNING and self.misfit < INDEPENDENT
-        if not ((verdict == Verdict.SEPARABLE or self.is_suspect or is_restarted) and is_testable(steps)):
+        if not ((self.is_separable or self.is_suspect or is_restarted) and is_testable(steps)):
             return False
         hidden, dependence = (max(usual.hidden, 0), max(usual.dependence, 0)) if usual else (0, 0)
         owner, errors = owners(self.sources), 4 + 2 * np.log(max(len(self.sources) / 2, 1))
@@ -265,11 +269,7 @@ def with_steps(fit: LikelihoodFit, new: Segments, stored: Segments, retention: f
 
 def with_held_out(fit: LikelihoodFit, split: Split, steps: Segments) -> LikelihoodFit:
     """After the test, learn from all the `steps`. A linear map that failed is fitted to them anew."""
-    if (
-        not isinstance(old := fit.map, LinearMap)
-        or fit.assessment.verdict == Verdict.SEPARABLE
-        or max(fit.sources) > 1
-    ):
+    if not isinstance(old := fit.map, LinearMap) or fit.is_separable or max(fit.sources) > 1:
         return with_steps(fit, split.held_out, steps, 1.0)
     components = Components.of(steps.values)
     return replace(fit, map=fit_linear(steps.values, components, len(old.unmixing), old, old.ignores_order))

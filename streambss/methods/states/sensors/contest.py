@@ -11,23 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streambss.core.numerics.linear import standardised
 from streambss.core.numerics.sampling import subsampled
 from streambss.core.results import InvariantMap
 from streambss.core.sources import MOST_DIMENSIONS, Sources
 from streambss.core.verdict import Assessment, DegenerateError, Reason, ReasonCode, Verdict
-from streambss.methods.states.chart.centres import COMPONENTS
-from streambss.methods.states.chart.chart import Chart
-from streambss.methods.states.chart.surface import lacks_a_direction
 from streambss.methods.states.features.segments import Segments
-from streambss.methods.states.fit.model import StateModel
 from streambss.methods.states.fit.naming import Named, Naming, naming_for
 from streambss.methods.states.fit.routes import invariant_maps_of
 from streambss.methods.states.likelihood.fit import (
     LikelihoodFit,
     Split,
     bent_fit,
-    hidden_motion,
     is_clearly_better,
     is_testable,
     linear_fit,
@@ -36,51 +30,9 @@ from streambss.methods.states.likelihood.fit import (
     with_steps,
 )
 from streambss.methods.states.likelihood.linear import LinearMap
-from streambss.methods.states.likelihood.verdict import (
-    held_out_misfit,
-    lags_of,
-    pairs_of,
-    shows_no_dependence,
-)
-from streambss.methods.states.verdict.decision import (
-    DEPENDENT,
-    INDEPENDENT,
-    MOST_UNEXPLAINED,
-    StateAssessment,
-    is_promising,
-)
+from streambss.methods.states.sensors.rivals import CHANGES, ChartState, is_too_many, prefers_chart
 
 NAMING_STEPS = 4000  # on which sources are recognised
-# With fewer steps the chart may yet succeed, so coupled outputs are not published, and no surface is bent.
-CHART_STEPS = 4000
-OTHER_PACE = 4  # the ratio of two sources' lags at which the chart begins to fail
-
-CHANGES = (
-    ReasonCode.MIXTURE_CHANGED,
-    ReasonCode.GAIN_CHANGED,
-    ReasonCode.NEWLY_DEPENDENT,
-    ReasonCode.SOURCES_CHANGED,
-)
-
-
-class ChartState(NamedTuple):
-    chart: Chart | None
-    model: StateModel | None
-    assessment: StateAssessment
-    steps: int  # of its own, since the mixture last changed
-
-    @property
-    def is_promising(self) -> bool:
-        return bool(self.model and len(self.model.sources) > 1 and is_promising(self.assessment))
-
-    def has_had_its_chance(self, steps: Segments) -> bool:
-        """Whether a bent map should try the surface too. At one pace, the chart ends up better."""
-        if self.assessment.verdict == Verdict.INSEPARABLE:
-            return True
-        if self.steps < CHART_STEPS or not (self.model and self.model.sources == (1, 1)):
-            return self.steps >= CHART_STEPS
-        lags = lags_of(steps.with_values(self.model.sigma(steps.values)))
-        return lags.max() >= OTHER_PACE * lags.min() or self.steps >= 3 * CHART_STEPS
 
 
 class MapInUse(NamedTuple):
@@ -100,7 +52,7 @@ class Decision(NamedTuple):
 @dataclass(frozen=True)
 class Contest:
     steps: Segments  # those stored, or only the unseen ones if they are all that is needed
-    unseen: np.ndarray  # the `fit`'s σ on arrival, for those of the newest that no search has seen
+    unseen: np.ndarray  # the `fit`'s σ on arrival, for the newest steps, which are to be tested
     new_steps: int  # how many of the newest the `fit` has not learnt from
     choice: MapInUse
     chart: ChartState  # before the rebuild
@@ -119,7 +71,7 @@ class Contest:
             unseen = self.unseen[kept[len(kept) - len(self.unseen) :]]
             new = steps.newest(int(kept[::-1][: self.new_steps].sum()))
             if fit.has_changed(checked := new.newest(len(unseen)), unseen[len(unseen) - len(checked) :]):
-                if fit.assessment.verdict != Verdict.SEPARABLE:
+                if not fit.is_separable:
                     return Decision(self.choice, has_changed=True)
                 suspicion = Assessment(
                     Verdict.UNDECIDED, Reason(ReasonCode.NEWLY_DEPENDENT), fit.assessment.evidence
@@ -148,12 +100,10 @@ class Contest:
             chart = rebuild_chart() if rebuild_chart else chart
             return old and replace(old, assessment=cause.assessment), chart
         is_bent = bool(old and not isinstance(old.map, LinearMap))
-        if old and is_bent and old.assessment.verdict == Verdict.SEPARABLE and not best.is_exact:
+        if old and is_bent and old.is_separable and not best.is_exact:
             return old, chart
-        has_rivals, is_chart_in_use = (
-            not (best.needs_no_bend or _is_too_many(best.sources, steps.values)),
-            bool(chart.model and not old),
-        )
+        has_rivals = not (best.needs_no_bend or is_too_many(best.sources, steps.values))
+        is_chart_in_use = bool(chart.model and not old)
         if rebuild_chart and (has_rivals or (is_chart_in_use and not best.is_exact)):
             chart = rebuild_chart()
         if len(split.held_out) and has_rivals and not chart.is_promising:
@@ -164,51 +114,16 @@ class Contest:
             misfit = old.tested(split.held_out, old.map(split.held_out.values)).misfit
             if is_kept := not is_clearly_better(best.misfit, misfit):
                 best = replace(old, misfit=misfit)
-        is_merged = old and old.sources == (1,) * sum(best.sources) != best.sources
+        # Unless the merged sources pass where the old ones have not, the old ones keep their names.
         if (
             old
-            and is_merged
-            and (old.assessment.verdict == Verdict.SEPARABLE or best.assessment.verdict != Verdict.SEPARABLE)
+            and old.sources == (1,) * sum(best.sources) != best.sources
+            and (old.is_separable or not best.is_separable)
         ):
-            # A failure to split them is no proof that they are one source, so they keep their names.
             best = replace(best, sources=old.sources).tested(split.held_out, best.map(split.held_out.values))
-        if self._prefers_chart(best, chart, split.held_out, is_fit_in_use=old is not None):
+        if prefers_chart(best, chart, split, is_fit_in_use=old is not None):
             return None, chart
         return best if is_kept else with_held_out(best, split, steps), chart
-
-    def _prefers_chart(
-        self, fit: LikelihoodFit, state: ChartState, held_out: Segments, is_fit_in_use: bool
-    ) -> bool:
-        """Only the chart can show that there is a single source, so it wins a tie between two failures."""
-        if fit.is_exact:
-            return False
-        if state.chart and not is_fit_in_use and state.assessment.reason.code in CHANGES:
-            return True  # it may be only a passing disturbance
-        if fit.needs_no_bend and not state.is_promising:
-            return False
-        is_oversampled = 2 * state.steps <= len(self.steps) and fit.assessment.verdict != Verdict.SEPARABLE
-        if not is_fit_in_use and state.steps < CHART_STEPS and (max(fit.sources) > 1 or is_oversampled):
-            return bool(state.model) or state.assessment.verdict == Verdict.LEARNING
-        if state.assessment.reason.code == ReasonCode.NOISY_STATES and sum(fit.sources) > 1:
-            return False
-        if not (state.chart and len(held_out)):
-            return bool(state.model) and not is_fit_in_use
-        sigma, units = held_out.with_values(state.chart.sigma(held_out.values)), state.chart.units
-        hidden = hidden_motion(held_out, sigma.values, np.isfinite(units))
-        misfit = held_out_misfit(
-            pairs_of(sigma), 1 if lacks_a_direction(held_out.values / units, sigma, 1) else hidden
-        )
-        # If the state had fewer dimensions than the fit has outputs, these would be far more dependent.
-        size = sum(fit.sources)
-        is_proven = size > 1 and fit.misfit < (
-            2 * DEPENDENT if size > sum(state.chart.sources) else INDEPENDENT
-        )
-        is_resolved = np.isfinite(misfit) and size == sum(state.chart.sources)
-        if is_resolved and (state.assessment.verdict == Verdict.INSEPARABLE or len(fit.sources) == 1):
-            return not (shows_no_dependence(fit.assessment) or (is_fit_in_use and is_proven))
-        if is_proven and (is_fit_in_use or not state.is_promising):
-            return is_clearly_better(misfit, fit.misfit) and state.is_promising
-        return not is_clearly_better(fit.misfit, misfit)
 
     def _named(self, steps: Segments, fit: LikelihoodFit | None, is_new: bool, chart: ChartState) -> MapInUse:
         (old_fit, naming, maps), old_model = self.choice, self.chart.model
@@ -249,12 +164,3 @@ class Contest:
             features, sigma, sources, is_linear, old, keeps_order=len(set(self.requested or ())) > 1
         )
         return MapInUse(fit, naming, maps if fit else ())
-
-
-def _is_too_many(sources: Sources, rows: np.ndarray) -> bool:
-    """Whether a linear map's outputs are too many for any other map: mostly apart, or filling their space."""
-    if (size := sum(sources)) <= MOST_DIMENSIONS or 4 * max(sources) <= size:
-        return size > MOST_DIMENSIONS
-    some = standardised(subsampled(rows, NAMING_STEPS))
-    variances = np.linalg.eigvalsh(some.T @ some)
-    return variances[:-COMPONENTS].sum() > MOST_UNEXPLAINED * variances.sum()

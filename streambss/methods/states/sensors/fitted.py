@@ -18,7 +18,8 @@ from streambss.methods.states.likelihood.linear import LinearMap
 from streambss.methods.states.likelihood.verdict import LikelihoodAssessment
 from streambss.methods.states.moments.store import RowStore
 from streambss.methods.states.rebuild import TESTED_SHARE
-from streambss.methods.states.sensors.contest import ChartState, Contest, Decision, MapInUse
+from streambss.methods.states.sensors.contest import Contest, Decision, MapInUse
+from streambss.methods.states.sensors.rivals import ChartState
 from streambss.methods.states.verdict.decision import DEPENDENT
 
 SEARCH_GROWTH = 1.4  # new maps are sought each time that the mixture's steps have grown by this factor
@@ -55,7 +56,7 @@ class FittedSensors:
 
     @property
     def is_separable(self) -> bool:
-        return bool(self.choice.fit and self.choice.fit.assessment.verdict == Verdict.SEPARABLE)
+        return bool(self.choice.fit and self.choice.fit.is_separable)
 
     def is_too_coarse(self, wanted_stride: int | None) -> bool:
         """Whether the motion has become too quick for the steps. An exact linear map holds at any pace."""

@@ -33,8 +33,9 @@ from streambss.methods.states.method import (
 )
 from streambss.methods.states.moments.store import RowStore
 from streambss.methods.states.rebuild import StateOutcome
-from streambss.methods.states.sensors.contest import CHART_STEPS, ChartState, Contest, Decision, MapInUse
+from streambss.methods.states.sensors.contest import Contest, Decision, MapInUse
 from streambss.methods.states.sensors.fitted import FittedSensors
+from streambss.methods.states.sensors.rivals import CHART_STEPS, ChartState
 from streambss.methods.states.whole_recording import segments_of, spread_segments
 
 LONGEST_WAIT_STEPS = 1280  # between rebuilds while a likelihood's map is in use, which alone notice a change

@@ -1,0 +1,113 @@
+"""When the chart and the likelihood's maps are worth trying, and which of them is published."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streambss.core.numerics.linear import standardised
+from streambss.core.numerics.sampling import subsampled
+from streambss.core.sources import MOST_DIMENSIONS, Sources
+from streambss.core.verdict import ReasonCode, Verdict
+from streambss.methods.states.chart.centres import COMPONENTS
+from streambss.methods.states.chart.chart import Chart
+from streambss.methods.states.chart.surface import lacks_a_direction
+from streambss.methods.states.features.segments import Segments
+from streambss.methods.states.fit.model import StateModel
+from streambss.methods.states.likelihood.fit import (
+    LikelihoodFit,
+    Split,
+    hidden_motion,
+    is_clearly_better,
+)
+from streambss.methods.states.likelihood.verdict import (
+    held_out_misfit,
+    lags_of,
+    pairs_of,
+    shows_no_dependence,
+)
+from streambss.methods.states.verdict.decision import (
+    DEPENDENT,
+    INDEPENDENT,
+    MOST_UNEXPLAINED,
+    StateAssessment,
+    is_promising,
+)
+
+# With fewer steps the chart may yet succeed, so coupled outputs are not published, and no surface is bent.
+CHART_STEPS = 4000
+OTHER_PACE = 4  # the ratio of two sources' lags at which the chart begins to fail
+
+CHANGES = (
+    ReasonCode.MIXTURE_CHANGED,
+    ReasonCode.GAIN_CHANGED,
+    ReasonCode.NEWLY_DEPENDENT,
+    ReasonCode.SOURCES_CHANGED,
+)
+
+
+class ChartState(NamedTuple):
+    chart: Chart | None
+    model: StateModel | None
+    assessment: StateAssessment
+    steps: int  # of its own, since the mixture last changed
+
+    @property
+    def is_promising(self) -> bool:
+        return bool(self.model and len(self.model.sources) > 1 and is_promising(self.assessment))
+
+    def has_had_its_chance(self, steps: Segments) -> bool:
+        """Whether a bent map should try the surface too. At one pace, the chart ends up better."""
+        if self.assessment.verdict == Verdict.INSEPARABLE:
+            return True
+        if self.steps < CHART_STEPS or not (self.model and self.model.sources == (1, 1)):
+            return self.steps >= CHART_STEPS
+        lags = lags_of(steps.with_values(self.model.sigma(steps.values)))
+        return lags.max() >= OTHER_PACE * lags.min() or self.steps >= 3 * CHART_STEPS
+
+
+def prefers_chart(fit: LikelihoodFit, state: ChartState, split: Split, is_fit_in_use: bool) -> bool:
+    """The lower held-out misfit wins, unless the chart cannot be judged yet."""
+    if fit.is_exact:
+        return False
+    if state.chart and not is_fit_in_use and state.assessment.reason.code in CHANGES:
+        return True  # it may be only a passing disturbance
+    if fit.needs_no_bend and not state.is_promising:
+        return False
+    is_oversampled = state.steps <= len(split.fitted) and not fit.is_separable
+    if not is_fit_in_use and state.steps < CHART_STEPS and (max(fit.sources) > 1 or is_oversampled):
+        return bool(state.model) or state.assessment.verdict == Verdict.LEARNING
+    if state.assessment.reason.code == ReasonCode.NOISY_STATES and sum(fit.sources) > 1:
+        return False
+    if not (state.chart and len(split.held_out)):
+        return bool(state.model) and not is_fit_in_use
+
+    misfit, size, chart_size = (
+        _misfit(state.chart, split.held_out),
+        sum(fit.sources),
+        sum(state.chart.sources),
+    )
+    # If the state had fewer dimensions than the fit has outputs, these would be far more dependent.
+    is_apart = size > 1 and fit.misfit < (2 * DEPENDENT if size > chart_size else INDEPENDENT)
+    # Only the chart can show that there is a single source, so a fit must clearly refute that.
+    is_single = state.assessment.verdict == Verdict.INSEPARABLE or len(fit.sources) == 1
+    if is_single and np.isfinite(misfit) and size == chart_size:
+        return not (shows_no_dependence(fit.assessment) or (is_fit_in_use and is_apart))
+    if is_apart and (is_fit_in_use or not state.is_promising):
+        return is_clearly_better(misfit, fit.misfit) and state.is_promising
+    return not is_clearly_better(fit.misfit, misfit)
+
+
+def _misfit(chart: Chart, steps: Segments) -> float:
+    sigma = steps.with_values(chart.sigma(steps.values))
+    if lacks_a_direction(steps.values / chart.units, sigma, noise_steps=1):
+        return np.inf
+    return held_out_misfit(pairs_of(sigma), hidden_motion(steps, sigma.values, np.isfinite(chart.units)))
+
+
+def is_too_many(sources: Sources, rows: np.ndarray) -> bool:
+    """Whether a linear map's outputs are too many for any other map: mostly apart, or filling their space."""
+    if (size := sum(sources)) <= MOST_DIMENSIONS or 4 * max(sources) <= size:
+        return size > MOST_DIMENSIONS
+    some = standardised(subsampled(rows, 4000))
+    variances = np.linalg.eigvalsh(some.T @ some)
+    return variances[:-COMPONENTS].sum() > MOST_UNEXPLAINED * variances.sum()
