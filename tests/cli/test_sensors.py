@@ -93,6 +93,15 @@ def test_rows_on_standard_input_come_out_while_the_pipe_is_open(tmp_path, start)
     assert (list(messages)[-1].ended, listening.wait(PATIENCE_S)) == (True, 0)
 
 
+def test_a_number_of_sources_and_the_filters_reach_the_model(tmp_path):
+    run("synth", "signals-waves", "in.csv", "--seconds", 30, cwd=tmp_path)
+    options = "--sources", 3, "--band", "0,20", "--notch", 30
+    found = summary("separate", "in.csv", *options, "--save-model", "model", cwd=tmp_path)
+    settings = Separator.load(tmp_path / "model").settings
+    assert (settings.sources, settings.band_hz, settings.notch_hz) == ((1, 1, 1), (0, 20), 30)
+    assert len(found["evidence"]["separation_db"]) == len(found["linear"]["unmixing"]) == 3
+
+
 @unix_only
 @pytest.mark.long
 def test_a_new_source_is_announced_and_starts_a_numbered_file_with_nothing_lost(tmp_path, start):

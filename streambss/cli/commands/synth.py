@@ -34,6 +34,11 @@ def synth(scene: str, out: Path, seconds: float, seed: int, truth: Path | None, 
       sensors-2+1       those two, and an independent third
       sensors-four      four sources behind sixteen sensors
       sensors-linear    three sources, mixed by a constant matrix
+      signals-waves     a sine, a square wave and a ramp, mixed likewise
+      signals-memoryless, signals-resonant, signals-swelling
+                        sources that only densities, spectra or levels tell apart
+      signals-compressed
+                        a pulse and a breath, through two nonlinear sensors
       sounds-saturated  two babbling voices through overdriven inputs, for --mode waveform
       sounds-wrung      the same, turned by an angle that grows with their loudness
       sounds-three      three of them, through three overdriven inputs
@@ -61,7 +66,7 @@ def synth(scene: str, out: Path, seconds: float, seed: int, truth: Path | None, 
 
     if out.suffix.lower() == ".wav":
         write_sound(out, made.samples)
-    elif scene.startswith("sensors"):
+    elif scene.startswith(("sensors", "signals")):
         write_table(out, "sensor", made.rate_hz, made.samples)
     else:
         raise StreambssError(f"{scene} is sound; end the name {out} in .wav")
