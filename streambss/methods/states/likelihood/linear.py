@@ -21,7 +21,7 @@ NOISE_SHARE = 0.1  # of a typical source's power
 BLOCKS_PER_SOURCE = 8
 LONGEST_STEP = 0.4  # the most that one step moves any output, or any source, in standard deviations
 ROUGHLY, CONVERGED = 0.05, 0.005  # the same for the last step, with a fixed h and then with a fitted one
-MOST_STEPS = 100, 30  # of each kind: for a few sources, and for many, where a step costs more
+MOST_STEPS, MOST_DENSITY_STEPS = 30, 100  # of each kind; densities alone converge more slowly
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,8 +115,9 @@ def fit_linear(
 
     moments, paths = ScoreMoments.empty(size), _in_blocks(white, ignores_order)
     leaks, gains = np.zeros((size, size)), np.ones((size, size))
+    most_steps = MOST_DENSITY_STEPS if ignores_order else MOST_STEPS
     for is_rough, tolerance in (True, ROUGHLY), (False, CONVERGED):
-        for _ in range(MOST_STEPS[size > 24] if len(rows) >= BLOCK else 0):
+        for _ in range(most_steps if len(rows) >= BLOCK else 0):
             outputs = turn.astype(np.float32) @ paths
             moments, curvature, gradient = ScoreMoments.empty(size).with_paths(outputs, is_rough=is_rough)
             # Blends of sparse sources are quiet together, which makes the curvature seem far too high. So a

@@ -95,6 +95,8 @@ class Contest:
         """The fit to publish, or None for the chart."""
         split, chart = Split.of(steps), self.chart
         try:
+            if not old and rebuild_chart and chart.is_plainly_bent(split.fitted):
+                return None, rebuild_chart()
             best = linear_fit(split, self.requested, old, self.has_history)
         except DegenerateError as cause:
             chart = rebuild_chart() if rebuild_chart else chart

@@ -39,7 +39,7 @@ from streambss.methods.states.sensors.rivals import CHART_STEPS, ChartState
 from streambss.methods.states.whole_recording import segments_of, spread_segments
 
 LONGEST_WAIT_STEPS = 1280  # between rebuilds while a likelihood's map is in use, which alone notice a change
-
+MANY_SOURCES = 16  # with more, that check is costly, so it keeps the chart's slower pace
 MOST_VALUES = 2**22  # of a whole recording that are searched for a map; the rest only refine a linear one
 
 
@@ -262,7 +262,8 @@ class SensorsMethod(StateMethod):
         sensors = self.sensors
         if self._has_rivals and (sensors.choice.fit or not self.fitted.model):
             wait = min(REBUILD_GROWTH * self._memory_in_steps(sensors.stride), LONGEST_WAIT_STEPS)
-            wait = wait if sensors.choice.fit else self.cadence.longest_wait
+            if not sensors.choice.fit or len(sensors.choice.fit.sources) > MANY_SOURCES:
+                wait = self.cadence.longest_wait
             self.cadence = Cadence(sensors.stride, FIRST_REBUILD_STEPS, 0, wait, REBUILD_GROWTH)
 
     def _sigma(self, features: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from streambss.methods.states.chart.chart import Chart
 from streambss.methods.states.chart.surface import lacks_a_direction
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.model import StateModel
+from streambss.methods.states.likelihood.components import Components
 from streambss.methods.states.likelihood.fit import (
     LikelihoodFit,
     Split,
@@ -54,6 +55,14 @@ class ChartState(NamedTuple):
     @property
     def is_promising(self) -> bool:
         return bool(self.model and len(self.model.sources) > 1 and is_promising(self.assessment))
+
+    def is_plainly_bent(self, steps: Segments) -> bool:
+        """Whether it does well with fewer coordinates than a linear map would need."""
+        return bool(
+            self.is_promising
+            and self.model
+            and sum(self.model.sources) < Components.of(steps.values).above_noise
+        )
 
     def has_had_its_chance(self, steps: Segments) -> bool:
         """Whether a bent map should try the surface too. At one pace, the chart ends up better."""
