@@ -82,6 +82,8 @@ def prefers_chart(fit: LikelihoodFit, state: ChartState, split: Split, is_fit_in
         return True  # it may be only a passing disturbance
     if fit.needs_no_bend and not state.is_promising:
         return False
+    if state.assessment.verdict == Verdict.INSEPARABLE and _may_separate(fit):
+        return False  # `inseparable` must wait until every map has failed
     is_oversampled = state.steps <= len(split.fitted) and not fit.is_separable
     if not is_fit_in_use and state.steps < CHART_STEPS and (max(fit.sources) > 1 or is_oversampled):
         return bool(state.model) or state.assessment.verdict == Verdict.LEARNING
@@ -100,10 +102,15 @@ def prefers_chart(fit: LikelihoodFit, state: ChartState, split: Split, is_fit_in
     # Only the chart can show that there is a single source, so a fit must clearly refute that.
     is_single = state.assessment.verdict == Verdict.INSEPARABLE or len(fit.sources) == 1
     if is_single and np.isfinite(misfit) and size == chart_size:
-        return not (shows_no_dependence(fit.assessment) or (is_fit_in_use and is_apart))
+        return not shows_no_dependence(fit.assessment)
     if is_apart and (is_fit_in_use or not state.is_promising):
         return is_clearly_better(misfit, fit.misfit) and state.is_promising
     return not is_clearly_better(fit.misfit, misfit)
+
+
+def _may_separate(fit: LikelihoodFit) -> bool:
+    evidence, has_only_singles = fit.assessment.evidence, len(fit.sources) > max(fit.sources) == 1
+    return bool(has_only_singles and evidence and max(evidence.dependence, fit.misfit) < 2 * INDEPENDENT)
 
 
 def _misfit(chart: Chart, steps: Segments) -> float:
