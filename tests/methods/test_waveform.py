@@ -109,3 +109,9 @@ def test_a_single_source_is_called_so():
 def test_what_no_map_of_single_samples_separates_is_not_called_separable(mix):
     samples = np.column_stack(mix(*scene("sounds-saturated", 16).waves[during(0, 11)].T))
     assert "separable" not in listened(waveform(), samples)[1]
+
+
+def test_no_linear_sources_are_reported_before_the_sounds_are_separable():
+    separator = Separator(rate_hz=16_000, mode="waveform")
+    separator.process(scene("sounds-linear", 16).samples[:1000])
+    assert (separator.verdict, separator.linear_sources()) == ("learning", None)

@@ -6,6 +6,7 @@ import numpy as np
 
 from streambss.core.numerics.linear import regress
 from streambss.core.results import LinearSources
+from streambss.core.verdict import Verdict
 from streambss.methods.common.sound_method import SoundMethod
 from streambss.methods.waveform.integrals import DriftTracker
 from streambss.methods.waveform.learner import WaveformLearner
@@ -17,8 +18,10 @@ class WaveformMethod(SoundMethod[BlockStore, WaveformModel]):
     learner_type = WaveformLearner
     front_end_type = DriftTracker
 
-    def linear_sources(self) -> LinearSources:
+    def linear_sources(self) -> LinearSources | None:
         """The unmixing matrix, if the map is linear. `leak` is the share of σ that no matrix explains."""
+        if self.status().assessment.verdict != Verdict.SEPARABLE:
+            return None
         blocks, high_pass, outputs = self.memory.blocks, self.model.high_pass, self.model.outputs
         samples = blocks.samples.reshape(-1, self.channels)
         sigma = outputs(blocks.before(high_pass).reshape(samples.shape))
