@@ -6,7 +6,7 @@ and a chart would spend a coordinate on it.
 
 import numpy as np
 
-from streambss.methods.states.features.scaling import inliers
+from streambss.methods.states.features.scaling import without_outliers
 from streambss.methods.states.features.segments import Segments
 
 SPAN_STEPS = 64  # steps are classified in spans of this length
@@ -35,5 +35,5 @@ def outside_pauses(features: np.ndarray, noise_steps: int) -> np.ndarray:
 
 def moving_rows(features: Segments, units: np.ndarray, noise_steps: int) -> Segments:
     """The rows that are neither outliers nor in a pause."""
-    rows = features.where(inliers(features, units))
+    rows = without_outliers(features, units)
     return rows.where(outside_pauses(rows.values / units, noise_steps))

@@ -17,8 +17,8 @@ def units_of(features: np.ndarray, is_spectrum: bool) -> np.ndarray:
     return np.ones(features.shape[1]) if is_spectrum else robust_units(features)
 
 
-def inliers(features: Segments, units: np.ndarray) -> np.ndarray:
-    """A mask that leaves out bangs and spikes, which would otherwise dominate the principal components."""
+def without_outliers(features: Segments, units: np.ndarray) -> Segments:
+    """Leave out bangs and spikes, which would otherwise dominate the principal components."""
     offsets = (features.values - np.median(subsampled(features.values, 2000), axis=0)) / units
     squared = np.einsum("ij,ij->i", offsets, offsets)
-    return squared <= 4**2 * np.quantile(subsampled(squared, 2000), 0.95)
+    return features.where(squared <= 4**2 * np.quantile(subsampled(squared, 2000), 0.95))

@@ -12,7 +12,7 @@ from streambss.methods.states.chart.chart import Chart, empty_views
 from streambss.methods.states.chart.slow_features import is_dimension, slow_chart
 from streambss.methods.states.chart.surface import lacks_a_direction, missed
 from streambss.methods.states.chart.time_scales import TimeScales, measure_time_scales
-from streambss.methods.states.features.scaling import inliers, units_of
+from streambss.methods.states.features.scaling import units_of, without_outliers
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.bystanders import bystanders
 from streambss.methods.states.fit.model import StateModel, fitted_model
@@ -39,7 +39,7 @@ def fit_chart(
     If that `was_separable` and is complete, its σ is carried over, and no other is sought.
     """
     units = units_of(stored.values, settings.is_spectrum)
-    stored = stored.where(inliers(stored, units))
+    stored = without_outliers(stored, units)
     if not np.ptp(stored.values, axis=0).any():
         raise DegenerateError(ReasonCode.CONSTANT_INPUT)
     if stored.stencils(3, 2, len(stored)).shape[1] < 3 * FEWEST_STENCILS:
