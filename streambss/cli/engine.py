@@ -17,9 +17,11 @@ from streambss.io.sources.source import Source
 before_compiling(lambda: click.echo("compiling the kernels, which a later run will not need to", err=True))
 
 
-def check_files(options: EngineOptions, recording: str | None = None, more: Sequence[Output] = ()) -> None:
+def check_files(
+    options: EngineOptions, recordings: Sequence[str | None], more: Sequence[Output] = ()
+) -> None:
     outputs = [Output(options.out, ROW_SUFFIXES), Output(options.save_model, updates=options.model), *more]
-    inputs = [options.model, *options.profiles, recording]
+    inputs = [options.model, *options.profiles, *recordings]
     check_outputs(outputs, inputs=inputs, overwrite=options.overwrite)
 
 

@@ -38,7 +38,7 @@ def replay(
     from streambss.cli.streaming import stream
     from streambss.runtime.pacing import FASTEST_LIVE, paced
 
-    check_files(engine, file)
+    check_files(engine, [file])
     loaded = load_model(engine)
     with open_file(file, table, loaded, is_whole=False) as source:
         separator = separator_for(source, engine, loaded, for_words=transcribe)

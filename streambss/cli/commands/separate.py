@@ -10,10 +10,10 @@ BLOCK_VALUES = 2**16
 
 
 @click.command()
-@click.argument("file")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @input_options
 @engine_options
-def separate(file: str, table: InputOptions, engine: EngineOptions) -> None:
+def separate(files: tuple[str, ...], table: InputOptions, engine: EngineOptions) -> None:
     """Learn from a whole recording, then map all of it.
 
     FILE is sound, a table (.csv, .xlsx, .npy), or - for standard input. The verdict comes from
@@ -21,16 +21,16 @@ def separate(file: str, table: InputOptions, engine: EngineOptions) -> None:
     """
     from streambss.cli.display import progress_bar
     from streambss.cli.engine import check_files, load_model, save_model, separator_for
-    from streambss.cli.inputs import open_file
+    from streambss.cli.recorders import open_files
     from streambss.cli.row_files import rows_for
     from streambss.cli.summary import print_summary
     from streambss.io.sinks.row_files import RowWriter
     from streambss.io.sources.tables.table import Table
 
-    check_files(engine, file)
+    check_files(engine, files)
     loaded = load_model(engine)
     with ExitStack() as stack:
-        source = stack.enter_context(open_file(file, table, loaded, is_whole=True))
+        source = stack.enter_context(open_files(files, table, loaded))
         separator = separator_for(source, engine, loaded)
 
         def open_rows() -> RowWriter | None:
