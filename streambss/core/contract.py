@@ -71,6 +71,25 @@ class StateGeometry(Protocol):
         """The measurements x(t) of a separate recording; NaN where it has no signal."""
 
 
+Removal = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Remixing(Protocol):
+    """What only a method that can be inverted has: the way back from σ to the measurements."""
+
+    def mixing(self) -> np.ndarray:
+        """(channels, N): how much each channel moves with each column of σ, on average if the map is bent."""
+
+    def measurements(self, sigma: np.ndarray) -> np.ndarray:
+        """The inverse of the map."""
+
+    def removal(self) -> Removal:
+        """A function for one stream's consecutive blocks, which follows the map as that changes.
+
+        Given a block and a mask of σ's columns, it returns what to add to the block to take those out.
+        """
+
+
 class Method(ABC):
     """Samples come as float64 in C order, (samples, channels), at most `PIECE_SAMPLES` at once.
 
@@ -134,4 +153,8 @@ class Method(ABC):
 
     @property
     def geometry(self) -> StateGeometry | None:
+        return None
+
+    @property
+    def remixing(self) -> Remixing | None:
         return None

@@ -52,6 +52,18 @@ class ChannelSelector:
     def select(self, samples: np.ndarray) -> np.ndarray:
         return samples if len(self.used) == self.channels else samples.take(self.used, axis=1)
 
+    def to_all_channels(self, values: np.ndarray, are_changes: bool = True) -> np.ndarray:
+        """The inverse of `select`: a copy follows its original, and an empty channel stays empty."""
+        if len(self.used) == self.channels:
+            return values
+        result = np.full((len(values), self.channels), 0.0 if are_changes else np.nan)
+        result[:, self.used] = values
+        for channel, (_, original) in self.left_out.items():
+            if original is not None:
+                offset = 0 if are_changes else self._last[channel] - self._last[original]
+                result[:, channel] = result[:, original] + offset
+        return result
+
     @property
     def check_interval(self) -> int:
         return CHECK_SAMPLES[self._is_sound]

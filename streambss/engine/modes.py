@@ -16,6 +16,7 @@ class Mode(NamedTuple):
     gives_sound: bool  # otherwise states
     averages_channels: bool = False
     has_filters: bool = False  # a band, a notch and a history
+    gives_measurements_back: bool = False  # without some sources; its method then has a `remixing`
     removes_echo: bool = False  # unless `as_heard_at` is set
     leak_causes: str = "noise"  # what a user should suspect when the outputs share their sound
 
@@ -35,6 +36,7 @@ MODES = {
         takes_sound=False,
         gives_sound=False,
         has_filters=True,
+        gives_measurements_back=True,
     ),
     "room": Mode(
         "streambss.methods.room.method:RoomMethod",
@@ -79,3 +81,12 @@ def require_states(mode: str) -> None:
     if gives_sound(mode):
         others = listed_modes(giving_sound=False)
         raise StreambssError(f"profiles are for states, and {mode} mode gives sound; use {others} mode")
+
+
+def require_remixing(mode: str) -> None:
+    if not MODES[mode].gives_measurements_back:
+        raise StreambssError(
+            f"{mode} mode cannot give its input back without a source; for channels that mix sample by "
+            "sample, use sensors mode"
+            + (", or else keep the sounds that you want, one to a file" if gives_sound(mode) else "")
+        )

@@ -7,7 +7,7 @@ from itertools import chain
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,9 @@ from streambss.core.verdict import TOO_EARLY, Evidence, ReasonCode, Verdict, und
 from streambss.engine.backlog import Backlog, joined_rows, with_rows
 from streambss.engine.channel_selector import ChannelSelector, LeftOut
 from streambss.engine.chunk import Chunk
-from streambss.engine.modes import MODES, check_mode, gives_sound, mode_for, require_states
+from streambss.engine.cleaner import Cleaner
+from streambss.engine.mne_raw import as_frame, is_raw, with_values
+from streambss.engine.modes import MODES, check_mode, gives_sound, mode_for, require_remixing, require_states
 from streambss.engine.names import (
     Layout,
     calibrated_columns,
@@ -183,6 +185,12 @@ class Separator:
         return self._stream.left_out() if self._stream else {}
 
     @property
+    def mixing(self) -> np.ndarray:
+        """(channels, N): each source's weights on the channels. For a bent map, its least-squares matrix."""
+        stream = self._learnt_stream()
+        return stream.selector.to_all_channels(stream.remixing.mixing().T).T
+
+    @property
     def samples_seen(self) -> int:
         return self._stream.samples_seen if self._stream else 0
 
@@ -280,8 +288,8 @@ class Separator:
         self.restart()
         if isinstance(blocks, np.ndarray) and blocks.ndim in (1, 2):
             blocks = in_pieces([blocks])  # cut first, so that no copy of the whole is made
-        elif hasattr(blocks, "shape"):
-            blocks = [cast(ArrayLike, blocks)]
+        elif hasattr(blocks, "shape") or is_raw(blocks):
+            blocks = [self._as_table(cast(ArrayLike, blocks), skips_bad_spans=True)]
         pieces = in_pieces(map(self._as_samples, blocks))
         if (first := next(pieces, None)) is None:
             raise StreambssError("the recording holds no samples; check how it was made")
@@ -302,6 +310,48 @@ class Separator:
             return self._chunk([])
         pieces = of_width(in_pieces([self._as_samples(samples)]), stream.selector.channels)
         return self._chunk(list(stream.method.transform(map(stream.selector.select, pieces))))
+
+    def fit(self, samples: ArrayLike) -> Self:
+        """Learn from a whole recording: an array, a data frame or an MNE `Raw`. See `process_whole`."""
+        self.process_whole(cast(Any, samples) if hasattr(samples, "shape") or is_raw(samples) else [samples])
+        return self
+
+    def clean(self, samples: Any, remove: Iterable[str] | str = ()) -> Any:
+        """The measurements without the sources of those names, by the present map. For `sensors` mode.
+
+        An array gives an array, and a data frame or an MNE `Raw` gives a copy with the rest of it unchanged.
+        If a sample lacks a value, its sources are unknown, so it is NaN on all the channels in use.
+        """
+        cleaner = self.cleaner(remove)
+        cleaner.require_sources()
+        cleaned = self._as_samples(table := self._as_table(samples))
+        for piece in in_pieces([cleaned]):
+            piece[:] = cleaner(piece)
+        if not hasattr(table, "columns"):
+            return cleaned.reshape(np.shape(samples))
+        is_named = column_names(table) and are_distinct_names(self.channel_names)
+        labels = list(cast(Any, with_columns(table, self.channel_names) if is_named else table).columns)
+        if is_raw(samples):
+            return with_values(samples, labels, cleaned)
+        frame = samples.copy()
+        frame[labels] = cleaned
+        return frame
+
+    def cleaner(self, remove: Iterable[str] | str) -> Cleaner:
+        """`clean` for a stream: call the result with each block, after `process`."""
+        require_remixing(self.mode)
+        return Cleaner(self, lambda: self._stream, remove)
+
+    def inverse_transform(self, sigma: ArrayLike) -> np.ndarray:
+        """The measurements (rows, channels) at those values of σ, without their noise. For `sensors` mode."""
+        stream, values = self._learnt_stream(), as_samples(sigma)
+        if self._matches:
+            raise StreambssError(
+                "calibrated coordinates cannot be mapped back; use `clean`, or drop the profiles"
+            )
+        if values.shape[1] != len(self.columns):
+            raise StreambssError(f"σ has {len(self.columns)} column(s), not {values.shape[1]}")
+        return stream.selector.to_all_channels(stream.remixing.measurements(values), are_changes=False)
 
     def restart(self) -> None:
         """Begin a new stream with what has been learnt: time starts at 0, and the verdict anew."""
@@ -356,7 +406,20 @@ class Separator:
         self._refresh()
         return stream
 
+    def _learnt_stream(self) -> Stream:
+        if not (self._stream and self.models_adopted):
+            raise StreambssError(f"no map has been learnt: {self.reason}")
+        return self._stream
+
+    def _as_table(self, block: ArrayLike, skips_bad_spans: bool = False) -> ArrayLike:
+        if not is_raw(block):
+            return block
+        names = self.channel_names if are_distinct_names(self.channel_names) else ()
+        return as_frame(block, names, self.settings.rate_hz, skips_bad_spans)
+
     def _as_samples(self, block: ArrayLike) -> np.ndarray:
+        if not isinstance(block, np.ndarray):
+            block = self._as_table(block)
         if (names := column_names(block)) and are_distinct_names(self.channel_names):
             block = with_columns(block, self.channel_names)
         samples, given = as_samples(block), sample_type(block)

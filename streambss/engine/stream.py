@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.channels import Redundancy, RedundantChannel
-from streambss.core.contract import Method, MethodStatus, TimedRows
+from streambss.core.contract import Method, MethodStatus, Remixing, TimedRows
 from streambss.core.errors import StreambssError
 from streambss.core.reference import Reference
 from streambss.core.results import LinearSources, ProfileMatch
@@ -17,7 +17,7 @@ from streambss.core.settings import MOST_CHANNELS, PIECE_SAMPLES, Settings
 from streambss.core.threads import single_threaded
 from streambss.core.verdict import Reason, Verdict
 from streambss.engine.channel_selector import ChannelSelector, LeftOut
-from streambss.engine.modes import MODES, gives_sound, mode_for, require_states
+from streambss.engine.modes import MODES, gives_sound, mode_for, require_remixing, require_states
 from streambss.engine.schedule import Schedule
 
 
@@ -142,6 +142,11 @@ class Stream:
         instants = len(found.offset) // len(self.selector.used)  # of a history
         to_input = np.kron(np.eye(instants), np.eye(self.selector.channels)[self.selector.used])
         return replace(found, unmixing=found.unmixing @ to_input, offset=found.offset @ to_input)
+
+    @property
+    def remixing(self) -> Remixing:
+        require_remixing(str(self.settings.mode))
+        return cast(Remixing, self.method.remixing)
 
     def to_arrays(self) -> Arrays:
         return {

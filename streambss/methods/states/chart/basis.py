@@ -39,7 +39,7 @@ class RadialBasis:
         return self.origin + self.centres.T @ np.linalg.pinv(self.projection)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SmoothMap:
     basis: RadialBasis
     weights: np.ndarray  # (outputs, functions)

@@ -43,6 +43,11 @@ class Filters:
         )
         return np.where(np.isnan(delayed), filtered[:, None], delayed).reshape(len(filtered), self.width)
 
+    @property
+    def lost_offset(self) -> np.ndarray:
+        """The constant that the high-pass takes off each channel, as far as the first sample tells."""
+        return (1 - self._gain) * self._inputs[0]
+
     def to_arrays(self) -> Arrays:
         return {"states": self._states, "inputs": self._inputs, "past": self._past}
 

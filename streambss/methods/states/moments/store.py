@@ -82,6 +82,11 @@ class RowStore:
             self._features.read(first, last), self._segments.read(first, last)[:, 0].astype(np.int64)
         )
 
+    def newest(self, count: int) -> Segments:
+        """A copy of the newest `count` rows, or of as many as are held, relevant or not."""
+        count = min(count, self.rows_stored, self._features.capacity)
+        return Segments(self._features.newest(count), self._segments.newest(count)[:, 0].astype(np.int64))
+
     def published(self, count: int) -> np.ndarray:
         """σ for the newest `count` rows, or for as many of them as the present sources have had."""
         sigma = self._published.newest(count)

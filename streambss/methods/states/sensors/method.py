@@ -35,6 +35,8 @@ from streambss.methods.states.moments.store import RowStore
 from streambss.methods.states.rebuild import StateOutcome
 from streambss.methods.states.sensors.contest import Contest, Decision, MapInUse
 from streambss.methods.states.sensors.fitted import FittedSensors
+from streambss.methods.states.sensors.inverse import InverseMap
+from streambss.methods.states.sensors.remixing import SensorRemixing
 from streambss.methods.states.sensors.rivals import CHART_STEPS, ChartState
 from streambss.methods.states.whole_recording import segments_of, spread_segments
 
@@ -49,12 +51,12 @@ class SensorsMethod(StateMethod):
 
     def __init__(self, settings: Settings, channels: int) -> None:
         self.sensors = FittedSensors(RowStore(STORE_STEPS, Sensors(settings, channels).width, 0))
+        self._inverse: tuple[object, InverseMap] | None = None  # and the map that it was fitted for
         super().__init__(settings, channels)
 
     def status(self) -> MethodStatus:
         status, (fit, naming, _) = super().status(), self.sensors.choice
-        used = fit.map.channels if fit else np.isfinite(chart.units) if (chart := self.fitted.chart) else None
-        unused = () if used is None else np.flatnonzero(~used.reshape(-1, self.channels).any(axis=0)).tolist()
+        unused = np.flatnonzero(~self._used.reshape(-1, self.channels).any(axis=0)).tolist()
         status = status._replace(
             models_adopted=status.models_adopted + self.sensors.models_adopted, unused_channels=tuple(unused)
         )
@@ -209,6 +211,33 @@ class SensorsMethod(StateMethod):
         maps = maps if fit else super().invariant_maps
         return tuple(maps[k] for k in naming.order) if naming and maps else maps
 
+    @property
+    def remixing(self) -> SensorRemixing:
+        return SensorRemixing(
+            self.settings, self.channels, self.inverse, lambda: self._front_end.filters.lost_offset
+        )
+
+    def inverse(self) -> InverseMap:
+        """Of the present map, under the published names. It is fitted when first needed."""
+        (fit, naming, _), model = self.sensors.choice, self.fitted.model
+        if not (forward := fit.map if fit else model and model.published):
+            raise StreambssError("no map has been learnt yet; learn from more samples first")
+        if not self._inverse or self._inverse[0] != (forward, naming):
+            # Just after a change of mixture, the map in use is still that of the older steps.
+            steps = self.store.newest(max(self.store.rows_relevant, FIRST_REBUILD_STEPS))
+            named = (lambda rows: naming(forward(rows))) if naming else forward
+            rows = steps.values[usable(steps)]
+            self._inverse = (
+                (forward, naming),
+                InverseMap.fitted(named, rows, self._used, self.sensors.is_linear),
+            )
+        return self._inverse[1]
+
+    @property
+    def store(self) -> RowStore:
+        """That of the map in use."""
+        return self.sensors.store if self.sensors.choice.fit else self.fitted.store
+
     def use_references(self, references: Sequence[Reference]) -> None:
         """Profiles are matched to the chart's moments, so the chart takes over."""
         if references and self._is_too_many_for_chart:
@@ -221,6 +250,13 @@ class SensorsMethod(StateMethod):
                 self.fitted.last_chart = 0
                 (rebuild := super().rebuild(frozen=False)).adopt(rebuild.job())
         super().use_references(references)
+
+    @property
+    def _used(self) -> np.ndarray:
+        """A mask of the measurements that the map reads."""
+        if fit := self.sensors.choice.fit:
+            return fit.map.channels
+        return np.isfinite(chart.units) if (chart := self.fitted.chart) else np.ones(self.channels, bool)
 
     @property
     def _has_rivals(self) -> bool:

@@ -1,0 +1,64 @@
+"""Measurements in, and the same measurements out without some sources."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streambss.core.contract import Removal
+from streambss.core.errors import StreambssError
+from streambss.engine.samples import as_samples, check_width
+from streambss.engine.stream import Stream
+
+if TYPE_CHECKING:
+    from streambss.engine.separator import Separator
+
+
+class Cleaner:
+    """Cleans the consecutive blocks of one stream, each with the separator's map of that moment.
+
+    A source that has not been found yet cannot be removed, so until then the samples pass unchanged.
+    """
+
+    def __init__(
+        self, separator: "Separator", stream: Callable[[], Stream | None], remove: Iterable[str] | str
+    ) -> None:
+        if not isinstance(remove, Iterable):
+            raise StreambssError(f"remove takes the sources' names, such as ('A',), not {remove!r}")
+        self.remove = (remove,) if isinstance(remove, str) else tuple(remove)
+        self._separator, self._stream = separator, stream
+        self._removal: tuple[object, Removal] | None = None  # and the method that it belongs to
+        self.uncleaned_samples = 0  # those that came while a source was absent
+
+    @property
+    def absent(self) -> list[str]:
+        """The names to remove that no present source has."""
+        present = self._separator.names if self._separator.models_adopted else ()
+        return [name for name in self.remove if name not in present]
+
+    def require_sources(self) -> None:
+        separator = self._separator
+        if self.absent and not separator.models_adopted:
+            raise StreambssError(
+                f"no source can be removed, because no map has been learnt: {separator.reason}"
+            )
+        if self.absent:
+            raise StreambssError(
+                f"there is no source {self.absent[0]!r} to remove; "
+                f"the sources are {', '.join(separator.names)}"
+            )
+
+    def __call__(self, block: ArrayLike) -> np.ndarray:
+        """(samples, channels), with the channels in the separator's order."""
+        samples, separator, stream = as_samples(block), self._separator, self._stream()
+        self.uncleaned_samples += len(samples) * bool(self.absent)
+        if not (stream and len(samples)):
+            return samples
+        check_width(samples.shape[1], separator.channels)
+        if not self._removal or self._removal[0] is not stream.method:
+            self._removal = stream.method, stream.remixing.removal()
+        found = set(self.remove).difference(self.absent)
+        removed = np.repeat([name in found for name in separator.names], separator.sources)
+        changes = self._removal[1](stream.selector.select(samples), removed)
+        return samples + stream.selector.to_all_channels(changes)

@@ -1,0 +1,76 @@
+"""The way back from σ to the measurements, and the measurements without some sources.
+
+A decoder g(σ) ≈ x is regressed on stored steps. For a linear map it is the mixing matrix (the "activation
+patterns" of Haufe et al., 2014). For any other it has multiquadrics too.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from streambss.core.numerics.linear import regress
+from streambss.core.numerics.sampling import subsampled
+from streambss.methods.common.likelihood.centres import quadratic_forms
+from streambss.methods.common.likelihood.multiquadrics import MultiquadricBasis, SampleMap
+from streambss.methods.states.chart.centres import spread_centres
+
+MOST_ROWS = 8000
+CENTRES_PER_DIMENSION, ROWS_PER_CENTRE = 60, 20
+WIDTH = 1.5  # of a multiquadric, in distances to the nearest other centre
+RIDGE = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class InverseMap:
+    to_sigma: Callable[[np.ndarray], np.ndarray]
+    decoder: SampleMap
+    mixing: np.ndarray  # (width, N): the linear regression of the measurements on σ
+    rest: np.ndarray  # (N,): where a source is held once it is removed
+
+    @classmethod
+    def fitted(
+        cls, to_sigma: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, used: np.ndarray, is_linear: bool
+    ) -> Self:
+        """Measurements that are not `used` by the map depend on no source."""
+        sigma = to_sigma(rows := subsampled(rows, MOST_ROWS))
+        basis = MultiquadricBasis.linear(sigma.mean(axis=0), np.diag(1 / (sigma.std(axis=0) + 1e-300)))
+        linear = _regressed(basis, sigma, rows, used, ridge=1e-14)
+        mixing = linear.weights @ basis.to_white
+        if is_linear:
+            return cls(to_sigma, linear, mixing, np.zeros(len(basis.offset)))
+        # A bent σ is known only up to a warp, which moves its mean but not its median.
+        decoder = _regressed(_with_multiquadrics(basis, sigma), sigma, rows, used, RIDGE)
+        return cls(to_sigma, decoder, mixing, np.median(sigma, axis=0))
+
+    @property
+    def is_linear(self) -> bool:
+        return self.decoder.basis.size == len(self.rest)
+
+    def without(self, rows: np.ndarray, removed: np.ndarray) -> np.ndarray:
+        """The rows that have the same σ, except that its `removed` columns (a mask) are at rest.
+
+        Only the difference g(wanted σ) − g(σ) is added, so whatever σ does not describe stays in the rows.
+        """
+        sigma = self.to_sigma(rows)
+        if self.is_linear:  # the same, in far fewer operations
+            return rows - sigma[:, removed] @ self.mixing[:, removed].T
+        return rows + self.decoder(np.where(removed, self.rest, sigma)) - self.decoder(sigma)
+
+
+def _with_multiquadrics(linear: MultiquadricBasis, sigma: np.ndarray) -> MultiquadricBasis:
+    n = sigma.shape[1]
+    count = max(min(CENTRES_PER_DIMENSION * n, len(sigma) // ROWS_PER_CENTRE), 2)
+    centres = spread_centres(linear.white(sigma), count)
+    spacings = np.sort(np.linalg.norm(centres[:, None] - centres, axis=2))[:, 1]
+    forms = quadratic_forms(np.broadcast_to(np.eye(n), (count, n, n)), centres, WIDTH * spacings)
+    return MultiquadricBasis(linear.offset, linear.to_white, np.ascontiguousarray(forms.transpose(1, 2, 0)))
+
+
+def _regressed(
+    basis: MultiquadricBasis, sigma: np.ndarray, rows: np.ndarray, used: np.ndarray, ridge: float
+) -> SampleMap:
+    design, mean = basis.values(basis.white(sigma)), rows.mean(axis=0)
+    weights = regress(design - design.mean(axis=0), (rows - mean) * used, ridge).T.copy()
+    return SampleMap(basis, weights, mean - weights @ design.mean(axis=0))
