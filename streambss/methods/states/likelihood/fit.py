@@ -12,7 +12,7 @@ from streambss.core.numerics.linear import regress, standardised
 from streambss.core.numerics.sampling import subsampled
 from streambss.core.sources import MOST_SOURCES, Sources, owners
 from streambss.core.verdict import TOO_EARLY, Assessment, DegenerateError, ReasonCode, Verdict
-from streambss.methods.states.chart.surface import MOST_PAIRS, missed
+from streambss.methods.states.chart.surface import residuals
 from streambss.methods.states.features.pauses import outside_pauses
 from streambss.methods.states.features.scaling import robust_units
 from streambss.methods.states.features.segments import Segments
@@ -34,6 +34,7 @@ from streambss.methods.states.likelihood.verdict import (
 from streambss.methods.states.verdict.decision import INDEPENDENT, MOST_HIDDEN
 
 FEWEST_TESTED = 6 * BLOCK  # steps
+MOST_TRIPLES = 1400  # of successive steps, in which hidden motion is sought
 STUCK_STEPS = 4 * BLOCK + 1  # this many equal steps are a pause, or a logger that repeats its last row
 # A glitch lies this many times further from the median than all but the rarest steps do, and than usual ones.
 BEYOND_RARE, BEYOND_USUAL = 5, (30, 1e4)  # between those two limits, what recurs is a source: spikes, blinks
@@ -205,8 +206,17 @@ def is_clearly_better(misfit: float, other: float) -> bool:
 
 def hidden_motion(steps: Segments, sigma: np.ndarray, used: np.ndarray) -> float:
     """The share of the `used` channels' variance that moves, and that `sigma` does not explain."""
-    values = steps.values if used.all() else steps.values[:, used]
-    return missed(values / robust_units(values), steps.with_values(sigma), noise_steps=1).hidden
+    values, triples = steps.values[:, used], steps.stencils(3, 1, MOST_TRIPLES).ravel()
+    return _moving(residuals(values[triples] / robust_units(values), sigma[triples]))
+
+
+def _moving(residues: np.ndarray) -> float:
+    """The autocovariance of residuals at three successive steps, which are given as three blocks of rows.
+
+    A hum near a quarter of the sampling rate has none at a lag of one step, and a quicker one's is negative.
+    """
+    first, *later = np.split(residues, 3)
+    return max(abs(float(np.vdot(first, own))) for own in later) / max(len(first), 1)
 
 
 def _hidden(found: LinearMap | BentMap, steps: Segments, sigma: np.ndarray) -> float:
@@ -216,10 +226,9 @@ def _hidden(found: LinearMap | BentMap, steps: Segments, sigma: np.ndarray) -> f
         return 0.0
     if isinstance(found, BentMap):
         return hidden_motion(steps, sigma, used)
-    pairs = steps.stencils(2, 1, MOST_PAIRS).ravel()
-    channels, outputs = standardised(steps.values[pairs][:, used]), standardised(sigma[pairs])
-    before, after = np.split(channels - outputs @ regress(outputs, channels), 2)
-    return float(np.mean(before * after))
+    triples = steps.stencils(3, 1, MOST_TRIPLES).ravel()
+    channels, outputs = standardised(steps.values[triples][:, used]), standardised(sigma[triples])
+    return _moving(channels - outputs @ regress(outputs, channels)) / channels.shape[1]
 
 
 def _grouped(found: LinearMap | BentMap, held_out: Segments, requested: Sources | None) -> LikelihoodFit:

@@ -123,7 +123,7 @@ class Contest:
             and (old.is_separable or not best.is_separable)
         ):
             best = replace(best, sources=old.sources).tested(split.held_out, best.map(split.held_out.values))
-        if prefers_chart(best, chart, split, is_fit_in_use=old is not None):
+        if prefers_chart(best, chart, split, old is not None, is_chart_in_use):
             return None, chart
         return best if is_kept else with_held_out(best, split, steps), chart
 

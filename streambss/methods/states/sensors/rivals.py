@@ -74,11 +74,11 @@ class ChartState(NamedTuple):
         return lags.max() >= OTHER_PACE * lags.min() or self.steps >= 3 * CHART_STEPS
 
 
-def prefers_chart(fit: LikelihoodFit, state: ChartState, split: Split, is_fit_in_use: bool) -> bool:
+def prefers_chart(fit: LikelihoodFit, state: ChartState, split: Split, is_fit_in_use: bool, is_chart_in_use: bool) -> bool:
     """The lower held-out misfit wins, unless the chart cannot be judged yet."""
     if fit.is_exact:
         return False
-    if state.chart and not is_fit_in_use and state.assessment.reason.code in CHANGES:
+    if state.chart and is_chart_in_use and state.assessment.reason.code in CHANGES:
         return True  # it may be only a passing disturbance
     if fit.needs_no_bend and not state.is_promising:
         return False
