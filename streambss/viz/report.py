@@ -7,6 +7,8 @@ from dataclasses import asdict
 from functools import singledispatch
 from html import escape
 
+from streambss.core.channels import Redundancy
+from streambss.engine.chunk import Chunk
 from streambss.engine.names import Layout, listed_sources
 from streambss.engine.separator import Separator
 from streambss.engine.wording import describe_left_out, listed_left_out
@@ -18,8 +20,9 @@ from streambss.methods.states.sensors.method import SensorsMethod
 from streambss.methods.states.verdict.decision import DEPENDENT, INDEPENDENT, MOST_HIDDEN
 from streambss.methods.waveform.method import WaveformMethod
 from streambss.viz.one_microphone_figures import one_microphone_pictures
-from streambss.viz.sensor_figures import sensor_pictures
+from streambss.viz.sensor_figures import channel_weights, sensor_pictures, stored_rows
 from streambss.viz.sound_figures import room_pictures, waveform_pictures
+from streambss.viz.source_figures import source_pictures
 from streambss.viz.state_figures import state_pictures
 from streambss.viz.style import VERDICT_COLOURS, Picture
 
@@ -63,9 +66,28 @@ th, td {{ text-align: left; vertical-align: top; padding: 0 1.5em 0 0; }}
 """
 
 
-def pictures_of(separator: Separator) -> Iterator[Picture]:
-    """The figures for the separator's method. There are none until a map has been fitted."""
-    return _pictures(separator.method, separator.layout) if separator.models_adopted else iter(())
+def pictures_of(separator: Separator, rows: Chunk | None = None) -> Iterator[Picture]:
+    """The sources, and then the figures of the separator's method. There are none without a map."""
+    if not separator.models_adopted:
+        return
+    method, weights = separator.method, None
+    origin = f"the first {rows.time_s[-1]:,.0f} s of the recording" if rows else "the model's stored steps"
+    if isinstance(method, SensorsMethod):
+        unread = (Redundancy.EMPTY, Redundancy.DUPLICATE)
+        absent = {k for k, channel in separator.left_out_channels.items() if channel.reason in unread}
+        weights = channel_weights(
+            method, [own for k, own in enumerate(_labels(separator)) if k not in absent]
+        )
+        if not rows:
+            sources, names, columns = separator.sources, separator.names, separator.columns
+            rows = Chunk(*stored_rows(method), sources, names, separator.verdict, 0, columns)
+    if rows:
+        yield from source_pictures(rows, weights, origin)
+    yield from _pictures(method, separator.layout)
+
+
+def _labels(separator: Separator) -> tuple[str, ...]:
+    return separator.channel_names or numbered_channels(separator.channels or 0)
 
 
 @singledispatch
@@ -85,12 +107,11 @@ def _room_pictures(method: RoomMethod, layout: Layout) -> Iterator[Picture]:
 
 
 def page(title: str, separator: Separator, pictures: Iterable[Picture]) -> str:
-    labels = separator.channel_names or numbered_channels(separator.channels or 0)
     facts = [
         ("input", f"{separator.channels or 0} channel(s) at {separator.settings.rate_hz:g} Hz"),
         ("mode", separator.mode),
         ("columns", ", ".join(separator.channel_names)),
-        ("left out", listed_left_out(describe_left_out(separator.left_out_channels, labels))),
+        ("left out", listed_left_out(describe_left_out(separator.left_out_channels, _labels(separator)))),
         ("learnt", f"{separator.learnt_s:.0f} s, in {separator.models_adopted} map(s)"),
         ("sources", listed_sources(separator.dimensions) if separator.models_adopted else "none yet"),
         *((f"profile {name}", f"{own.status}: {own.reason}") for name, own in separator.calibrations.items()),

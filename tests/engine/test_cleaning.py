@@ -184,3 +184,17 @@ def test_the_transformer_goes_back_as_fast_ica_does():
 def test_what_cannot_be_cleaned_is_refused(attempt, words):
     with pytest.raises(StreambssError, match=words):
         attempt(hummed().samples)
+
+
+def test_a_hum_whose_phase_differs_between_channels_is_one_source_of_two_dimensions():
+    """At 0.4 of the sampling rate its successive steps are anticorrelated, but it is no noise."""
+    rng, turns = np.random.default_rng(2), 2 * np.pi * 0.4003 * np.arange(6000)
+    without = zscore(heart_and_breath(rng, 6000)) @ rng.standard_normal((2, 5))
+    without += 0.002 * rng.standard_normal(without.shape)
+    samples = without + np.c_[np.sin(turns), np.cos(turns)] @ rng.standard_normal((2, 5))
+    separator = Separator(rate_hz=125).fit(samples)
+    assert (separator.verdict, sorted(separator.sources)) == ("separable", [1, 1, 2])
+    assert (
+        share_left(separator.clean(samples, separator.names[np.argmax(separator.sources)]), without, samples)
+        < 0.02
+    )

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
+from hum import RATE_HZ, hummed, name_of
 from streambss import Separator, Status, Trajectory
 from streambss.runtime.watching import Watcher
 from streambss.viz.live_figure import LiveFigure
@@ -18,10 +19,15 @@ STATES = ["The feature surface", "Cell coverage and the local frames", "The inva
     ("name", "seconds", "mode", "titles"),
     [
         ("one-voice", 30, None, STATES),
-        ("sensors-2+1", 60, None, [*STATES, "σ's grid lines", "Does the motion factorise?"]),
+        (
+            "sensors-2+1",
+            60,
+            None,
+            ["Sources A to B", *STATES, "σ's grid lines", "Does the motion factorise?"],
+        ),
         ("sounds-room", 5, None, ["The sources' spectra, and their filters"]),
         ("sounds-wrung", 3, "waveform", ["The stored samples, and σ's grid lines"]),
-        ("signals-waves", 10, None, ["The sources, by a linear map"]),
+        ("signals-waves", 10, None, ["Sources A to C"]),
         ("voices", 5, None, []),
     ],
 )
@@ -32,6 +38,23 @@ def test_each_kind_of_model_has_its_own_pictures(name, seconds, mode, titles):
     pictures = list(pictures_of(separator))
     assert [picture.title for picture in pictures] == titles
     assert all(picture.figure.axes[0].has_data() for picture in pictures)
+
+
+def test_the_report_shows_which_source_is_the_hum_and_where_it_is_strongest():
+    samples, without, hum = hummed()
+    separator = Separator(rate_hz=RATE_HZ).fit(samples)
+    separator.channel_names, place = tuple("wxyz"), separator.names.index(name_of(separator, samples, hum))
+    true_weights = (samples - without).std(axis=0) / samples.std(axis=0)
+    for rows in separator.transform(samples), None:
+        (picture,) = pictures_of(separator, rows)
+        *_, spectra, weights = np.reshape(picture.figure.axes, (3, 4)).T
+        assert [axes.texts[0].get_text() == "peak at 49.9 Hz" for axes in spectra] == [
+            k == place for k in range(3)
+        ]
+        np.testing.assert_allclose(
+            np.abs(weights[place].patches[0].get_data().values), true_weights, atol=0.02
+        )
+        assert weights[place].texts[0].get_text()[0] == "wxyz"[true_weights.argmax()]
 
 
 def test_names_stay_text_in_the_report():
@@ -56,7 +79,7 @@ def test_the_report_is_one_page_with_the_truth_in_it(tmp_path, voices_wav):
     assert_refused(run("report", model, "--truth", truth), "--recording")
     assert run("report", model, "--truth", truth, "--recording", voices_wav).returncode == 0
     html = (tmp_path / "model.html").read_text("utf-8")
-    assert re.findall(r'(?:src|href)="(.{10})', html) == ["data:image"] * 6
+    assert re.findall(r'(?:src|href)="(.{10})', html) == ["data:image"] * 7
     assert all(words in html for words in ("σ against the truth", "distinctness", separator.reason))
 
 

@@ -180,12 +180,14 @@ def linear_fit(
 
 
 def bent_fit(split: Split, requested: Sources | None, best: LikelihoodFit, on_surface: bool) -> LikelihoodFit:
-    """A bent map, if its misfit is clearly below the `best` one's."""
+    """A bent map, if its misfit is clearly below the `best` one's, and it does not merge all its sources."""
     with suppress(DegenerateError, np.linalg.LinAlgError):
         if bent := fit_bent(
             split.fitted, ~bystanders(split.fitted), sum(requested or ()) or None, on_surface
         ):
             rival = _grouped(bent, split.held_out, requested)
+            if len(rival.sources) == 1 < len(best.sources):
+                return best
             # Some bent map makes any memoryless outputs independent (Darmois), so that alone proves nothing.
             if is_clearly_better(rival.misfit, best.misfit) and not is_noise_like(
                 bent(split.held_out.values)

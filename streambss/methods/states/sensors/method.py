@@ -223,20 +223,19 @@ class SensorsMethod(StateMethod):
         if not (forward := fit.map if fit else model and model.published):
             raise StreambssError("no map has been learnt yet; learn from more samples first")
         if not self._inverse or self._inverse[0] != (forward, naming):
-            # Just after a change of mixture, the map in use is still that of the older steps.
-            steps = self.store.newest(max(self.store.rows_relevant, FIRST_REBUILD_STEPS))
             named = (lambda rows: naming(forward(rows))) if naming else forward
-            rows = steps.values[usable(steps)]
+            rows = self.mapped_steps().values
             self._inverse = (
                 (forward, naming),
                 InverseMap.fitted(named, rows, self._used, self.sensors.is_linear),
             )
         return self._inverse[1]
 
-    @property
-    def store(self) -> RowStore:
-        """That of the map in use."""
-        return self.sensors.store if self.sensors.choice.fit else self.fitted.store
+    def mapped_steps(self) -> Segments:
+        """The stored steps that the map in use describes. Just after a change, they include older ones."""
+        store = self.sensors.store if self.sensors.choice.fit else self.fitted.store
+        steps = store.newest(max(store.rows_relevant, FIRST_REBUILD_STEPS))
+        return steps.where(usable(steps))
 
     def use_references(self, references: Sequence[Reference]) -> None:
         """Profiles are matched to the chart's moments, so the chart takes over."""

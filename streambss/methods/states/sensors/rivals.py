@@ -74,7 +74,9 @@ class ChartState(NamedTuple):
         return lags.max() >= OTHER_PACE * lags.min() or self.steps >= 3 * CHART_STEPS
 
 
-def prefers_chart(fit: LikelihoodFit, state: ChartState, split: Split, is_fit_in_use: bool, is_chart_in_use: bool) -> bool:
+def prefers_chart(
+    fit: LikelihoodFit, state: ChartState, split: Split, is_fit_in_use: bool, is_chart_in_use: bool
+) -> bool:
     """The lower held-out misfit wins, unless the chart cannot be judged yet."""
     if fit.is_exact:
         return False
@@ -89,6 +91,9 @@ def prefers_chart(fit: LikelihoodFit, state: ChartState, split: Split, is_fit_in
         return bool(state.model) or state.assessment.verdict == Verdict.LEARNING
     if state.assessment.reason.code == ReasonCode.NOISY_STATES and sum(fit.sources) > 1:
         return False
+    is_unsplit = state.chart and len(state.chart.sources) == 1 < len(fit.sources)
+    if is_unsplit and state.assessment.verdict == Verdict.UNDECIDED:
+        return False  # it has parted nothing, and has not shown that there is nothing to part
     if not (state.chart and len(split.held_out)):
         return bool(state.model) and not is_fit_in_use
 
