@@ -225,3 +225,8 @@ def score_terms(plain, shaped, precisions, bandwidths, degrees):
     squares, count = plain**2 * precisions[:, None], degrees + bandwidths[:, None, None]
     total = degrees + squares.sum(axis=2, keepdims=True)
     return np.array([plain, count * plain / total, shaped]), count * (total - 2 * squares) / total**2
+
+
+def patch_cost(weights, terms, patch_weights, floor):
+    sigma = (weights @ terms).reshape(len(weights), len(patch_weights), -1)
+    return (np.log((sigma**2).mean(axis=2) + floor) @ patch_weights).sum() / 2

@@ -25,6 +25,9 @@ class RingBuffer:
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """A copy, with NaN for the rows that are gone or still to come."""
+        place = start % self.capacity
+        if self.end - self.capacity <= start <= stop <= self.end and place + stop - start <= self.capacity:
+            return self._ring[place : place + stop - start].copy()  # the usual case
         rows = np.empty((stop - start, self._ring.shape[1]), self._ring.dtype)
         first, last = max(start, self.end - self.capacity), min(stop, self.end)
         if (first, last) != (start, stop):

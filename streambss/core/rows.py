@@ -20,6 +20,15 @@ def stamp(rows: np.ndarray, first: int, rate_hz: float, offset_s: float) -> tupl
     return times[:count], kept[:count]
 
 
+@kernel()
+def are_all_within(values: np.ndarray, limit: float) -> bool:
+    """False also for a NaN. On a short block this is several times quicker than NumPy's reductions."""
+    count = 0
+    for value in values.flat:
+        count += abs(value) < limit
+    return count == values.size
+
+
 class Rows(NamedTuple):
     """Consecutive rows of measurements."""
 

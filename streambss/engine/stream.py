@@ -13,6 +13,7 @@ from streambss.core.contract import Method, MethodStatus, Remixing, TimedRows
 from streambss.core.errors import StreambssError
 from streambss.core.reference import Reference
 from streambss.core.results import LinearSources, ProfileMatch
+from streambss.core.rows import are_all_within
 from streambss.core.settings import MOST_CHANNELS, PIECE_SAMPLES, Settings
 from streambss.core.threads import single_threaded
 from streambss.core.verdict import Reason, Verdict
@@ -181,8 +182,8 @@ class Stream:
         """The channels in use."""
         samples = self.selector.select(samples)
         self.samples_seen += len(samples)
-        if np.count_nonzero(finite := np.isfinite(samples)) < samples.size:
-            self.skipped_samples += int(np.count_nonzero(~finite.all(axis=1)))
+        if not are_all_within(samples, np.inf):
+            self.skipped_samples += int(np.count_nonzero(~np.isfinite(samples).all(axis=1)))
         return samples
 
     def _in_stream_time(self, rows: TimedRows) -> TimedRows:

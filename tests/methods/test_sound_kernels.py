@@ -1,20 +1,26 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import naive
+from streambss import Separator
 from streambss.core.numerics.farthest_points import farthest_points
 from streambss.core.ring_buffer import RingBuffer
+from streambss.core.rows import are_all_within
 from streambss.methods.common.clipping import clipped_samples
 from streambss.methods.common.likelihood.bent import log_determinants
 from streambss.methods.common.likelihood.grid import compressed, expanded
 from streambss.methods.common.likelihood.multiquadrics import MultiquadricBasis, SampleMap
+from streambss.methods.common.likelihood.patches import PATCH
 from streambss.methods.room import counting
 from streambss.methods.room.convolution import PartitionedFilter
 from streambss.methods.room.moments import weighted_covariances
 from streambss.methods.room.permutations import aligned_orders
 from streambss.methods.room.prediction import eliminate_past, output_powers
+from streambss.methods.states.features.sensors import Sensors
+from streambss.methods.waveform.likelihood import FLOOR, TILE, patch_variances
 
 rngs = st.integers(0, 999).map(np.random.default_rng)
 sizes = st.integers(2, 4)
@@ -126,3 +132,22 @@ def test_clipping_is_found_and_the_peaks_of_a_tone_are_not():
     found = clipped_samples(np.c_[limited, tone, noise].reshape(4, 256, 3)).reshape(-1, 3)
     assert_array_equal(found[:, 0], limited == limited.max())
     assert not found[:, 1:].any()
+
+
+@given(rngs, sizes)
+def test_the_patches_cost_and_its_gradient_match_their_twin(rng, n):
+    weights, tiles = (rng.normal(size=shape).astype(np.float32) for shape in ((n, 5), (2, 5, TILE * PATCH)))
+    patch_weights, terms = rng.random(2 * TILE), np.hstack(tiles).astype(float)
+    variances, slope = patch_variances(weights, tiles, patch_weights)
+    cost, step = naive.patch_cost(weights, terms, patch_weights, FLOOR), 1e-7 * rng.normal(size=(n, 5))
+    assert_allclose((np.log(variances) @ patch_weights).sum() / 2, cost, atol=1e-4)
+    change = naive.patch_cost(weights + step, terms, patch_weights, FLOOR) - cost
+    assert_allclose(np.vdot(slope, step), change, atol=1e-9)
+
+
+@given(arrays(float, (4, 2), elements=st.sampled_from([0, -3, 2e100, -1e13, np.nan, np.inf])))
+def test_the_checks_for_gaps_match_their_twins(samples):
+    assert are_all_within(samples, 1e12) == (np.abs(samples) < 1e12).all()
+    values, live = Sensors(Separator(rate_hz=1).settings, 2).push(samples)
+    assert_array_equal(live, (np.abs(samples) < 1e100).all(axis=1))
+    assert_array_equal(values, np.where(live[:, None], samples, np.nan))

@@ -8,6 +8,7 @@ import numpy as np
 
 from streambss.core.arrays import ArrayReader, Arrays, Saveable
 from streambss.core.disk_buffer import DiskBuffer
+from streambss.core.rows import are_all_within
 
 LARGEST_SAMPLE = 1e12  # sums of squares of smaller ones stay finite in single precision
 
@@ -74,6 +75,6 @@ class FilteredRecording:
 
 def with_gaps(samples: np.ndarray) -> np.ndarray:
     """A sample becomes NaN on every channel if any of its values is not finite, or is too large."""
-    if np.abs(samples).max(initial=0) < LARGEST_SAMPLE:
+    if are_all_within(samples, LARGEST_SAMPLE):
         return samples
     return np.where((np.abs(samples) < LARGEST_SAMPLE).all(axis=1, keepdims=True), samples, np.nan)

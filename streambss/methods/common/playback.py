@@ -28,7 +28,8 @@ def play(
     """
     samples = buffer.read(rows.start - context.behind, rows.stop + -len(rows) % context.hop + context.ahead)
     gaps = np.isnan(samples[:, 0])
-    samples[gaps] = 0
+    if has_gaps := np.count_nonzero(gaps):
+        samples[gaps] = 0
     sigma = model(samples)[: len(rows)]
     if fade and (count := min(fade.began + fade.length - rows.start, len(rows))) > 0:
         needed = context.behind + count + -count % context.hop + context.ahead
@@ -36,5 +37,6 @@ def play(
         share = (np.arange(count) + (rows.start + 1 - fade.began)) / fade.length
         for column, identity in zip(sigma[:count].T, model.active.identities, strict=True):
             column[:] = share * column + (1 - share) * old.get(identity, 0)
-    sigma[gaps[context.behind :][: len(rows)]] = np.nan
+    if has_gaps:
+        sigma[gaps[context.behind :][: len(rows)]] = np.nan
     return sigma

@@ -84,7 +84,8 @@ def columns_for(channels: int) -> int:
 def terms_of(rows: np.ndarray) -> np.ndarray:
     """(terms, ..., channels), a view of the tracker's output."""
     channels = rows.shape[-1] // len(INTEGRATIONS)
-    return np.moveaxis(rows[..., :-1].reshape(*rows.shape[:-1], len(INTEGRATIONS), channels), -2, 0)
+    terms = rows[..., :-1].reshape(*rows.shape[:-1], len(INTEGRATIONS), channels)
+    return terms.transpose(-2, *range(rows.ndim - 1), -1)  # `np.moveaxis` takes several microseconds
 
 
 @kernel(error_model="numpy")

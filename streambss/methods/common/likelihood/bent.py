@@ -60,9 +60,6 @@ class Likelihood(ABC):
 
     kappa: float  # κ, the weight of the smoothness prior
     tolerance: float  # a fit stops once a round gains less than this, in nats a sample
-    _terms: (
-        np.ndarray
-    )  # (size, terms) float32: the linear functionals of each combination that the cost reads
 
     def __init__(self, cells: VolumeCells, basis: MultiquadricBasis, bending: np.ndarray) -> None:
         self._basis, self._cells, self._points, self._masses = basis, cells, cells.points, cells.masses
@@ -78,11 +75,11 @@ class Likelihood(ABC):
         self._gradients = (gradients.reshape(-1, basis.size) @ self._combine.T).astype(np.float32)
 
     @abstractmethod
-    def _source_costs(self, sigma: np.ndarray) -> tuple[float, np.ndarray]:
-        """The sources' summed cost, and its gradient, given their terms (n, terms)."""
+    def _source_costs(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        """The sources' summed cost, and its gradient with respect to the float32 `weights`."""
 
     @abstractmethod
-    def _whitened_terms(self, sigma: np.ndarray) -> Iterator[np.ndarray]:
+    def _whitened_terms(self, weights: np.ndarray) -> Iterator[np.ndarray]:
         """For each source, R (size, any) such that R Rᵀ is about the Hessian of its cost."""
 
     def nearest(self, other: SampleMap) -> np.ndarray:
@@ -132,17 +129,14 @@ class Likelihood(ABC):
 
     def _cost(self, weights: np.ndarray, fold: float) -> tuple[float, np.ndarray]:
         """The cost and its gradient with respect to the weights."""
-        source_cost, data_terms = self._source_costs(self._terms_of(weights))
+        source_cost, source_slope = self._source_costs(weights.astype(np.float32))
         logs, by_jacobian = log_determinants(self._jacobians(weights), fold)
         bending_slopes, energies = self._bending_terms(weights)
         cost = source_cost - self._masses @ logs
         volume_terms = np.ascontiguousarray(
             (by_jacobian * self._masses[:, None, None]).transpose(2, 0, 1), np.float32
         )
-        slope = [
-            self._terms @ data_term.ravel() - volume_term.ravel() @ self._gradients
-            for data_term, volume_term in zip(data_terms, volume_terms, strict=True)
-        ]
+        slope = source_slope - [volume_term.ravel() @ self._gradients for volume_term in volume_terms]
         return cost + self.kappa / 2 * np.log(
             energies / NEGLIGIBLE_BENDING
         ).sum(), slope + self.kappa * bending_slopes / energies[:, None]
@@ -154,19 +148,16 @@ class Likelihood(ABC):
             log_determinants(self._jacobians(weights), fold)[1] * np.sqrt(self._masses)[:, None, None]
         )
         gradients, directions = self._gradients.reshape(len(self._points), len(weights), -1), []
-        for i, rows in enumerate(self._whitened_terms(self._terms_of(weights))):
+        for i, rows in enumerate(self._whitened_terms(weights.astype(np.float32))):
             volume = np.einsum("pa,pak->pk", by_jacobian[..., i].astype(np.float32), gradients)
             prior = self.kappa / (energies[i] + 10 * NEGLIGIBLE_BENDING) * self._bending
             eigenvalues, axes = np.linalg.eigh(rows @ rows.T + volume.T @ volume + prior)
             directions.append(axes.T / np.sqrt(np.maximum(eigenvalues, 1e-8 * eigenvalues[-1]))[:, None])
         return np.array(directions)
 
-    def _terms_of(self, weights: np.ndarray) -> np.ndarray:
-        # BLAS is quicker at a few vector products than at one product with a thin matrix.
-        return np.array([row @ self._terms for row in weights.astype(np.float32)])
-
     def _jacobians(self, weights: np.ndarray) -> np.ndarray:
         """∂σ/∂z in each cell: (cells, n, outputs)."""
+        # BLAS is quicker at a few vector products than at one product with a thin matrix.
         columns = [self._gradients @ row for row in weights.astype(np.float32)]
         return np.stack(columns, axis=1, dtype=float).reshape(-1, len(weights), len(weights))
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streambss.core.kernels import kernel
 from streambss.core.rows import Rows
 from streambss.core.settings import Settings
 from streambss.methods.states.features.filters import Filters
@@ -23,7 +24,17 @@ class Sensors:
 
     def push(self, samples: np.ndarray) -> Rows:
         self.rows_made += len(samples)
-        live = (np.abs(samples) < LARGEST_VALUE).all(axis=1)
-        if self.filters.is_active:
-            return Rows(self.filters(samples, live), live)
-        return Rows(np.where(live[:, None], samples, np.nan), live)
+        values, live = _with_gaps(samples)
+        return Rows(self.filters(values, live) if self.filters.is_active else values, live)
+
+
+@kernel()
+def _with_gaps(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A copy in which a sample is all NaN if any value is not finite or too large, and a mask of the rest."""
+    values, live = samples.copy(), np.ones(len(samples), np.bool_)
+    for row in range(len(samples)):
+        for k in range(samples.shape[1]):
+            live[row] &= abs(samples[row, k]) < LARGEST_VALUE
+        if not live[row]:
+            values[row] = np.nan
+    return values, live

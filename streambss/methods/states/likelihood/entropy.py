@@ -43,16 +43,18 @@ class MotionLikelihood(Likelihood):
         differences -= differences.mean(axis=1, keepdims=True)
         self._terms = (self._combine @ differences.reshape(-1, basis.size).T).astype(np.float32)
 
-    def _source_costs(self, sigma: np.ndarray) -> tuple[float, np.ndarray]:
-        costs, slopes = zip(
-            *(path_entropy(own.reshape(INSTANTS, -1).astype(float)) for own in sigma), strict=True
-        )
-        return sum(costs) / INSTANTS, (np.reshape(slopes, sigma.shape) / INSTANTS).astype(np.float32)
+    def _source_costs(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        costs, slopes = zip(*map(path_entropy, self._motions(weights)), strict=True)
+        by_weights = [self._terms @ (slope.ravel() / INSTANTS).astype(np.float32) for slope in slopes]
+        return sum(costs) / INSTANTS, np.array(by_weights)
 
-    def _whitened_terms(self, sigma: np.ndarray) -> Iterator[np.ndarray]:
+    def _motions(self, weights: np.ndarray) -> Iterator[np.ndarray]:
+        return ((row @ self._terms).reshape(INSTANTS, -1).astype(float) for row in weights)
+
+    def _whitened_terms(self, weights: np.ndarray) -> Iterator[np.ndarray]:
         some = self._terms.reshape(len(self._terms), INSTANTS, -1)[..., ::3]
-        for own in sigma:
-            to_errors = _to_errors(own.reshape(INSTANTS, -1).astype(float)) / np.sqrt(some[0].size)
+        for motion in self._motions(weights):
+            to_errors = _to_errors(motion) / np.sqrt(some[0].size)
             yield (to_errors.astype(np.float32) @ some).reshape(len(some), -1)
 
 
