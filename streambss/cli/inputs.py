@@ -15,7 +15,7 @@ from streambss.io.sources.microphone.devices import find_device
 from streambss.io.sources.microphone.source import Microphone
 from streambss.io.sources.recordings import open_input
 from streambss.io.sources.source import Source, TableOptions, numbered_channels
-from streambss.io.sources.tables.table import Table
+from streambss.io.sources.tables.chosen_columns import ChosenColumns
 
 if TYPE_CHECKING:
     from streambss.engine.separator import Separator
@@ -33,7 +33,8 @@ def open_file(
 def open_microphone(options: MicrophoneOptions, table: InputOptions, loaded: "Separator | None") -> Source:
     if replace(table, columns=None, rate_hz=None, channels=None) != InputOptions():
         raise StreambssError("--raw and the options for tables are for files; drop them")
-    rate_hz, channels, numbers = table.rate_hz, table.channels, chosen_numbers(table, loaded)
+    rate_hz, channels = table.rate_hz, table.channels
+    numbers = channel_numbers(table.columns, loaded.channel_names if loaded else ())
     if loaded:
         rate_hz = rate_hz or loaded.settings.rate_hz
         channels = channels or (None if numbers else loaded.channels)
@@ -45,12 +46,8 @@ def open_microphone(options: MicrophoneOptions, table: InputOptions, loaded: "Se
     return with_channels(microphone, numbers)
 
 
-def chosen_numbers(options: InputOptions, loaded: "Separator | None") -> list[int]:
-    return channel_numbers(options.columns, loaded.channel_names if loaded else ())
-
-
 def labels_of(source: Source) -> Sequence[str]:
     """What the user calls each of its channels."""
-    if isinstance(source, Table):
+    if isinstance(source, ChosenColumns):
         return source.labels
     return source.channel_names or numbered_channels(source.channels)

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import click
 
-from streambss.cli.inputs import chosen_numbers, open_file, open_microphone
+from streambss.cli.inputs import open_file, open_microphone
 from streambss.cli.options import InputOptions, MicrophoneOptions
 from streambss.core.errors import StreambssError
+from streambss.core.settings import MOST_CHANNELS
 from streambss.engine.separator import Separator
+from streambss.io.network.lsl import LSL_PREFIX, lsl_stream
 from streambss.io.network.receiver import receiving
-from streambss.io.sources.chosen_channels import with_channels, with_named_channels
+from streambss.io.sources.chosen_channels import with_sent_channels
 from streambss.io.sources.source import STANDARD_INPUT, Source
 
 
@@ -36,8 +38,14 @@ def open_live_input(
     elif replace(table, columns=None) != InputOptions():
         raise StreambssError("the sender sets the rate and the channels; give those options to it")
     else:
-        numbers = chosen_numbers(table, loaded)
+        if (name := origin.removeprefix(LSL_PREFIX)) != origin and server_key:
+            raise StreambssError("Lab Streaming Layer has no encryption; drop --server-key")
         click.echo(f"waiting for samples from {origin}", err=True)
-        with receiving(origin, key, server_key) as received:
-            source = with_channels(received, numbers)
-            yield with_named_channels(source, loaded.channel_names) if loaded and not numbers else source
+        with receiving(origin, key, server_key) if name == origin else lsl_stream(name) as received:
+            source = with_sent_channels(received, table.columns, loaded.channel_names if loaded else ())
+            if source.channels > MOST_CHANNELS:
+                raise StreambssError(
+                    f"{origin} has {source.channels} channels, and at most {MOST_CHANNELS} are supported; "
+                    "choose some with --columns"
+                )
+            yield source

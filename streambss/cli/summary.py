@@ -14,6 +14,7 @@ from streambss.engine.separator import Separator
 from streambss.engine.wording import describe_left_out, listed_left_out
 from streambss.io.network.messages import describe_sources
 from streambss.io.sources.source import Source
+from streambss.io.sources.tables.chosen_columns import ChosenColumns
 from streambss.io.sources.tables.table import Table
 
 
@@ -40,7 +41,7 @@ def print_summary(separator: Separator, source: Source, as_json: bool) -> None:
         "input": f"{summary['seconds']:.1f} s of {channels} channel(s){averaged} "
         f"at {summary['rate_hz']:g} Hz, in {summary['mode']} mode",
         "note": ("\n" + 12 * " ").join(summary["notes"]),
-        **(_column_lines(summary["columns"]) if summary["columns"] else {}),
+        **(_column_lines(summary["columns"], isinstance(source, Table)) if summary["columns"] else {}),
         "left out": listed_left_out(left_out),
         "dropped": summary["dropped_samples"] and f"{summary['dropped_samples']} samples, lost or not finite",
     }
@@ -52,14 +53,14 @@ def _profile_line(profile: dict[str, Any]) -> str:
     return f"{profile['name']} is {profile['status']}{source}: {profile['reason']}"
 
 
-def _column_lines(columns: dict[str, Any]) -> dict[str, Any]:
+def _column_lines(columns: dict[str, Any], fills_holes: bool) -> dict[str, Any]:
     """Names are quoted, so that no control character of theirs reaches the terminal."""
     return {
         "time": columns["time"] and repr(columns["time"]),
         "used": ", ".join(map(repr, columns["used"])),
         "ignored": ", ".join(f"{column['name']!r} ({column['reason']})" for column in columns["ignored"]),
         "missing": columns["missing_cells"]
-        and f"{columns['missing_cells']} cell(s), interpolated where few are together",
+        and f"{columns['missing_cells']} cell(s)" + ", interpolated where few are together" * fills_holes,
         "skipped": columns["skipped_rows"]
         and f"{columns['skipped_rows']} row(s) with no new stamp, or no values",
     }
@@ -74,7 +75,7 @@ def _summary(separator: Separator, source: Source) -> dict[str, Any]:
         "mode": separator.mode,
         "channels": separator.channels,
         "left_out": describe_left_out(separator.left_out_channels, labels_of(source)),
-        "columns": source.summary() if isinstance(source, Table) else None,
+        "columns": source.summary() if isinstance(source, ChosenColumns) else None,
         "rate_hz": separator.settings.rate_hz,
         "seconds": separator.samples_seen / separator.settings.rate_hz,
         "notes": source.notes,

@@ -22,7 +22,9 @@ MOST_HELD = 1000  # messages
 
 
 class SenderClock:
-    def __init__(self) -> None:
+    def __init__(self, exact_s: float | None = None) -> None:
+        """`exact_s` takes the place of `EXACT`, where a real clock may jitter by less than that."""
+        self._exact_s = exact_s
         self._last: Samples | None = None
         self._held: list[Samples] = []  # late ones, until the next shows whether the sender is catching up
         self._jitters: deque[float] = deque(maxlen=REMEMBERED)
@@ -70,7 +72,7 @@ class SenderClock:
         jitter, half = median_low(self._jitters), len(self._last.samples) / 2
         least = (
             max(half, 1.5, OVERSLEPT_S * self._last.rate_hz)
-            if jitter > EXACT
+            if jitter > (self._exact_s * self._last.rate_hz if self._exact_s else EXACT)
             else min(half, ROUNDING_S * self._last.rate_hz)
         )
         return max(0.5, least, JITTER_MARGIN * jitter)

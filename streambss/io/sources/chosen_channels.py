@@ -1,4 +1,4 @@
-"""Some of a sound's channels, chosen by number as a table's columns are."""
+"""Some of a sound's or a sender's channels, chosen as a table's columns are."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -6,6 +6,7 @@ from itertools import chain
 from streambss.core.errors import StreambssError
 from streambss.engine.samples import are_distinct_names, require_columns
 from streambss.io.sources.source import Block, Source, number_range, numbered_channels
+from streambss.io.sources.tables.columns import find_columns
 
 
 class ChosenChannels:
@@ -47,9 +48,11 @@ def with_channels(source: Source, numbers: Sequence[int]) -> Source:
     return ChosenChannels(source, numbers) if numbers else source
 
 
-def with_named_channels(source: Source, names: Sequence[str]) -> Source:
-    """A model's channels in its order, if both it and the source have names."""
-    if not (are_distinct_names(names) and are_distinct_names(source.channel_names)):
-        return source
-    require_columns(names, source.channel_names, "the sender", "give --columns")
-    return ChosenChannels(source, [source.channel_names.index(name) + 1 for name in names])
+def with_sent_channels(source: Source, columns: Sequence[str] | None, model_columns: Sequence[str]) -> Source:
+    """Those of `--columns`, or else a model's in its order. Names count where the sender gives them."""
+    if are_distinct_names(names := source.channel_names):
+        if columns is None and are_distinct_names(model_columns):
+            require_columns(columns := model_columns, names, "the sender", "give --columns")
+        if columns:
+            return ChosenChannels(source, [k + 1 for k in find_columns(names, columns, "the sender")])
+    return with_channels(source, channel_numbers(columns, model_columns))

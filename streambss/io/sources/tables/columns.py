@@ -23,6 +23,7 @@ class Column:
     unit: str = ""  # from a row of units, or from the cells
     problem: str | None = None  # why it cannot be used
     remark: str | None = None  # on the first cell that is neither a number nor marked as missing
+    ignored: str | None = None  # why it is left out unless it is chosen, where the file itself gives a reason
 
     def numbers(self, first: int, count: int) -> np.ndarray:
         values = self.values[first : first + count]
@@ -82,7 +83,7 @@ def choose_columns(columns: Sequence[Column], options: TableOptions, name: str) 
         ignored = {k: reason for k in others if (reason := _reason_to_ignore(columns[k]))}
         used = [k for k in others if k not in ignored]
     else:
-        used = list(dict.fromkeys(k for wanted in options.columns for k in _find(columns, wanted, name)))
+        used = find_columns([column.name for column in columns], options.columns, name)
         ignored = {k: "not chosen" for k in others if k not in used}
         for k in used:
             if k in (time, date) or columns[k].kind in ("text", "stamps"):
@@ -93,11 +94,17 @@ def choose_columns(columns: Sequence[Column], options: TableOptions, name: str) 
     if not used:
         raise StreambssError(f"{name} has no column of measurements; choose some with --columns")
     if len(used) > MOST_CHANNELS:
+        may_be_transposed = len(columns[0].values) > 0
         raise StreambssError(
             f"{name} has {len(used)} columns of measurements, and at most {MOST_CHANNELS} are supported; "
-            "choose some with --columns, and check that each sample is a row"
+            "choose some with --columns" + ", and check that each sample is a row" * may_be_transposed
         )
     return ColumnChoice(time, date, used, ignored)
+
+
+def find_columns(names: Sequence[str], wanted: Sequence[str], holder: str) -> list[int]:
+    """The places of the `wanted` columns, each once."""
+    return list(dict.fromkeys(k for one in wanted for k in _find(names, one, holder)))
 
 
 def are_named(columns: Sequence[Column]) -> bool:
@@ -108,7 +115,7 @@ def _time_column(columns: Sequence[Column], options: TableOptions, name: str) ->
     if options.time_column == NO_TIME:
         return None
     if options.time_column:
-        return _find(columns, options.time_column, name)[0]
+        return _find([column.name for column in columns], options.time_column, name)[0]
     named = [k for k, column in enumerate(columns) if column.is_named_time or column.kind == "stamps"]
     if rising := [k for k in named if columns[k].kind == "stamps" or columns[k].rises]:
         finest = max(columns[k].changes for k in rising)
@@ -139,6 +146,8 @@ def _date_column(columns: Sequence[Column], time: int | None) -> int | None:
 
 
 def _reason_to_ignore(column: Column) -> str | None:
+    if column.ignored:
+        return column.ignored
     if column.kind == "stamps" or (column.is_named_time and column.rises):
         return "time"
     if column.kind != "numbers":
@@ -146,15 +155,14 @@ def _reason_to_ignore(column: Column) -> str | None:
     return "a counter" if column.counts else None
 
 
-def _find(columns: Sequence[Column], wanted: str, name: str) -> list[int]:
+def _find(names: Sequence[str], wanted: str, name: str) -> list[int]:
     """By name, by number from 1, or by a range of numbers."""
-    names = [column.name for column in columns]
     for spelling in (str.strip, lambda text: text.strip().casefold()):
         if len(found := [k for k, own in enumerate(names) if spelling(own) == spelling(wanted)]) == 1:
             return found
         if found:
             raise StreambssError(f"{name} has {len(found)} columns called {wanted!r}; give a number from 1")
-    if (numbers := number_range(wanted)) and numbers[-1] <= len(columns):
+    if (numbers := number_range(wanted)) and numbers[-1] <= len(names):
         return [number - 1 for number in numbers]
     shown = ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20)
     raise StreambssError(f"{name} has no column {wanted!r}; give a number from 1, or one of {shown}")

@@ -5,14 +5,14 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from streambss.core.errors import StreambssError
 from streambss.io.sources.source import Block, TableOptions
+from streambss.io.sources.tables.chosen_columns import ChosenColumns
 from streambss.io.sources.tables.clock import WITHOUT_STAMPS, TableClock
-from streambss.io.sources.tables.columns import are_named, choose_columns
+from streambss.io.sources.tables.columns import choose_columns
 from streambss.io.sources.tables.resampling import Resampler
 from streambss.io.sources.tables.rows import Part, TableRows
 
@@ -21,20 +21,15 @@ MOST_UPSAMPLING, MOST_DOWNSAMPLING = 10, 100_000
 log = logging.getLogger("streambss")
 
 
-class Table:
-    mode: str | None = "sensors"
+class Table(ChosenColumns):
     length: int | None = None
     began_s = 0.0  # the first stamp, once a block has been read
 
     def __init__(self, rows: TableRows, options: TableOptions, name: str) -> None:
-        self._rows, self._name, columns = rows, name, rows.known.columns
-        self._choice = choose_columns(columns, options, name)
-        self.notes: list[str] = []
+        super().__init__(rows.known.columns, choose_columns(rows.known.columns, options, name))
+        self._rows, self._name = rows, name
         self._has_warned: set[str] = set()
         self._check(rows.known)
-        self.channels = len(self._choice.used)
-        self.labels = [columns[k].name for k in self._choice.used]
-        self.channel_names = tuple(self.labels) if are_named(columns) else ()
         self.stamps: deque[np.ndarray] | None = None  # if set, it receives what `Restamped` needs
         self._clock = TableClock(rows.known, self._choice, options, name) if self.has_stamps else None
         rate_hz = options.rate_hz or options.model_rate_hz
@@ -56,8 +51,6 @@ class Table:
             )
             raise StreambssError(f"{name} has no time column; {remedy}")
         self._resampler = Resampler(self.rate_hz, step_s, self.channels)
-        self._lowest, self._highest = np.full(self.channels, np.nan), np.full(self.channels, np.nan)
-        self._missing_cells = self._skipped_rows = 0
 
     @property
     def has_stamps(self) -> bool:
@@ -89,9 +82,7 @@ class Table:
     def blocks(self, size: int) -> Iterator[Block]:
         for number, (times_s, values) in enumerate(self.timed_rows(size)):
             self.began_s = self.began_s if number else float(times_s[0])
-            self._missing_cells += int(np.count_nonzero(~np.isfinite(values)))
-            self._lowest = np.fmin(self._lowest, np.fmin.reduce(values))
-            self._highest = np.fmax(self._highest, np.fmax.reduce(values))
+            self._observe(values)
             places, rows = self._resampler.push(times_s, values)
             if self.stamps is not None:
                 self.stamps.append(np.stack([places, times_s]))
@@ -99,19 +90,6 @@ class Table:
         if np.isnan(self._highest).all():
             raise StreambssError(f"the chosen columns of {self._name} hold no values; check --columns")
         yield self._block(self._resampler.finish())
-
-    def summary(self) -> dict[str, Any]:
-        """The columns used and ignored, as of the rows read so far."""
-        names, choice = [column.name for column in self._rows.known.columns], self._choice
-        still = dict.fromkeys(np.array(choice.used)[~(self._highest > self._lowest)], "constant")
-        ignored = sorted((choice.ignored | still).items())
-        return {
-            "time": None if choice.time is None else names[choice.time],
-            "used": [names[k] for k in choice.used if k not in still],
-            "ignored": [{"name": names[k], "reason": why} for k, why in ignored],
-            "missing_cells": self._missing_cells,
-            "skipped_rows": self._skipped_rows,
-        }
 
     def _check(self, part: Part) -> Part:
         """Refuse a column in use that cannot be read, and tell of what is passed over."""

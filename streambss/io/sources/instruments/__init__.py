@@ -1,0 +1,1 @@
+"""Recordings in the formats of physiology: EDF, BDF, FIF, EEGLAB and WFDB."""
