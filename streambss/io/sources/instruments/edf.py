@@ -52,7 +52,8 @@ class EdfFile(SignalFile):
                 self.signals.append(Signal(label, "", 0, ANNOTATIONS))
             else:
                 name, kind = next(channels)
-                self.signals.append(Signal(name, "" if kind == "stim" else unit, size / record_s))
+                rate_hz = round(size / record_s, 9)  # so that 35 samples in 0.07 s are exactly 500 Hz
+                self.signals.append(Signal(name, "" if kind == "stim" else unit, rate_hz))
         self._raws = {max(signal.rate_hz for signal in self.signals): raw}
         records = raw.n_times // sizes[np.logical_not(are_notes)].max()
         self.stored_s = records * record_s
