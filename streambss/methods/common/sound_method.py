@@ -83,10 +83,11 @@ class SoundMethod(Method, Generic[Memory, Model]):
         else:
             stride = max(2 if len(live) < MOST_HELD_OUT else 3, len(live) // MOST_HELD_OUT)
             held_out = live[1::stride][:MOST_HELD_OUT]
-            self._learn_segments(recording, sorted(set(live) - set(held_out)))
+            is_new = not self._models_adopted  # an earlier map's sources keep their names
+            self._learn_segments(recording, sorted(set(live) - set(held_out)), is_new)
             tested, assessment = self.model.active, self._test_segments(recording, held_out)
-            self._learn_segments(recording, held_out)
-            if self.model.active.identities != tested.identities:
+            is_renamed = self._learn_segments(recording, held_out, is_new)
+            if is_renamed or self.model.active.identities != tested.identities:
                 assessment = self._test_segments(recording, held_out)
                 if assessment.verdict == Verdict.SEPARABLE:  # but this map has seen them
                     assessment = SoundAssessment.of(undecided(ReasonCode.SOURCES_CHANGED))
@@ -194,7 +195,8 @@ class SoundMethod(Method, Generic[Memory, Model]):
         self.previous_model, self.model, self._fade_began = self.model, model, self.published.end
         self._models_adopted += 1
 
-    def _learn_segments(self, recording: FilteredRecording, firsts: list[int]) -> None:
+    def _learn_segments(self, recording: FilteredRecording, firsts: list[int], may_rename: bool) -> bool:
+        """Returns whether the sources were renamed."""
         at_once, length = int(self._learner.recent_s / SEGMENT_S), self._samples_in(SEGMENT_S)
         groups = [firsts[start : start + at_once] for start in range(0, len(firsts), at_once)]
         self.memory, model = self._learner.learn_whole(
@@ -204,7 +206,14 @@ class SoundMethod(Method, Generic[Memory, Model]):
         )
         self._samples_learnt += sum(min(length, recording.rows - first) for first in firsts)
         self._models_adopted += model is not self.model
-        self.model = self.previous_model = model
+        self.model = model
+        if may_rename:
+            self._name_sources()
+        self.previous_model = self.model
+        return self.model is not model
+
+    def _name_sources(self) -> None:
+        """A mode whose sources have a natural order renames them here, before any row is given."""
 
     def _test_segments(self, recording: FilteredRecording, firsts: list[int]) -> SoundAssessment:
         """Each run of segments is mapped with the sound around it, as it would be in a stream."""

@@ -105,6 +105,10 @@ class RoomFit:
         sums, earlier = self._powers.sum(axis=2).astype(float), self.earlier
         return (sums + earlier.powers) / (self.windows + earlier.windows) if earlier else sums / self.windows
 
+    def levels(self) -> np.ndarray:
+        """(outputs, microphones): each output's mean power at each microphone."""
+        return np.einsum("kfm,kf->km", np.abs(self.gains) ** 2, self.mean_powers())
+
     def with_further_output(self) -> Self:
         """A copy with one more output, along the next principal axis. Call after `iterate`."""
         wider = copy(self)

@@ -17,7 +17,7 @@ from streambss.methods.room.fit import RoomFit
 from streambss.methods.room.memory import RoomMemory
 from streambss.methods.room.model import RoomModel
 from streambss.methods.room.moves import track_crosstalk
-from streambss.methods.room.outputs import Outputs, nearest_microphones
+from streambss.methods.room.outputs import Outputs, loudest_microphones, microphone_ranks
 from streambss.methods.room.search import UNSETTLED, Counted, heard_sources, recounted
 from streambss.methods.room.stft import PAST_WINDOWS, Stft
 from streambss.methods.room.verdict import assess_room
@@ -97,6 +97,16 @@ class RoomLearner:
                     break
         return memory, model
 
+    def ordered(self, memory: RoomMemory, model: RoomModel) -> tuple[RoomMemory, RoomModel]:
+        """With the sources named anew, in the order of their nearest microphones."""
+        if memory.identities == memory.ranks:
+            return memory, model
+        ranks = dict(zip(memory.identities, memory.ranks, strict=True))
+        order = np.argsort([ranks.get(identity, len(ranks)) for identity in model.active.identities])
+        active = replace(model.active, identities=tuple(range(len(order))))
+        renamed = replace(model, active=active, filters=model.filters[order])
+        return replace(memory, identities=memory.ranks), renamed
+
     def read_memory(self, saved: ArrayReader) -> RoomMemory:
         return RoomMemory.from_arrays(saved, self._stft, self._outputs.length)
 
@@ -122,11 +132,15 @@ class RoomLearner:
         is_provisional = (memory.is_provisional or len(fit.filters) > len(memory.identities)) and not is_due
         joins = is_due or not (is_provisional or is_doubted)
 
-        microphones = nearest_microphones(fit.gains, fit.mean_powers(), memory.microphones)
+        levels = fit.levels()
+        microphones, ranks = loudest_microphones(levels, memory.microphones), microphone_ranks(levels)
         taps = self._outputs.taps(fit.filters, fit.gains, microphones)
         kept_echo = memory.echo_moments if len(taps) == len(memory.identities) else None
         taps, echo_moments = self._outputs.as_heard(taps, samples, kept_echo, fit.decay)
-        identities = self._outputs.identities(taps, model, samples, memory.identities if fit.earlier else ())
+        settled = memory.identities if fit.earlier else ()
+        # Names are first given by nearest microphone. A map of mere background noise has none to hand on.
+        has_names = memory.identities or model.active.heard > 1
+        identities = self._outputs.identities(taps, model, samples, settled) if has_names else ranks
         # The second output stays for a while, though silent, as a second talker often joins at once.
         silent = () if fit.earlier or len(taps) > 1 else (int(not identities[0]),)
         heard = heard_sources(fit) if self._requested else len(taps)
@@ -139,6 +153,7 @@ class RoomLearner:
             echo_moments=echo_moments if joins else kept_echo,
             identities=identities,
             microphones=microphones,
+            ranks=ranks,
             input_power=max(_power(samples), memory.input_power),
             waiting=0 if joins else memory.waiting,
             is_provisional=is_provisional,

@@ -17,6 +17,7 @@ class RoomMemory:
     moments: RoomMoments | None = None
     identities: tuple[int, ...] = ()  # of the sources, in the order of `filters`
     microphones: tuple[int, ...] = ()  # the one at which each source is given
+    ranks: tuple[int, ...] = ()  # of the sources by their nearest microphones, in the last fit; not saved
     echo_moments: EchoMoments | None = None  # only where the echo is kept
     input_power: float = 0.0  # the highest that a fit has seen
     waiting: int = 0  # how many of the newest samples have not joined the moments

@@ -18,3 +18,7 @@ class RoomMethod(SoundMethod[Any, Any]):
 
     learner_type = staticmethod(_learner_for)
     takes_one_channel = True
+
+    def _name_sources(self) -> None:
+        if isinstance(self._learner, RoomLearner):
+            self.memory, self.model = self._learner.ordered(self.memory, self.model)

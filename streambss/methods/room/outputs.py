@@ -15,7 +15,7 @@ from streambss.methods.room.stft import Stft
 FILTER_S = 0.512  # the filters' past, their look-ahead and one hop
 # The filters' look-ahead and how often they are applied, by whether the echo is kept. A row waits for both.
 AHEAD_AND_HOP_S = {False: (0.08, 0.02), True: (0.156, 0.04)}
-NEARER = 1.5  # a source changes its microphone only for one with this many times the power
+LOUDER = 1.5  # a source changes its microphone only for one with this many times the power
 COMPARED_S = 2.0  # of the newest sound, to match new outputs to old ones
 
 
@@ -61,9 +61,13 @@ class Outputs:
         If none is settled, each takes the identity of the old output that held most of its sound.
         """
         kept = dict(enumerate(settled))
-        if not settled and old.active.heard:
+        if not settled:
             new = self.model(taps, ActiveSources(tuple(range(len(taps)))))
-            newest = np.nan_to_num(samples[-self.length - round(COMPARED_S * self._stft.rate_hz) :])
+            # A newcomer may be all that the old outputs held lately, so then all the sound is compared.
+            compared = (
+                len(samples) if len(taps) > old.active.heard else round(COMPARED_S * self._stft.rate_hz)
+            )
+            newest = np.nan_to_num(samples[-self.length - compared :])
             pairs = linear_sum_assignment(np.abs(new(newest).T @ old(newest)), maximize=True)
             kept = {int(now): old.active.identities[was] for now, was in zip(*pairs, strict=True)}
         free = (identity for identity in count() if identity not in kept.values())
@@ -85,9 +89,20 @@ class Outputs:
         return np.eye(self._stft.microphones)[..., None] * (np.arange(self.length) == self.context.ahead)
 
 
-def nearest_microphones(gains: np.ndarray, powers: np.ndarray, before: tuple[int, ...]) -> tuple[int, ...]:
+def microphone_ranks(levels: np.ndarray) -> tuple[int, ...]:
+    """Each output's place when they are ordered by their nearest microphones, from `RoomFit.levels`.
+
+    Each microphone's levels are taken relative to their geometric mean, which cancels its gain. A linear
+    assignment then gives each output a microphone of its own, and does not depend on the outputs' loudness.
+    """
+    logs = np.log(levels + 1e-300)
+    nearest = linear_sum_assignment(logs - logs.mean(axis=0), maximize=True)[1]
+    return tuple(map(int, nearest.argsort().argsort()))
+
+
+def loudest_microphones(levels: np.ndarray, before: tuple[int, ...]) -> tuple[int, ...]:
     """For each output, the microphone at which it is loudest."""
-    levels = np.einsum("kfm,kf->km", np.abs(gains) ** 2, powers)
+    levels = levels.copy()
     for own, microphone in zip(levels, before, strict=False):
-        own[microphone] *= NEARER
+        own[microphone] *= LOUDER
     return tuple(map(int, levels.argmax(axis=1)))
