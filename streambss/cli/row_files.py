@@ -12,6 +12,7 @@ from streambss.engine.modes import MODES, gives_sound
 from streambss.engine.separator import Separator
 from streambss.io.sinks.restamped import Restamped
 from streambss.io.sinks.row_files import RowWriter, open_rows
+from streambss.io.sinks.source_paths import LETTER_NAMES
 from streambss.io.sources.source import Source
 from streambss.io.sources.tables.table import Table
 
@@ -36,6 +37,7 @@ def rows_for(
         exact_times=stamped,
         is_atomic=is_whole,
         moved=tell_of_new_file,
+        replaceable=LETTER_NAMES,  # `check_outputs` has passed these
     ) as rows:
         if path.suffix.lower() == ".wav" and not gives_sound(separator.mode):
             needs = "--mode room" if MODES[separator.mode].takes_sound else "audio and --mode room"

@@ -11,6 +11,7 @@ import click
 from streambss.cli.files import ROW_SUFFIXES, Output, check_outputs, tell_of_new_file
 from streambss.cli.options import FILE, SubscriberOptions, overwrite_option, subscriber_options
 from streambss.core.errors import StreambssError
+from streambss.io.sinks.source_paths import LETTER_NAMES
 
 if TYPE_CHECKING:
     from streambss.io.network.messages import Status, Trajectory
@@ -19,7 +20,10 @@ if TYPE_CHECKING:
 @click.command()
 @subscriber_options
 @click.option(
-    "--out", type=FILE, help="Save to a .csv, .wav or .flac file.  [default: CSV on standard output]"
+    "--out",
+    type=FILE,
+    help="Save to a .csv, .wav or .flac file; with {name} in it, to one for each source.  "
+    "[default: CSV on standard output]",
 )
 @click.option("--pcm", is_flag=True, help="Write one --source to standard output as 16 kHz mono s16le.")
 @overwrite_option
@@ -35,7 +39,7 @@ def subscribe(subscriber: SubscriberOptions, out: Path | None, pcm: bool, overwr
         raise StreambssError("--pcm writes one source to standard output; give one --source, and no --out")
     if pcm and sys.stdout.isatty():
         raise StreambssError("--pcm writes raw sound; pipe it into a program, or redirect it to a file")
-    check_outputs([Output(out, ROW_SUFFIXES)], overwrite=overwrite)
+    check_outputs([Output(out, ROW_SUFFIXES, names=names or LETTER_NAMES)], overwrite=overwrite)
     messages = reported_stream(subscriber)
     with until_the_reader_leaves():
         if not (_write_pcm(messages) if pcm else _write_rows(messages, names, out)):
@@ -52,7 +56,11 @@ def _write_rows(messages: "Iterable[Trajectory | Status]", names: tuple[str, ...
     with ExitStack() as stack:
         rows: RowWriter = SourceRows(partial(CsvRows, sys.stdout))
         if out:
-            rows = stack.enter_context(open_rows(out, first.rate_hz, first.mode, moved=tell_of_new_file))
+            rows = stack.enter_context(
+                open_rows(
+                    out, first.rate_hz, first.mode, moved=tell_of_new_file, replaceable=names or LETTER_NAMES
+                )
+            )
         for part in chain([first], parts):
             rows.write(part.time_s, part.values, part.sources)
     return True

@@ -1,8 +1,9 @@
 """Write the rows of a changing set of sources to CSV or sound files."""
 
 import csv
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Protocol, TextIO
@@ -11,9 +12,11 @@ import numpy as np
 
 from streambss.core.errors import StreambssError
 from streambss.core.files import output_file
+from streambss.core.sources import axes_of
 from streambss.engine.modes import gives_sound
 from streambss.engine.names import Layout, columns_of
 from streambss.io.sinks.sound_file import SoundRows, check_sound_rate, open_sound
+from streambss.io.sinks.source_paths import is_for_each_source, source_path
 
 
 class RowWriter(Protocol):
@@ -62,6 +65,23 @@ class SourceRows:
         self.rows_written += len(time_s)
 
 
+class SourceFiles:
+    """Gives each source's columns to a writer of its own, which starts when the source first appears."""
+
+    def __init__(self, new_writer: Callable[[str], RowWriter]) -> None:
+        self._writer_for = cache(new_writer)
+        self.rows_written = 0
+
+    def write(self, time_s: np.ndarray, values: np.ndarray, sources: Layout) -> None:
+        if not len(time_s):
+            return
+        for (name, columns), own in zip(
+            sources.items(), axes_of(tuple(map(len, sources.values()))), strict=True
+        ):
+            self._writer_for(name).write(time_s, values[:, own], {name: columns})
+        self.rows_written += len(time_s)
+
+
 @contextmanager
 def open_rows(
     path: Path,
@@ -72,33 +92,43 @@ def open_rows(
     exact_times: bool = False,
     is_atomic: bool = False,
     moved: Callable[[Path], None] = lambda _: None,
-) -> Iterator[SourceRows]:
+    replaceable: Collection[str] = (),
+) -> Iterator[SourceRows | SourceFiles]:
     """In the format of the suffix. `path` is untouched until the first row or, if `is_atomic`, the last.
 
     When a new source needs new columns, writing moves to a numbered file that does not exist yet, and `moved`
     is called with its path.
+
+    With `{name}` in `path`, each source has a file. Only those of the `replaceable` sources may take the
+    place of existing files; any other source moves to a numbered file likewise.
     """
-    paths: list[Path] = []
     if is_sound := path.suffix.lower() != ".csv":
         check_sound_rate(path, rate_hz)
     if path.suffix.lower() == ".flac" and not gives_sound(mode):
         raise StreambssError(
             f"{mode} mode gives states, which FLAC would clip; write .csv or .wav, or use room mode"
         )
-    with ExitStack() as stack:
+    written: list[Path] = []
+
+    def rows_in(wanted: Path, may_replace: bool, awaited: Layout | None = None) -> SourceRows:
+        stack = files.enter_context(ExitStack())
 
         def new_writer(columns: Sequence[str]) -> CsvRows | SoundRows:
             stack.close()
-            paths.append(unused_path(path) if paths else path)
-            if len(paths) > 1:
-                moved(paths[-1])
+            written.append(own := unused_path(wanted, written, may_replace))
+            if own != wanted:
+                moved(own)
             if is_sound:
-                return stack.enter_context(open_sound(paths[-1], len(columns), rate_hz, is_atomic=is_atomic))
-            return stack.enter_context(
-                open_csv(paths[-1], columns, exact_times=exact_times, is_atomic=is_atomic)
-            )
+                return stack.enter_context(open_sound(own, len(columns), rate_hz, is_atomic=is_atomic))
+            return stack.enter_context(open_csv(own, columns, exact_times=exact_times, is_atomic=is_atomic))
 
-        yield SourceRows(new_writer, awaited)
+        return SourceRows(new_writer, awaited)
+
+    with ExitStack() as files:
+        if is_for_each_source(path):
+            yield SourceFiles(lambda name: rows_in(source_path(path, name), name in replaceable))
+        else:
+            yield rows_in(path, True, awaited)
 
 
 @contextmanager
@@ -109,10 +139,12 @@ def open_csv(
         yield CsvRows(file, columns, exact_times)
 
 
-def unused_path(path: Path) -> Path:
-    """`path` or, if that exists, the first of name-2, name-3 and so on that does not."""
+def unused_path(path: Path, taken: Collection[Path] = (), may_replace: bool = False) -> Path:
+    """`path` or, if that exists or is `taken`, the first of name-2, name-3 and so on that is free."""
+    names = {own.name.casefold() for own in taken}  # some file systems ignore case
     numbered = (path.with_stem(f"{path.stem}-{k}") if k > 1 else path for k in count(1))
-    return next(candidate for candidate in numbered if not candidate.exists())
+    free = (own for own in numbered if own.name.casefold() not in names)
+    return next(own for own in free if (may_replace and own == path) or not own.exists())
 
 
 def _as_text(cell: str) -> str:
