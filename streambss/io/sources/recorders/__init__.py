@@ -1,0 +1,1 @@
+"""Files from separate recorders, brought onto the first one's clock."""
