@@ -64,6 +64,7 @@ def error_db(found, true):
     return 10 * np.log10(1 - np.corrcoef(found, true)[0, 1] ** 2)
 
 
+@pytest.mark.long
 def test_two_recorders_come_apart_as_on_one_clock_and_the_summary_tells_their_timing(saved, tmp_path):
     dry = talk(15)
     samples, shared = two_microphones(dry), during(2, 14)
@@ -129,7 +130,7 @@ def test_damage_stays_a_gap_in_its_place(saved, tmp_path):
     ("first", "other", "cause"),
     [
         (lambda: talk(12)[:, 0], lambda: talk(12)[:, 1], "cannot line up .*b.wav with .*a.wav"),
-        (lambda: noise(75), lambda: noise(75)[during(65)], "within 60 s"),
+        pytest.param(lambda: noise(75), lambda: noise(75)[during(65)], "within 60 s", marks=pytest.mark.long),
         (lambda: noise(10), lambda: fast(noise(10), 300), "about 300 ppm"),
         (lambda: noise(10), lambda: fast(noise(10), 3000), "200"),
         (lambda: noise(10), lambda: noise(18)[during(8)], "share 5 s"),
@@ -142,6 +143,7 @@ def test_files_that_cannot_be_lined_up_are_refused(saved, first, other, cause):
         aligned(saved("a.wav", first()), saved("b.wav", other()))
 
 
+@pytest.mark.long
 def test_the_same_hum_is_not_taken_for_shared_sound(saved):
     hum = 0.02 * np.sin(2 * np.pi * 50 * np.outer(np.arange(12 * HZ) / HZ, np.arange(1, 40))).sum(axis=1)
     with pytest.raises(StreambssError, match="cannot line up"):

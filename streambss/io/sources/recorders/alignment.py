@@ -13,7 +13,7 @@ from streambss.io.sources.recorders.track import TRACK_HZ, Track
 MOST_OFFSET_S, MOST_DRIFT = 60.0, 200e-6
 TOLERANCE = 1.02  # so that an estimate at either limit is not refused
 LEAST_SHARED_S = 5.0
-LEAST_SCORE = 8.0  # of the fingerprints; unrelated talk reaches about 4
+LEAST_SCORE = 6.0  # of the fingerprints; unrelated talk reaches about 4
 LEAST_AGREEMENT = 0.3  # unrelated sounds reach about 0.05
 LONGEST_UNCONFIRMED_S = 30.0  # a longer time without shared sound is reported
 LOUD = 0.9  # a recording's level is this quantile of its seconds' levels
@@ -48,7 +48,7 @@ def align(first: Track, other: Track) -> Alignment:
     if rough.score < LEAST_SCORE or np.ptp(shared_s) < LEAST_SHARED_S:
         raise refusal
     lead_s, agreement, confirmed_s = fit_clock(first, other, rough, *shared_s)
-    if agreement < LEAST_AGREEMENT:
+    if agreement < LEAST_AGREEMENT or not len(confirmed_s):
         raise refusal
     leads_s = lead_s(shared_s)
     if abs(drift := float(np.diff(leads_s)[0] / np.ptp(shared_s))) > TOLERANCE * MOST_DRIFT:

@@ -27,12 +27,13 @@ WANDER = 0.05e-6  # the expected change in the drift over T seconds is this time
 REWEIGHTINGS = 12
 LEAST_SPREAD_S = 1e-7
 AGREEING_S = 1e-4  # a pair agrees with the curve within this, as under 0.1% would by chance
+CONFIRMING = 0.1  # a block holds shared sound if over this share of its pairs agree
 
 
 class ClockFit(NamedTuple):
     lead_s: BSpline  # what the first recording has at t, the other has at t + lead_s(t)
     agreement: float  # the share of the pairs' weight that agrees with it
-    confirmed_s: np.ndarray  # the times of the blocks that agree with several others
+    confirmed_s: np.ndarray  # the times of the blocks in which the recordings share sound
 
 
 class BlockPairs(NamedTuple):
@@ -53,10 +54,11 @@ def fit_clock(first: Track, other: Track, rough: RoughMatch, start_s: float, end
         spectra = np.array([_coherence(first, other, lead_s, time_s) for time_s in times])
         pairs = _pairs(spectra, reach)
         step, errors_s = _robust_step(lead_s, times, pairs)
-        lead_s = BSpline(knots, lead_s.c + step + _mean_delay_s(spectra), 3)
+        lead_s = BSpline(knots, lead_s.c + step + _middle_delay_s(spectra), 3)
     agrees = np.abs(errors_s) < AGREEING_S
-    partners = np.bincount(np.r_[pairs.earlier[agrees], pairs.later[agrees]], minlength=count)
-    return ClockFit(lead_s, pairs.weight[agrees].sum() / (pairs.weight.sum() + 1e-300), times[partners > 1])
+    blocks = np.r_[pairs.earlier, pairs.later]
+    confirmed_s = times[np.bincount(blocks, np.tile(agrees, 2)) > CONFIRMING * np.bincount(blocks)]
+    return ClockFit(lead_s, pairs.weight[agrees].sum() / (pairs.weight.sum() + 1e-300), confirmed_s)
 
 
 def _coherence(first: Track, other: Track, lead_s: BSpline, time_s: float) -> np.ndarray:
@@ -93,10 +95,10 @@ def _peaks(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return lags / (UPSAMPLING * TRACK_HZ), peak
 
 
-def _mean_delay_s(spectra: np.ndarray) -> float:
-    """The talkers' typical delay. It cannot be told from the clocks' offset, so it becomes part of that."""
+def _middle_delay_s(spectra: np.ndarray) -> float:
+    """Midway between the talkers' delays. It cannot be told from the clocks' offset, so it joins that."""
     delays_s, peaks = _peaks(spectra[:: len(spectra) // 256 + 1])
-    return (_quantile(delays_s, peaks**2, 0.25) + _quantile(delays_s, peaks**2, 0.75)) / 2
+    return (_quantile(delays_s, peaks**3, 0.1) + _quantile(delays_s, peaks**3, 0.9)) / 2
 
 
 def _robust_step(lead_s: BSpline, times: np.ndarray, pairs: BlockPairs) -> tuple[np.ndarray, np.ndarray]:
