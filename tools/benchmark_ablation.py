@@ -42,7 +42,7 @@ STAND_INS = {
     "removing ripples": ("fit.integration.Corrections.without_ripples", _unchanged),
     "removing mixing": ("fit.integration.Corrections.unmixed", _unchanged),
     "weights in the roughness": (
-        "moments.running._quietness",
+        "moments.running._inverse_variances",
         lambda sigma, stencils, _: np.ones((len(sigma), len(stencils.centres))),
     ),
     "the rotation by cumulants": ("fit.search.in_common_frame", lambda points, _: points.values),

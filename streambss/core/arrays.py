@@ -44,7 +44,7 @@ def flattened(arrays: Arrays, prefix: str = "") -> dict[str, np.ndarray]:
 class ArrayReader:
     """Checks each value's type and shape, because the Numba kernels do not check their indices.
 
-    Reading a key removes it from `unread`, so those left at the end are the unknown ones.
+    Reading a key removes it from `unread`, so any key that remains at the end is unknown to the format.
     """
 
     def __init__(self, unread: dict[str, np.ndarray], prefix: str = "") -> None:

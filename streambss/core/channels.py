@@ -14,7 +14,7 @@ class Redundancy(StrEnum):
     SILENT = "silent"
     CONSTANT = "constant"
     DUPLICATE = "duplicate"
-    UNRELATED = "unrelated"  # a drift or a marker, which a bent map sets aside
+    UNRELATED = "unrelated"  # a nuisance channel, such as a drift or a marker, which the map ignores
 
 
 class RedundantChannel(NamedTuple):
@@ -23,7 +23,7 @@ class RedundantChannel(NamedTuple):
 
 
 def redundant_channels(gram: np.ndarray, is_sound: bool) -> dict[int, RedundantChannel]:
-    """By index, from `gram` = Σ d dᵀ over the first differences d of the samples.
+    """The redundant channels by index, from `gram` = Σ d dᵀ over the samples' first differences d.
 
     Differences ignore an offset, and the rumble that makes close microphones look alike. Channels of sound
     share a scale, so a faint one is silent and a copy may have another gain. Measurements have units of

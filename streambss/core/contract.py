@@ -17,7 +17,7 @@ Outcome = TypeVar("Outcome")
 
 
 class Cadence(NamedTuple):
-    """When rebuilds fall due. The wait grows with the stream, because early data teach the most."""
+    """The schedule of rebuilds. The wait grows with the stream, because early data change the fit most."""
 
     unit_samples: float  # the samples in one unit of the three times below
     first: float
@@ -33,7 +33,7 @@ class MethodStatus(NamedTuple):
     assessment: Assessment[Evidence]
     models_adopted: int
     learnt_s: float
-    unused_channels: tuple[int, ...] = ()  # those that the map gives no weight
+    unused_channels: tuple[int, ...] = ()  # the channels to which the map gives no weight
 
 
 class Rebuild:
@@ -45,18 +45,18 @@ class Rebuild:
 
     def __init__(self, job: Callable[[], Outcome], adopt: Callable[[Outcome], None]) -> None:
         self.job: Callable[[], object] = job
-        self.adopt = cast(Callable[[object], None], adopt)  # the engine only carries the outcome across
+        self.adopt = cast(Callable[[object], None], adopt)  # the engine never looks inside the outcome
 
 
 class DriftCheck(NamedTuple):
     """A cheap test between rebuilds, which can call for one early."""
 
     interval_samples: int
-    needs_rebuild: Callable[[bool], bool]  # given whether the map is frozen
+    needs_rebuild: Callable[[bool], bool]  # its argument says whether the map is frozen
 
 
 class StateGeometry(Protocol):
-    """What only methods that give states have: invariant maps, and calibration by profiles."""
+    """The further members of a method that gives states: invariant maps, and calibration by profiles."""
 
     @property
     def invariant_maps(self) -> tuple[InvariantMap, ...]: ...
@@ -65,7 +65,7 @@ class StateGeometry(Protocol):
     def matches(self) -> tuple[ProfileMatch, ...]: ...
 
     def use_references(self, references: Sequence[Reference]) -> None:
-        """Match these to the sources from now on, in place of any earlier ones."""
+        """Match these references to the sources from now on, in place of any earlier ones."""
 
     def features(self, blocks: Iterable[np.ndarray]) -> Iterator[TimedRows]:
         """The measurements x(t) of a separate recording; NaN where it has no signal."""
@@ -75,7 +75,7 @@ Removal = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Remixing(Protocol):
-    """What only a method that can be inverted has: the way back from σ to the measurements."""
+    """The further members of an invertible method, which lead from σ back to the measurements."""
 
     def mixing(self) -> np.ndarray:
         """(channels, N): how much each channel moves with each column of σ, on average if the map is bent."""
@@ -84,9 +84,10 @@ class Remixing(Protocol):
         """The inverse of the map."""
 
     def removal(self) -> Removal:
-        """A function for one stream's consecutive blocks, which follows the map as that changes.
+        """A function that removes sources from one stream's consecutive blocks, always by the current map.
 
-        Given a block and a mask of σ's columns, it returns what to add to the block to take those out.
+        Given a block and a mask of σ's columns, the function returns the correction which, added to the
+        block, removes those columns' contribution.
         """
 
 
@@ -116,7 +117,7 @@ class Method(ABC):
 
     @abstractmethod
     def fit_whole(self, blocks: Iterable[np.ndarray], frozen: bool) -> Iterator[TimedRows]:
-        """Learn from all of a recording and test on held-out parts of it; the result then maps it."""
+        """Fit to a whole recording and test on held-out parts of it. The result yields its mapped rows."""
 
     @abstractmethod
     def rebuild(self, frozen: bool) -> Rebuild: ...

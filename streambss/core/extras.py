@@ -7,7 +7,7 @@ from streambss.core.errors import StreambssError
 
 
 def optional_module(name: str, purpose: str, packages: str | None = None) -> ModuleType:
-    """Import it, or say what `purpose` needs and how to install that."""
+    """Import the module `name`. If it is missing, say that `purpose` needs it and how to install it."""
     try:
         return import_module(name)
     except ImportError as error:

@@ -15,12 +15,12 @@ from streambss.core.errors import StreambssError
 def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
     """Yields an empty file beside `path`, which takes its place if the block ends without an error.
 
-    It has the old file's permissions or, if `private`, only its owner's.
+    The new file has the old one's permissions. If `private`, only its owner may open it.
     """
     if path.exists() and not path.is_file():  # a named pipe or a device cannot be replaced
         yield path
         return
-    path = path.resolve()  # a link keeps pointing to it
+    path = path.resolve()  # replace a symbolic link's target, and not the link
     aside = path.with_name(f".{uuid.uuid4().hex[:8]}.part{path.suffix}")
     old_mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o666
     try:
@@ -40,7 +40,7 @@ def output_file(path: Path, is_atomic: bool) -> Iterator[Path]:
         with replacing(path) as aside:
             if is_atomic:
                 yield aside
-        if not is_atomic:  # in a new file, because the old one may be feeding this very stream
+        if not is_atomic:  # `path` is now a new file, because the old one may be this stream's input
             yield path
 
 

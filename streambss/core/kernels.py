@@ -10,7 +10,7 @@ from numba.core.caching import FunctionCache
 
 
 class KernelCache(FunctionCache):
-    """A file that is damaged or cannot be written costs a compilation. Numba's own cache would raise."""
+    """Recompiles if a cache file is damaged or cannot be written, where Numba's own cache would raise."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:

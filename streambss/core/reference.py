@@ -14,7 +14,8 @@ from streambss.core.sources import MOST_DIMENSIONS
 
 FEWEST_ROWS, MOST_ROWS = 1000, 2**16
 LONGEST_NAME = 64
-LEAST_VARIANCE = 1e-4  # of any combination of the standardised coordinates; below it they are degenerate
+# The coordinates are degenerate if any combination of them, once standardised, varies less than this.
+LEAST_VARIANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ class InvariantMap:
     """The 3 × d invariants of a d-dimensional source in every cell, and the result of the paper's step 5."""
 
     values: np.ndarray  # (cells, 3d): I_kkk, I_kkkk, I_kkkkk (eqs. 13-14) for each of its indices k
-    axes: tuple[int, ...]  # the chart axes that the cells divide: the source's own and one more
+    axes: tuple[int, ...]  # the chart axes that the grid of cells covers: the source's own and one more
     positions: np.ndarray  # (cells, axes) each cell's mean position in the chart
     along: np.ndarray  # (cells, d) coordinates on the best d-dimensional manifold through the values
     signal_to_noise: float  # the invariants' variance across cells, over their sampling variance
@@ -65,7 +65,7 @@ class LinearSources:
     unmixing: np.ndarray | None  # (N, measurements): ŝ = (x − offset) @ unmixing.T, in σ's columns
     offset: np.ndarray | None  # (measurements,)
     leak: float  # the share of a source's σ that only the other sources' ŝ explains, for the worst source
-    dependence: float  # between the sources of that ŝ
+    dependence: float  # the dependence between the sources of ŝ
 
 
 class MatchStatus(StrEnum):

@@ -52,7 +52,7 @@ class RingBuffer:
         self.replace_newest(saved.array("rows", *self._ring.shape, dtype=self._ring.dtype))
 
     def _runs(self, start: int, stop: int) -> list[tuple[slice, slice]]:
-        """Where those rows lie in the ring, and among themselves: in two runs if they wrap around."""
+        """Pairs of slices (in the ring, in the rows `start` to `stop`): two pairs if the rows wrap around."""
         place, count = start % self.capacity, max(stop - start, 0)
         ahead = min(count, self.capacity - place)
         runs = [(slice(place, place + ahead), slice(ahead)), (slice(count - ahead), slice(ahead, count))]

@@ -22,14 +22,14 @@ PIECE_SAMPLES = 2**14  # long blocks are cut so that their windows stay in the p
 @dataclass(frozen=True)
 class Settings:
     rate_hz: float
-    mode: str | None  # None until the number of channels settles it
-    sources: Sources | None  # None to find them
+    mode: str | None  # None until it is chosen from the number of channels
+    sources: Sources | None  # None to find them from the data
     route: str
-    memory_s: float | None  # None for the mode's own
+    memory_s: float | None  # None for the mode's default
     as_heard_at: int | None = None  # in a room: the microphone, from 1, whose echo the sources keep
-    band_hz: tuple[float, ...] | None = None  # of sensors: the edges of the band that is kept
-    notch_hz: float | None = None  # likewise: a frequency that is removed
-    history_s: float | None = None  # likewise: how much of the recent past σ may use
+    band_hz: tuple[float, ...] | None = None  # for sensors: the edges of the band that is kept
+    notch_hz: float | None = None  # for sensors: a frequency that is removed
+    history_s: float | None = None  # for sensors: how much of the recent past σ may use
 
     def __post_init__(self) -> None:
         if not (isinstance(self.rate_hz, Real) and 0 < self.rate_hz < math.inf):

@@ -31,7 +31,10 @@ def orderly_stop() -> Iterator[Callable[[], bool]]:
 
 @contextmanager
 def on_stop_signal(act: Callable[[], None]) -> Iterator[None]:
-    """Act at once, on another thread: a handler must wait until the main thread is back in Python."""
+    """Call `act` from another thread as soon as a stop signal arrives.
+
+    An ordinary signal handler would have to wait until the main thread returned from native code.
+    """
 
     def watch() -> None:
         with outlet:

@@ -82,7 +82,7 @@ class ReasonCode(StrEnum):
 @dataclass(frozen=True)
 class Reason:
     code: ReasonCode
-    figures: Mapping[str, float] = field(default_factory=dict)  # the numbers that its words quote
+    figures: Mapping[str, float] = field(default_factory=dict)  # the numbers that the reason's text quotes
 
     def to_arrays(self) -> Arrays:
         return {"code": self.code, "names": tuple(self.figures), "values": tuple(self.figures.values())}

@@ -36,7 +36,7 @@ class Scene(NamedTuple):
     truth: Course
     sources: tuple[int, ...]  # each source's dimensions
     waves: np.ndarray | None = None  # (samples, sources), where the truth is sound
-    dry: np.ndarray | None = None  # the same before any echo
+    dry: np.ndarray | None = None  # the same sources before any echo
 
 
 def voices(motions: Sequence[Targets], rng: Generator, seconds: float, last_joins: float = 0.0) -> Scene:

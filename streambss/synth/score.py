@@ -59,7 +59,8 @@ def source_score(sigma: np.ndarray, sources: Sources, truth: np.ndarray, true_so
 def clarity_db(found: np.ndarray, dry: np.ndarray, early: int = 864) -> float:
     """The worst source's signal-to-distortion ratio, as in BSS Eval, with its best output.
 
-    What a filter of `early` taps (54 ms at 16 kHz) makes of `dry` is signal. Later echo is distortion.
+    Whatever a filter of `early` taps (54 ms at 16 kHz) can make from `dry` counts as signal. Later echo
+    counts as distortion.
     """
     size = 2 * len(dry)
     outputs, shares = np.fft.rfft(found, size, axis=0), []

@@ -13,12 +13,12 @@ def waves(rng: Generator, rows: int) -> np.ndarray:
 
 
 def memoryless(rng: Generator, rows: int) -> np.ndarray:
-    """Only their densities tell them apart."""
+    """Three white sources, which only their densities tell apart."""
     return np.c_[rng.beta(0.8, 0.8, rows), rng.standard_t(4, rows), rng.gamma(1.5, size=rows)]
 
 
 def resonant(rng: Generator, rows: int, turns: tuple[float, ...] = (0.15, 0.4, 0.8)) -> np.ndarray:
-    """Gaussian, so only their spectra tell them apart. `turns` are their frequencies in radians a row."""
+    """Gaussian sources, which only their spectra tell apart. `turns` are frequencies in radians a row."""
     from scipy.signal import lfilter  # it is slow to import, and most commands do not need it
 
     poles = (np.poly(0.95 * np.exp([1j * turn, -1j * turn])) for turn in turns)
@@ -42,7 +42,7 @@ def heart_and_breath(rng: Generator, rows: int) -> np.ndarray:
 
 
 def mixed(rng: Generator, sources: np.ndarray, spare: int = 0, noise: float = 0.0) -> np.ndarray:
-    """By a matrix with a condition number of 4, into `spare` more channels than sources, in any units."""
+    """Mix by a matrix of condition number 4 into `spare` more channels than sources, in random units."""
     size = sources.shape[1]
     left, _, right = np.linalg.svd(rng.standard_normal((size, size + spare)), full_matrices=False)
     channels = sources @ (left * np.linspace(1, 0.25, size)) @ right
@@ -57,6 +57,6 @@ def compressed(rng: Generator, sources: np.ndarray) -> np.ndarray:
 
 
 def with_log_columns(rng: Generator, samples: np.ndarray) -> np.ndarray:
-    """Beside a battery's voltage, which drifts, and the number of the trial, which cycles."""
+    """`samples` with two nuisance channels: a drifting battery voltage and a cycling trial number."""
     rows = np.arange(len(samples))
     return np.c_[samples, 4 - 1e-3 * np.cumsum(rng.normal(0.01, 1, len(rows))), rows // 900 % 3]

@@ -33,7 +33,7 @@ class Connection:
     _was_refused: bool = False
 
     def messages(self) -> Iterator[list[bytes] | None]:
-        """Without end, and None for each `POLL_MS` in which there is none."""
+        """Yield each message's frames for ever, and None for each `POLL_MS` that passes without one."""
         while True:
             with ExitStack() as stack:
                 yield from self._until_lost(stack)
@@ -47,7 +47,8 @@ class Connection:
         """Returns when the socket must be replaced. After an orderly close, ZeroMQ reconnects by itself."""
         context = stack.enter_context(zmq.Context())
         socket, events = self._connected(stack, context, self.topics)
-        # Heartbeats have a connection of their own. Behind a full queue they would time out, and lose it.
+        # Heartbeats use a separate connection. Behind a full queue of messages they would time out, and
+        # ZeroMQ would drop a healthy connection.
         heartbeats = None if self.endpoint.startswith(IPC) else self._connected(stack, context, [])[1]
         has_vanished, has_failed = False, False
         while True:
@@ -65,7 +66,8 @@ class Connection:
                 elif event & REFUSALS or has_failed:
                     self._tell_of_refusal(event)
                     return
-                else:  # a server that cannot decrypt the greeting just hangs up, but so may one that ends
+                # A server hangs up if it cannot decrypt the greeting, but also if it exits, so retry once.
+                else:
                     has_failed = True
             if not socket.poll(0):
                 if was_vanished and self.is_up:
@@ -75,7 +77,7 @@ class Connection:
     def _connected(
         self, stack: ExitStack, context: zmq.Context, topics: list[str]
     ) -> tuple[zmq.Socket, zmq.Socket]:
-        """A socket and its monitor. One with no topics sends heartbeats."""
+        """A connected socket and its monitor. A socket with no topics serves to send heartbeats."""
         socket = stack.enter_context(context.socket(zmq.SUB))
         socket.linger, socket.maxmsgsize = 0, LARGEST_MESSAGE
         socket.rcvhwm, socket.rcvtimeo = BACKLOG, POLL_MS

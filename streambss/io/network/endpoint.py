@@ -21,12 +21,12 @@ def default_endpoint() -> str:
 
 
 def has_ipc() -> bool:
-    """Some builds for Windows have it too, but Python cannot guard its sockets there."""
+    """Whether ipc is usable. Some Windows builds of ZeroMQ have it, but `claimed` also needs AF_UNIX."""
     return bool(zmq.has("ipc")) and hasattr(socket, "AF_UNIX")
 
 
 def is_ipv6(endpoint: str) -> bool:
-    """Only for an address in brackets: with IPv6 on, ZeroMQ would try no other address of a host's name."""
+    """True only for an address in brackets. With IPv6 on, ZeroMQ would not try a name's IPv4 address."""
     return endpoint.startswith("tcp://[")
 
 

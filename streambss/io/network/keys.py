@@ -49,7 +49,7 @@ def authenticating(socket: zmq.Socket, keys: ServerKeys) -> Iterator[None]:
     is_done = threading.Event()
 
     def answer() -> None:
-        """pyzmq's own authenticator needs an event loop that is not Windows' default."""
+        """Answer ZAP requests. pyzmq's own authenticator needs an event loop that is not Windows' default."""
         with handler:
             while not is_done.is_set():
                 if handler.poll(POLL_MS):

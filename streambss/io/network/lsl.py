@@ -21,10 +21,10 @@ from streambss.io.network.receiver import Receiver
 LSL_PREFIX = "lsl:"
 CONFIG_FILES = ("lsl_api.cfg", "~/lsl_api/lsl_api.cfg", "/etc/lsl_api/lsl_api.cfg")  # where liblsl looks
 QUIET = "[log]\nlevel = -3\n"
-SEARCH_S = 1.0  # long enough for every outlet to answer, and short enough for Ctrl-C to wait
+SEARCH_S = 1.0  # long enough for every outlet to answer, and short enough not to hold up Ctrl-C
 CONNECT_S = 3.0
 PULL_S = 0.02
-SEARCH_AGAIN_S = 5.0  # of silence, after which another outlet may have taken this one's place
+SEARCH_AGAIN_S = 5.0  # after this much silence, check whether another outlet has replaced this one
 BUFFER_S, BUFFER_VALUES = 30, 2**24  # liblsl drops the oldest samples beyond the lesser of these
 EXACT_S = 1e-6  # stamps that are this close to the nominal rate were computed, and not read from a clock
 
@@ -50,10 +50,10 @@ def lsl_stream(name: str) -> Iterator[Receiver]:
 
 
 def even_runs(pulls: Iterable[Run], rate_hz: float) -> Iterator[list[Run]]:
-    """Cut the pulled samples where the outlet's pushes end, so that each run's stamp is a new reading.
+    """Split the pulled samples into the outlet's pushed chunks, each stamped by one reading of its clock.
 
-    liblsl stamps a pushed chunk at the nominal rate. A pull may end within a chunk, so its last run waits
-    for one more pull.
+    liblsl computes the stamps within a pushed chunk from the nominal rate. A pull may end within a chunk, so
+    its last run is held back until the next pull.
     """
     held: list[Run] = []
     for pull in pulls:
@@ -77,7 +77,7 @@ def _load_pylsl() -> ModuleType:
 
 
 def _arrivals(pylsl: ModuleType, name: str) -> Generator[list[Samples], None, None]:
-    """Follows the name from one outlet to the next. liblsl's own recovery needs the same source id."""
+    """The samples of whichever outlet has this name. liblsl itself reconnects only to the same source id."""
     first, numbers, others = None, count(), set[str]()
     while True:
         yield []
@@ -121,7 +121,10 @@ def _arrivals(pylsl: ModuleType, name: str) -> Generator[list[Samples], None, No
 
 
 def _pulls(pylsl: ModuleType, inlet: Any, info: Any, name: str, form: StreamForm) -> Iterator[Run]:
-    """Until the outlet closes. One whose host crashed closes nothing, so silence prompts a search."""
+    """Pull until the outlet closes or is replaced.
+
+    An outlet whose host has crashed never closes, so a long silence prompts a search for its successor.
+    """
     heard_at, most = time.monotonic(), max(round(form.rate_hz), 1024)
     with suppress(pylsl.util.LostError):
         while True:
@@ -142,7 +145,7 @@ def _called(name: str, streams: list[Any]) -> list[Any]:
 
 
 def _only_measurement(pylsl: ModuleType, name: str, found: list[Any]) -> Any:
-    """A device may send its markers under the name of its signals."""
+    """The one evenly sampled, numeric stream in `found`. A device's marker stream may share its name."""
     numeric = [info for info in found if info.channel_format() != pylsl.cf_string and info.channel_count()]
     regular = [info for info in numeric if info.nominal_srate() > 0]
     if not regular:

@@ -96,7 +96,7 @@ def encode(message: Message) -> list[bytes]:
         topic = SAMPLES_TOPIC if is_input else source_topic(header.pop("name"))
         values = header.pop("samples" if is_input else "sigma")
         header["shape"], payload = values.shape, (rounded := values.astype(WIRE_TYPE)).tobytes()
-        if is_input and header["mode"] == "sensors":  # a large offset may leave seven digits too few
+        if is_input and header["mode"] == "sensors":  # float32 may lose a signal on a large offset
             with np.errstate(invalid="ignore"):
                 header["remainder"] = b64encode((values - rounded).astype(WIRE_TYPE).tobytes()).decode()
     return [topic.encode(), json.dumps(header).encode(), payload]
@@ -185,5 +185,5 @@ def _decode(topic: str, header: dict, payload: bytes) -> Trajectory | Status:
 
 
 def _fault(header: dict) -> str | None:
-    """It is shown on terminals, so it may hold no control characters."""
+    """The header's fault, without control characters, because it is shown on terminals."""
     return "".join(filter(str.isprintable, str(header.get("fault") or ""))) or None

@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # a sender has no engine, and need not wait for Numba
     from streambss.engine.chunk import Chunk
 
 MOST_VALUES = 4096  # in a message, so that the backlog is at most 164 MB
-LINGER_MS = 1000  # how long closing waits for messages that `drain` has given up
+LINGER_MS = 1000  # how long closing waits for messages that are still queued after `drain`
 POLL_MS = 100  # how often a wait checks whether to stop
 
 
@@ -41,7 +41,7 @@ class Publisher:
         self._end: Message | None = None  # the last message, once it has been sent
 
     def wait_for(self, subscribers: int) -> None:
-        """Return when that many have subscribed, and have had a moment to name all their topics."""
+        """Wait for that many `subscribers`, and a moment longer for them to name all their topics."""
         while subscribers and not self._stopping():
             if self._socket.poll(POLL_MS):
                 self._read_subscriptions()
@@ -110,7 +110,7 @@ class Publisher:
     def drain(self) -> None:
         """Wait until the subscribers have taken everything. Unless lossless, give up on any that has stalled.
 
-        Ctrl-C is how a live stream ends, so after one it takes another to end this wait.
+        A live stream is normally ended by Ctrl-C, so in that case only a second Ctrl-C ends this wait.
         """
         was_stopping = self._stopping() and not self._lossless
         may_be_dropped = not self._lossless and self._backlogs.queued > BACKLOG / 2
@@ -118,7 +118,7 @@ class Publisher:
             is_taken = self._backlogs.wait(lambda: self._stopping() and not was_stopping, self._lossless)
             if is_taken and may_be_dropped and self._end:
                 self._send(self._end)
-                self._backlogs.wait(self._stopping, is_patient=False)
+                self._backlogs.wait(self._stopping, ignores_stalls=False)
 
     def _next_seq(self, name: str | None) -> int:
         self._sent[name] += 1
@@ -141,7 +141,8 @@ class Publisher:
             while True:
                 frame = self._socket.recv(zmq.NOBLOCK, copy=False)
                 if frame.bytes.startswith(b"\x01"):
-                    self._backlogs.connections.add(int(frame.get(zmq.SRCFD)))  # one may name many topics
+                    # A subscriber sends one of these for each topic, so count connections instead.
+                    self._backlogs.connections.add(int(frame.get(zmq.SRCFD)))
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Samples that arrive in messages from another program, and those messages over ZeroMQ."""
+"""A source whose samples arrive in messages from another program, and its connection over ZeroMQ."""
 
 import logging
 import time
@@ -18,7 +18,7 @@ from streambss.io.sources.source import Block
 
 SILENT_S = 1.5  # with no samples for this long, and for two messages' length, the blocks report a fault
 LONGEST_GAP_S = 60.0  # a longer gap is shortened to this
-MOST_LOST_SAMPLES = 2**22  # and to this many samples
+MOST_LOST_SAMPLES = 2**22  # a gap is also shortened to this many samples
 
 log = logging.getLogger("streambss")
 
@@ -53,7 +53,7 @@ class Receiver:
             if messages:
                 silent_at = now + max(SILENT_S, 2 * len(messages[-1].samples) / self.rate_hz)
             has_ended, has_unfit = any(message.ended for message in messages), len(messages) < len(arrival)
-            if has_ended or has_unfit or now > silent_at:  # nothing will show whether the sender catches up
+            if has_ended or has_unfit or now > silent_at:  # stop waiting for the sender to catch up
                 placed += clock.flush()
             pieces = [empty := np.empty((0, self.channels))]  # joined, as the engine is slow on tiny blocks
             for lost, message in placed:

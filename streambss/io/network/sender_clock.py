@@ -1,7 +1,7 @@
 """Tell lost samples from the jitter and drift of a sender's clock.
 
-A message's *lateness* is how many samples its stamp is beyond the end of the one before. Jitter passes, and
-drift adds little to each message, but after a loss the following messages do not catch up.
+A message's *lateness* is how many samples its stamp is beyond the end of the one before. Jitter cancels,
+and drift adds little to each message, but after a loss the following messages do not catch up.
 """
 
 from collections import deque
@@ -11,22 +11,24 @@ from statistics import median_low
 
 from streambss.io.network.messages import Samples
 
-REMEMBERED = 31  # messages, whose median lateness is the sender's usual jitter
+REMEMBERED = 31  # the usual jitter is the median lateness of this many recent messages
 ASSUMED = 5  # a new sender counts as jittery until more than this many of its stamps have been exact
 JITTER_MARGIN = 4  # a message may be late by this many times the usual jitter
-EXACT = 0.05  # samples: stamps with less jitter are computed from a count
-ROUNDING_S = 0.002  # a clock that is read in milliseconds looks exact until it ticks once more
-OVERSLEPT_S = 0.05  # a sender that sleeps between messages may lose this much time, and no samples
+EXACT = 0.05  # in samples; stamps with less jitter were computed from a sample count, not read from a clock
+# The tolerance for exact stamps, since a clock that is read in milliseconds can look exact.
+ROUNDING_S = 0.002
+OVERSLEPT_S = 0.05  # a sender that sleeps between messages may be this late without losing samples
 SET_BACK_S = 1.0  # a stamp that is this early comes from a clock that was set back
 MOST_HELD = 1000  # messages
 
 
 class SenderClock:
     def __init__(self, exact_s: float | None = None) -> None:
-        """`exact_s` takes the place of `EXACT`, where a real clock may jitter by less than that."""
+        """`exact_s` replaces `EXACT`, in seconds, for a sender whose real clock may jitter less than that."""
         self._exact_s = exact_s
         self._last: Samples | None = None
-        self._held: list[Samples] = []  # late ones, until the next shows whether the sender is catching up
+        # Late messages, held until the next one shows whether the sender catches up.
+        self._held: list[Samples] = []
         self._jitters: deque[float] = deque(maxlen=REMEMBERED)
 
     def push(self, message: Samples) -> Iterator[tuple[int, Samples]]:
@@ -44,7 +46,7 @@ class SenderClock:
             yield from self.flush()
 
     def flush(self, following: Samples | None = None) -> Iterator[tuple[int, Samples]]:
-        """Place the messages that are held."""
+        """Release the held messages, each with the number of samples lost before it."""
         if not (self._held and self._last):
             return
         first, lateness, tolerance = self._held[0], self._least_lateness(following), self._tolerance()
@@ -61,13 +63,13 @@ class SenderClock:
         yield from ((lost * (message is first), message) for message in held)
 
     def _least_lateness(self, following: Samples | None = None) -> float:
-        """Of the held messages and the following one, since the last that was placed."""
+        """The least cumulative lateness of the held and `following` messages, since the last one released."""
         assert self._last
         messages = [self._last, *self._held, *([following] if following else [])]
         return min(accumulate(map(_lateness, messages[1:], messages)))
 
     def _tolerance(self) -> float:
-        """The lateness in samples above which samples count as lost. A real clock is allowed more."""
+        """The lateness, in samples, above which samples count as lost. Jittery stamps are allowed more."""
         assert self._last
         jitter, half = median_low(self._jitters), len(self._last.samples) / 2
         least = (

@@ -76,7 +76,7 @@ def subscribe(
 def decoded(
     connection: Connection, read: Callable[[list[bytes]], Decoded]
 ) -> Generator[Decoded | None, None, None]:
-    """The connection's messages, less those that are malformed."""
+    """The connection's messages, decoded by `read`. Malformed ones are logged and skipped."""
     for frames in connection.messages():
         try:
             yield None if frames is None else read(frames)

@@ -23,14 +23,15 @@ from streambss.methods.states.rebuild import StateOutcome, Work
 from streambss.methods.states.verdict.decision import (
     StateAssessment,
     StateEvidence,
-    is_promising,
+    has_plausible_sources,
     knows_surface,
 )
 
 STORE_STEPS = 2**14
-BATCH_STEPS = 1000  # are added to the moments together, as matrix products
-# A new chart is tried once this share of the stored steps is new: if the sources look wrong, and if right.
-RENEWED, OUTGROWN = 0.4, 0.55
+BATCH_STEPS = 1000  # this many steps are added to the moments at once, as matrix products
+# A new chart is tried once this share of the stored steps has arrived since the last attempt. The share
+# depends on `has_plausible_sources`.
+NEW_SHARE_IF_DOUBTFUL, NEW_SHARE_IF_PLAUSIBLE = 0.4, 0.55
 FIT_GROWTH = 0.25  # while `separable`, a fit waits for this share of new steps; with fewer it gains little
 RESTRIDE = 4  # once there is a chart, the stride changes only if it is wrong by this factor
 
@@ -49,7 +50,7 @@ class FittedStates:
     matches: tuple[Match, ...] = ()  # one for each profile
     assessment: StateAssessment = TOO_EARLY
     monitor: DriftMonitor = field(default_factory=DriftMonitor)
-    log_gain: float = 0.0  # applied to the input, to undo the changes of gain so far
+    log_gain: float = 0.0  # applied to the input, to undo the changes of its gain so far
     models_adopted: int = 0
     rows_learnt: int = 0
     next_learnt: int = 0  # the first step that `running` lacks
@@ -71,29 +72,32 @@ class FittedStates:
             self.learn(retention, waiting)
 
     def sigma(self, features: np.ndarray) -> np.ndarray:
-        """With no columns until there is a model."""
+        """The published σ of `features`, which has no columns until there is a model."""
         return self.model.published(features) if self.model else np.empty((len(features), 0))
 
     def is_store_whole(self, steps_read: int) -> bool:
-        """Whether that many stored steps hold as much as the moments do."""
+        """Whether the moments hold no more than `steps_read` steps, so a new chart would lose none."""
         return not (self.running and self.running.moments) or self.running.moments.count <= steps_read
 
     def work_due(self, steps_read: int, memory_steps: float) -> Work:
         """What a rebuild should do, if it reads that many stored steps."""
         stored, relevant = self.store.rows_stored, self.store.rows_relevant
         since_chart = stored - self.last_chart
-        if not is_promising(self.assessment):
-            return Work.CHART if since_chart >= RENEWED * steps_read else Work.FIT
-        # A chart gains from more steps, and follows a drift, but only while it would lose no moments.
-        is_last_chance = relevant - since_chart < STORE_STEPS / 2 and relevant > 0.8 * STORE_STEPS
-        if self.is_store_whole(steps_read) and (since_chart >= OUTGROWN * steps_read or is_last_chance):
+        if not has_plausible_sources(self.assessment):
+            return Work.CHART if since_chart >= NEW_SHARE_IF_DOUBTFUL * steps_read else Work.FIT
+        # A new chart benefits from more steps and follows slow drift, but it sums its moments from the store.
+        # So it is tried only while the store holds every step, and one last time as the store fills.
+        is_store_filling = relevant - since_chart < STORE_STEPS / 2 and relevant > 0.8 * STORE_STEPS
+        if self.is_store_whole(steps_read) and (
+            since_chart >= NEW_SHARE_IF_PLAUSIBLE * steps_read or is_store_filling
+        ):
             return Work.CHART
-        least_news = min(FIT_GROWTH * min(relevant, memory_steps / 2), STORE_STEPS / 2)
-        is_steady = self.assessment.verdict == Verdict.SEPARABLE and stored - self.last_fit < least_news
+        fewest_new = min(FIT_GROWTH * min(relevant, memory_steps / 2), STORE_STEPS / 2)
+        is_steady = self.assessment.verdict == Verdict.SEPARABLE and stored - self.last_fit < fewest_new
         return Work.CHECK if is_steady else Work.FIT
 
     def wanted_stride(self) -> int:
-        """A chart that works is given up only for motion that is much too quick for its steps."""
+        """The stride to use. A working chart's stride changes only if the motion is far too quick."""
         found = self.pace.stride() or self.stride
         if not self.chart or found * RESTRIDE <= self.stride:
             return found
@@ -102,7 +106,7 @@ class FittedStates:
         )
 
     def restride(self, stride: int) -> None:
-        """The moments were of other lags, so they go. The model serves until there is a new chart."""
+        """Change the stride and drop the chart, whose lags no longer apply. The model is kept."""
         if stride > self.stride:
             self.store.subsample(stride // self.stride)
         else:
@@ -113,13 +117,13 @@ class FittedStates:
             self.assessment = undecided(ReasonCode.MIXTURE_CHANGED)
 
     def drop_chart(self) -> None:
-        """The store stays, so that another can be fitted at any time."""
+        """Forget the chart and its model, but keep the store, from which another can be fitted."""
         self.chart = self.running = self.model = None
         self.invariant_maps, self.assessment = (), TOO_EARLY
         self.store.forget_published(0)
 
     def adopt(self, outcome: StateOutcome, steps_stored: int, is_spectrum: bool) -> None:
-        """`steps_stored` is the count when the rebuild began."""
+        """Apply a finished rebuild. `steps_stored` is the store's count when that rebuild began."""
         if fit := outcome.fit:
             if outcome.changed_steps:
                 self.store.forget_before(steps_stored - outcome.changed_steps)

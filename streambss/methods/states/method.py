@@ -94,7 +94,7 @@ class StateMethod(Method):
         )
 
     def _learn(self, first: int, rows: Rows, frozen: bool) -> np.ndarray:
-        """Returns the chart's σ for the rows."""
+        """Store the steps among `rows`, learn from them unless `frozen`, and return the chart's σ."""
         fitted = self.fitted
         if fitted.model:
             sigma, on_surface = fitted.model.published.evaluate(rows.values)
@@ -103,7 +103,7 @@ class StateMethod(Method):
             sigma = fitted.sigma(rows.values)
         fitted.pace.update(first, *rows)
         steps = slice(-first % fitted.stride, None, fitted.stride)
-        # They are stored even when frozen, because the test needs them.
+        # Steps are stored even when frozen, because the test needs them.
         fitted.store.append(rows.values[steps], sigma[steps], rows.live[steps])
         if frozen:
             fitted.next_learnt = fitted.store.rows_stored
@@ -120,7 +120,7 @@ class StateMethod(Method):
         return self._mapped(recording.in_order())
 
     def _recorded(self, blocks: Iterable[np.ndarray], frozen: bool) -> DiskBuffer:
-        """The rows of a whole recording, whose pace then sets the stride."""
+        """Buffer a whole recording's rows on disk and, unless `frozen`, set the stride to suit them."""
         fitted, front_end = self.fitted, self._front_end
         recording = DiskBuffer(front_end.width, (self._rows(front_end, block)[1] for block in blocks))
         if not frozen:
@@ -260,7 +260,7 @@ class StateMethod(Method):
             self._follow_stride()
 
     def _follow_stride(self) -> None:
-        """Set all that is counted in steps."""
+        """Recompute every setting that is counted in steps, for the present stride."""
         settings, front_end, stride = self.settings, self._front_end, self.fitted.stride
         step_rate_hz, noise_steps = self.row_rate_hz / stride, math.ceil(front_end.noise_rows / stride)
         self._memory_steps = memory = self._memory_in_steps(stride)

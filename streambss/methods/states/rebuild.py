@@ -44,7 +44,7 @@ class Work(Enum):
     TEST = auto()  # only test, because the map is frozen
     CHECK = auto()  # test the newest steps alone, and go on to a fit if they fail
     FIT = auto()  # fit σ to the moments, and test
-    CHART = auto()  # the same, with a new chart to compete with the present one
+    CHART = auto()  # as FIT, but also fit a new chart and keep the better one
 
 
 class ChartFit(NamedTuple):
@@ -75,7 +75,7 @@ class StateSnapshot:
     settings: FitSettings
 
     def rebuild(self) -> StateOutcome:
-        """For a stream, which can undo a change of gain, and wait for more steps."""
+        """`outcome` for a stream, which may also undo a change of gain, or put off a complex first model."""
         outcome = self.outcome(undoes_gain=self.work != Work.TEST)
         is_early = (
             not (self.model or self.settings.requested) and len(self.features) < FEWEST_STEPS_IF_COMPLEX
@@ -167,8 +167,10 @@ class StateSnapshot:
 
     def _on_new_chart(self) -> ChartFit:
         features, settings = self.features, self.settings
-        is_proven = self.assessment.verdict == Verdict.SEPARABLE and len(self.unseen) > 0
-        chart, model, maps = refitted(*fit_chart(features, settings, self.model, is_proven), settings.route)
+        was_separable = self.assessment.verdict == Verdict.SEPARABLE and len(self.unseen) > 0
+        chart, model, maps = refitted(
+            *fit_chart(features, settings, self.model, was_separable), settings.route
+        )
         compensated = delay_compensated_map(
             model.sigma, features, chart.units, chart.lag, settings.noise_steps
         )

@@ -54,7 +54,7 @@ def fit_recording(
 
 
 def spread_segments(steps: DiskBuffer, most: int) -> tuple[list[int], list[int]]:
-    """Where segments begin: those spread evenly that hold at most `most` steps, and the rest."""
+    """The first steps of segments: an evenly spread choice with at most `most` steps, and all the others."""
     segments = steps.live_segments(SEGMENT_STEPS)
     count = min(len(segments), most // SEGMENT_STEPS)
     chosen = [segments[k * len(segments) // count] for k in range(count)]
@@ -62,7 +62,7 @@ def spread_segments(steps: DiskBuffer, most: int) -> tuple[list[int], list[int]]
 
 
 def segments_of(steps: DiskBuffer, firsts: list[int]) -> Iterator[Segments]:
-    """Those segments' steps with signal, several segments at a time."""
+    """The live steps of the segments that begin at `firsts`, several segments at a time."""
     for start in range(0, len(firsts), SEGMENTS_AT_ONCE):
         some = firsts[start : start + SEGMENTS_AT_ONCE]
         values, live = zip(*(steps.read(first, SEGMENT_STEPS) for first in some), strict=True)

@@ -64,7 +64,7 @@ class Blocks:
         return _integrals(self.samples, order, self.rate_hz) + drifts
 
     def before(self, high_pass: HighPass) -> np.ndarray:
-        """The samples as they were before that filter."""
+        """The samples as they were before `high_pass` acted on them."""
         return high_pass.undone(self.terms(high_pass.order)) if high_pass.order else self.samples
 
 

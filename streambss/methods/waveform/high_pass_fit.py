@@ -1,4 +1,4 @@
-"""Fit the high-pass filter by the likelihood that fits the map, in turns with the map.
+"""Fit the high-pass filter and the map alternately, by the same likelihood.
 
 Distortion can be undone only on the very waveform that it produced. A filter in between shifts that
 waveform's phases and its baseline, so some distortion remains, fills the quiet patches and raises the cost.
@@ -20,12 +20,12 @@ from streambss.methods.waveform.map_fit import WARM_ROUNDS, MapFits, fit_maps, w
 from streambss.methods.waveform.store import UNSETTLED
 
 ORDER_COST = 0.01  # each order of the filter must gain this many nats a sample
-TOLERANCE = 0.002  # stop once a step promises less
+TOLERANCE = 0.002  # stop once a step's predicted gain is less than this
 STRIDE = 5  # one sample in this many is enough for the mean log determinant
 NUDGE = 1e-3  # the step of a finite difference, as a share of the samples' standard deviation
-TO_DETECT = 48  # blocks are enough to tell that there is a filter, which keeps the cost low if there is none
-LINEAR_RANGE = 1.0  # a step may change the log determinant by this much; its tangent has no lower bound
-REWEIGHTINGS = 30  # of least squares, in a proposal
+TO_DETECT = 48  # this many blocks suffice to detect a filter, which keeps the cost low if there is none
+LINEAR_RANGE = 1.0  # the most that a step may change the log determinant, whose linearisation is unbounded
+REWEIGHTINGS = 30  # iterations of reweighted least squares in a proposal
 
 
 class Proposal(NamedTuple):
@@ -39,7 +39,8 @@ def fit_high_pass(blocks: Blocks, high_pass: HighPass, maps: MapFits, turns: int
 
     The order may rise or fall by one.
     """
-    # Drift can hide a low corner, so unsettled blocks are left out. Half stay, as fewer would be overfitted.
+    # Drift can hide a low corner frequency, so blocks whose drift is uncertain are left out. At least half
+    # are kept, as fewer would be overfitted.
     lower_quartile, median = np.quantile(blocks.drift_variances, [0.25, 0.5], method="lower")
     settled = np.flatnonzero(blocks.drift_variances <= max(UNSETTLED * lower_quartile, median))
     likelihood = FilterLikelihood(
@@ -87,7 +88,7 @@ class FilterLikelihood:
         return self._total(variances, _log_determinants(outputs, samples[::STRIDE]) @ self._shares, high_pass)
 
     def proposal(self, start: HighPass, outputs: SampleMap) -> Proposal:
-        """The best step δ, were the patches and the log determinant linear in the filter's coefficients.
+        """The best step δ of the filter's coefficients, with the patches and the log determinant linearised.
 
         A new filter moves the samples' extremes, where a map that undoes saturation is steepest. So a shift
         and a gain of each channel are fitted too; without them the steps are several times too short.
@@ -154,7 +155,7 @@ def _after(outputs: SampleMap, shifts: np.ndarray, gains: np.ndarray) -> SampleM
 
 
 def _log_determinants(outputs: SampleMap, samples: np.ndarray) -> np.ndarray:
-    """At each sample, with a floor where the map folds over."""
+    """log det ∂σ/∂x at each sample, with a floor where the map folds over."""
     determinants = np.linalg.det(outputs.jacobians(samples))
     median = np.median(determinants)
     return np.log(np.maximum(determinants * np.sign(median), FOLD * max(abs(median), 1e-300)))

@@ -19,22 +19,24 @@ import numpy as np
 from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.kernels import kernel
 
-# The output has a column for each channel in each of these, and a last one for the variance of the drift.
-INTEGRATIONS = (0, 0, 1, 0, 1, 2)  # how often y is integrated in each
-TERMS = (slice(0, 1), slice(1, 3), slice(3, 6))  # those that serve each order; the first is y untouched
+# The output has six terms, each with a column for every channel, and a last column for the drift's variance.
+INTEGRATIONS = (0, 0, 1, 0, 1, 2)  # how many times y is integrated in each term
+TERMS = (slice(0, 1), slice(1, 3), slice(3, 6))  # the terms for each order of high-pass; order 0 is y itself
 
 # Variances of the drift's value, slope and curvature, for orders 1 and 2. The unit is the variance left
 # after measuring through one second of typical loudness, and time is in seconds.
 AT_START = np.array([[1e2, 1e6, 0], [1e2, 1e6, 1e8]])
-GROWTH = np.array([[1e-3, 2e-5, 0], [0, 0, 3e-3]])  # each second
-GROWTH_IN_GAP = np.array([[50.0, 0, 0], [50.0, 5e4, 0]])  # where the integrals miss a part of the input
+GROWTH = np.array([[1e-3, 2e-5, 0], [0, 0, 3e-3]])  # added to those variances each second
+# Variances added for each second of a gap, in which the integrals miss part of the input.
+GROWTH_IN_GAP = np.array([[50.0, 0, 0], [50.0, 5e4, 0]])
 
 LOUDNESS_ABOVE_HZ = 100.0  # loudness leaves out the offset, and the high-pass's slow return to rest
 RELEASE_S = 0.02  # loudness follows the peaks of the power, and decays with this time constant
 TYPICAL_S = 10.0  # typical loudness is its mean over this long
 PAUSE = 0.02  # below this share of typical loudness, a quieter sample is trusted little more
-OUTLIER = 1e4  # a sample above this multiple of it is a glitch, which the integrals would never forget
-FEWEST_HEARD_S = 0.1  # before that is judged
+# A sample above this multiple of typical loudness is a glitch, which would offset the integrals for ever.
+OUTLIER = 1e4
+FEWEST_HEARD_S = 0.1  # glitches are detected only after this much sound
 STUCK_S = 0.002  # an input that is constant for longer is muted, not at rest
 SETTLING_S = 15.0
 
@@ -61,7 +63,10 @@ class DriftTracker:
         return _tracked(np.array(samples, float, order="C"), self._interval_s, *self.state)
 
     def prime(self, opening: np.ndarray) -> None:
-        """Run backwards to the start, and turn round: each derivative and each integral changes its sign."""
+        """Settle the filters by running backwards through `opening`, the first samples of a recording.
+
+        Time is then reversed, which flips the sign of each odd derivative and each odd integral.
+        """
         self(opening[::-1])
         signs = (-1.0) ** np.arange(3)
         self.state.covariances[:] *= np.outer(signs, signs)

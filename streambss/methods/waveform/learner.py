@@ -25,9 +25,10 @@ FEWEST_BLOCKS = 16  # needed for a fit
 LEAST_NEW = 0.1
 # A nonlinear map must beat the linear one by this many nats a sample, or it adds more error than it removes.
 LEAST_GAIN = 0.06
-# The same once a linear map is `separable`. It is higher because warping a single source also gains a little.
+# The gain needed once a linear map is `separable`. It is higher because merely warping a single source also
+# gains a little.
 STRICT_GAIN = 0.25
-NEWEST_S = 3.2  # of sound that is fitted by itself, to check whether the mixing has changed
+NEWEST_S = 3.2  # this much of the newest sound is fitted by itself, to check whether the mixing has changed
 
 
 class WaveformLearner:
@@ -68,18 +69,21 @@ class WaveformLearner:
         fresh: int,
         assessment: SoundAssessment,
     ) -> tuple[BlockStore, WaveformModel]:
-        blocks, doubted = Blocks.of(recent[-fresh:], self.rate_hz), assessment.verdict != Verdict.SEPARABLE
+        blocks, is_unproven = (
+            Blocks.of(recent[-fresh:], self.rate_hz),
+            assessment.verdict != Verdict.SEPARABLE,
+        )
         store = memory.joined(blocks, math.exp(-fresh / self._memory_samples), model.high_pass, model.outputs)
         new_blocks = 0 if store is memory else np.count_nonzero(store.recency == 1)
         if not new_blocks or (
-            new_blocks < LEAST_NEW * len(store.recency) and not doubted and model.covers(blocks)
+            new_blocks < LEAST_NEW * len(store.recency) and not is_unproven and model.covers(blocks)
         ):
             return memory, model
-        least_gain = LEAST_GAIN if doubted or not model.is_linear else STRICT_GAIN
+        least_gain = LEAST_GAIN if is_unproven or not model.is_linear else STRICT_GAIN
         refitted = self._refit(store, model, WARM_ROUNDS, warm=model.active.heard > 0, least_gain=least_gain)
         newest = recent[-round(NEWEST_S * self.rate_hz) :]
         if (
-            doubted
+            is_unproven
             and len(memory.blocks) == MOST_BLOCKS[self._channels]
             and not self._separates(refitted, newest)
         ):

@@ -22,7 +22,7 @@ from streambss.methods.common.likelihood.patches import PATCH, Patches, spectra
 FLOOR = 1e-7  # added to every variance, so that a source in digital silence has a finite cost
 STRIDE = 4  # the Hessian is only a preconditioner, so one spectral coefficient in this many will do
 BLOCKS_AT_ONCE = 4  # few enough to stay in the processor's cache
-TILE = 32  # patches, likewise
+TILE = 32  # patches that are processed at once, also to stay in the cache
 
 
 class PatchLikelihood(Likelihood):

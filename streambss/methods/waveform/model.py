@@ -17,8 +17,9 @@ from streambss.methods.waveform.store import MOST_BLOCKS
 
 LEVEL = 0.2  # the target peak of a fairly loud block, as a share of full scale
 GAIN_RANGE = (0.4, 2.0)  # a source keeps its gain while its level is within these multiples of the target
-MOST_OFFSET = 0.002  # it also keeps its DC offset, up to this share of the target level
-SAME_SOUND = 0.9  # both are kept only if it correlates above this with the previous model's output
+MOST_OFFSET = 0.002  # a source also keeps its DC offset, up to this share of the target level
+# Gain and offset are kept only if the output correlates above this with the previous model's.
+SAME_SOUND = 0.9
 HEADROOM = 1.25  # the limiter acts at this multiple of a source's loudest stored sample
 
 

@@ -20,7 +20,7 @@ from streambss.methods.waveform.integrals import INTEGRATIONS, columns_for
 from streambss.methods.waveform.map_fit import whitening_of
 
 MOST_BLOCKS = {2: 128, 3: 176, 4: 224}  # by the number of channels
-# Behind a high-pass, a block is the first to go if its drift has this many times the new blocks' variance.
+# With a high-pass, a block is dropped first if its drift's variance is over this multiple of the new blocks'.
 UNSETTLED = 3.0
 
 
@@ -34,7 +34,7 @@ class BlockStore:
         return cls(Blocks.of(np.empty((0, columns_for(channels)), np.float32), rate_hz), np.empty(0))
 
     def to_arrays(self) -> Arrays:
-        """In the order of their first values, not of time, so that they do not play back as words."""
+        """The blocks are saved in order of their first samples, so that they do not play back as speech."""
         store = self.where(np.argsort(self.blocks.samples[:, 0, 0], kind="stable"))
         return {
             "blocks": store.blocks.samples,

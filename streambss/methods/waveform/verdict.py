@@ -12,7 +12,7 @@ MOST_CROSSTALK = 0.005
 MOST_TIE = 0.15
 MOST_LIKENESS = (0.07, 0.16)  # to become `separable`, and to stay so
 DISTINCT = 0.12  # the least distinctness at which the separation is unique
-MOST_WANDER = 0.01  # of an output's power, beyond the input's own share
+MOST_WANDER = 0.01  # the share of an output's power that the map may add below 10 Hz
 HYSTERESIS = 3.0  # `separable` is kept up to this multiple of the limits, so that it does not flicker
 
 
@@ -20,7 +20,8 @@ HYSTERESIS = 3.0  # `separable` is kept up to this multiple of the limits, so th
 class WaveformTest:
     rate_hz: float
     # For each output, the power that the map has added below the audible band. A nonlinear map does that when
-    # its input has the wrong baseline, as after a high-pass. The windows have no means, so they hide it.
+    # its input has the wrong baseline, as after a high-pass. The test's windows have their means removed, so
+    # they cannot show it.
     wander: np.ndarray
 
     def __call__(
@@ -28,7 +29,7 @@ class WaveformTest:
     ) -> tuple[SoundEvidence, ReasonCode | None]:
         evidence = measure(windows, levels, self.rate_hz)
         powers = np.maximum(windows.var(axis=2).mean(axis=1), QUIET * levels)
-        return evidence, _objection(evidence, float((self.wander / powers).max()), was_separable)
+        return evidence, _reason_to_fail(evidence, float((self.wander / powers).max()), was_separable)
 
 
 def added_wander(inputs: np.ndarray, outputs: np.ndarray, rate_hz: float) -> np.ndarray:
@@ -47,7 +48,7 @@ def _slow_and_fast(rows: np.ndarray, rate_hz: float) -> tuple[np.ndarray, np.nda
     return (windows @ taper / taper.sum()).var(axis=1), windows.var(axis=2).mean(axis=1)
 
 
-def _objection(evidence: SoundEvidence, wander: float, was_separable: bool) -> ReasonCode | None:
+def _reason_to_fail(evidence: SoundEvidence, wander: float, was_separable: bool) -> ReasonCode | None:
     allowance = HYSTERESIS if was_separable else 1.0
     is_tied = evidence.likeness > MOST_LIKENESS[was_separable] or (
         evidence.tie > MOST_TIE and not was_separable

@@ -1,4 +1,4 @@
-"""One PortAudio stream on one microphone, for a child process. No other microphone's sound passes."""
+"""One PortAudio stream on one microphone, run in a child process. Sound from any other is discarded."""
 
 import logging
 import queue
@@ -39,7 +39,7 @@ class BlockQueue:
             self._lost += lost + len(block.samples)
 
     def get_all(self) -> list[tuple[int, Block]]:
-        """Empty if there is no block within `POLL_S`."""
+        """All the queued blocks, or an empty list if none arrives within `POLL_S`."""
         try:
             first = self._queue.get(timeout=POLL_S)
         except queue.Empty:
@@ -48,19 +48,20 @@ class BlockQueue:
 
 
 class Capture:
-    """With `unmixed`, channel k is the source's channel k."""
+    """With `unmixed`, the sound server may not remix channels, so channel k is the microphone's channel k."""
 
     def __init__(self, device: Device, *, rate_hz: float, channels: int, size: int, unmixed: bool) -> None:
         self._device, self._channels, self._unmixed, self._rate_hz = device, channels, unmixed, rate_hz
         self._settings = {"samplerate": rate_hz, "blocksize": size, "dtype": "float32", "latency": "low"}
         self._stream: Any = None
-        self._columns = list(range(channels))  # those of the stream that are passed on
-        self._client = -1  # the stream's, on a sound server
+        self._columns = list(range(channels))  # the stream's channels that are passed on
+        self._client = -1  # the sound server's number for the client that owns the stream
 
     def blocks(self) -> Iterator[tuple[int, Block]]:
-        """Each with the samples lost before it, after an empty one that tells that the stream is open.
+        """Yield each block with the number of samples lost before it.
 
-        They end if it must be opened again.
+        The first block is empty, and signals that the stream is open. The blocks end if the stream must be
+        reopened.
         """
         self._queue, number = BlockQueue(), current_number(self._device)
         try:
@@ -127,11 +128,11 @@ class Capture:
         self._queue.put(lost, Block(samples.take(self._columns, axis=1), time.perf_counter()))
 
     def _confirmed(self, server: SoundServer, source: ServerSource) -> Iterator[tuple[int, Block]]:
-        """A sound server can move a stream to another source without a pause.
+        """Yield only blocks that came from `source`, since a sound server can move a stream at any time.
 
-        So a block is held until the server, asked after the block arrived, confirms the source. While the
-        stream is on another, there are empty blocks with a fault.
-        A move may be deliberate, so it is never undone.
+        A block is held until the server, asked after the block arrived, confirms the source. While the stream
+        is on another source, empty blocks with a fault are yielded. A move may be deliberate, so it is never
+        undone.
         """
         was_moved = False
         while True:

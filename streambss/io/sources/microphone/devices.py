@@ -33,7 +33,7 @@ def input_devices() -> list[Device]:
 
 
 def find_device(wanted: str | None) -> Device:
-    """By number, by name or part of it, or the system's default."""
+    """The device with that number, name or part of a name; the system's default for None."""
     devices = _portaudio_devices()
     default = next((device for device in devices if device.is_default), devices[0])
     if wanted is None:
@@ -51,7 +51,7 @@ def find_device(wanted: str | None) -> Device:
 
 
 def current_number(device: Device) -> int:
-    """Its number now. It is found by name, without ALSA's card number, which may have changed."""
+    """The device's current number. It is found by name, ignoring ALSA's card number, which may change."""
     wanted = device.name.partition(CARD_NUMBER)[0], device.host_api
     alike = [
         own for own in _portaudio_devices() if (own.name.partition(CARD_NUMBER)[0], own.host_api) == wanted
@@ -92,9 +92,9 @@ def _with_source(device: Device) -> Device:
 
 
 def _connected_source(device: Device) -> ServerSource | None:
-    """Open a stream without starting it, and ask the sound server where it went.
+    """Open a stream without starting it, and ask the sound server which source it was connected to.
 
-    It need not go to the default source: ALSA's configuration or the server's own rules may name another.
+    That need not be the default source: ALSA's configuration or the server's own rules may name another.
     """
     sounddevice = portaudio.library()
     with suppress(StreambssError, sounddevice.PortAudioError), closing(SoundServer()) as server:

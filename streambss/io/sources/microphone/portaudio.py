@@ -32,7 +32,7 @@ def library() -> ModuleType:
 
 @contextmanager
 def results_of(generator: Callable[..., Iterator[Any]], *arguments: Any) -> Iterator[Connection]:
-    """Run it in a child. The pipe carries what it yields, and then its `StreambssError`, if any."""
+    """Run `generator` in a child. The pipe carries what it yields, and then its `StreambssError`, if any."""
     outlet, inlet = SPAWNING.Pipe(duplex=False)
     with outlet, child_process(_send_results, inlet, generator, *arguments):
         inlet.close()

@@ -39,8 +39,9 @@ class Microphone:
                 f"{device.name!r} has {device.real_channels} channel(s), not {self.channels}; "
                 "lower --channels"
             )
-        # A sound server is left to mix any other count. This depends on the count, not on whether it was
-        # given, so that a loaded model gets the channels that it was learnt from.
+        # For any other number of channels, the sound server mixes them. The choice depends only on the
+        # number, and not on whether the user gave it, so that a loaded model gets the channels that it learnt
+        # from.
         self._unmixed = max(default_channels, 2) <= self.channels <= device.real_channels
         self.notes: list[str] = []
 
@@ -63,7 +64,7 @@ class Microphone:
         for arrival in captured:
             lost, block = arrival or (0, Block(nothing, time.perf_counter()))
             if fault and block.arrived < covered_until:
-                continue  # it was held up for so long that NaN has taken its place
+                continue  # the block was delayed for so long that NaN has been yielded in its place
             if block.fault:
                 fault = block.fault
             elif block.arrived > stall_time:
@@ -81,7 +82,10 @@ class Microphone:
 
 
 def _captured(capture: Capture) -> Captured:
-    """From a child process, which is replaced whenever it ends or stalls. Only the first may fail to open."""
+    """Blocks from a child process, which is restarted whenever it ends or stalls.
+
+    Only the first child's failure to open the device is an error.
+    """
     with portaudio.results_of(capture.blocks) as results:
         yield portaudio.next_result(results)
         yield from _until_stalled(results, STARTING_S)

@@ -26,11 +26,11 @@ NEGLIGIBLE_BENDING = 1e-3  # added to every bending energy, so that a linear map
 # Below this share of the median determinant, log det is continued along its tangent. A map that folds over
 # (det ≤ 0) then has a finite cost, and a gradient that unfolds it.
 FOLD = 0.02
-STEPS = 15  # L-BFGS iterations in a round; each round estimates the Hessian anew
+ITERATIONS = 15  # L-BFGS iterations in a round; each round estimates the Hessian anew
 
 
 class VolumeCells(NamedTuple):
-    """Where the determinant is taken."""
+    """The weighted points at which the log determinant of the map's Jacobian is evaluated."""
 
     points: np.ndarray  # (cells, n) whitened samples
     masses: np.ndarray  # (cells,) with a sum of 1
@@ -47,7 +47,7 @@ class VolumeCells(NamedTuple):
 class Fit(NamedTuple):
     map: SampleMap  # at no particular scale or offset
     cost: float  # comparable between fits to the same samples
-    gain: float = 0.0  # by how much the start's cost was higher
+    gain: float = 0.0  # how much the fit lowered the cost from its starting value
 
 
 class Likelihood(ABC):
@@ -123,7 +123,7 @@ class Likelihood(ABC):
             costs.append(cost)
             return cost, np.einsum("ikl,il->ik", directions, slope).ravel()
 
-        options = {"maxiter": STEPS, "maxfun": 2 * STEPS, "ftol": 0, "gtol": 0.002}
+        options = {"maxiter": ITERATIONS, "maxfun": 2 * ITERATIONS, "ftol": 0, "gtol": 0.002}
         found = minimize(cost_and_slope, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options)
         return _unit(moved(found.x)), costs[0], float(found.fun)
 

@@ -9,7 +9,7 @@ from streambss.methods.common.likelihood.grid import cell_keys, compressed
 
 PATCH = 8  # neighbouring DCT coefficients in a patch: 125 Hz
 QUIET = 1e-4  # patches below this share of a typical block's power get less weight
-NOISE_MARGIN = 10  # so do patches within this factor of the noise floor
+NOISE_MARGIN = 10  # patches within this factor of the noise floor also get less weight
 CELL = {2: 0.07, 3: 0.22, 4: 0.45}  # the side of a grid cell in `compressed` coordinates, by channel count
 
 
@@ -37,7 +37,7 @@ class Patches:
         return cls(blocks, weights, points, masses)
 
     def in_one_cell(self) -> "Patches":
-        """With a single cell, which is enough for a linear map: its determinant is the same everywhere."""
+        """These patches with one cell, which suffices for a linear map's constant determinant."""
         return replace(self, points=self.points[:1], masses=np.ones(1))
 
 

@@ -28,7 +28,7 @@ RANGE_MARGIN = 0.1  # a published state may exceed the reference's range by this
 class Mixture(NamedTuple):
     chart: Chart
     model: StateModel
-    features: np.ndarray  # a sample of the stored steps: for the signature, and to fit the final map at
+    features: np.ndarray  # a sample of the stored steps, for the signature and for fitting the final map
     step_rate_hz: float
     is_spectrum: bool
 
@@ -87,10 +87,13 @@ class Match(ProfileMatch):
 
 
 def rematched(previous: Sequence[Match], mixture: Mixture) -> tuple[Match, ...]:
-    """Match every reference again. Of several that match one source, only a sole signature match keeps it."""
+    """Match every reference again.
+
+    If several match one source, all lose it, unless exactly one of them also matches by signature.
+    """
     found = [_match(match, mixture) for match in previous]
 
-    def unless_contested(match: Match) -> Match:
+    def unless_shared(match: Match) -> Match:
         others = [
             m for m in found if m is not match and m.identity is not None and m.identity == match.identity
         ]
@@ -98,7 +101,7 @@ def rematched(previous: Sequence[Match], mixture: Mixture) -> tuple[Match, ...]:
             return Match(match.reference, MatchCode.SEVERAL_PROFILES)
         return match
 
-    return tuple(map(unless_contested, found))
+    return tuple(map(unless_shared, found))
 
 
 def _match(previous: Match, mixture: Mixture) -> Match:

@@ -1,9 +1,9 @@
 """Find warps under which the reference recording moves as a source does, by the method of moments.
 
-The paper pairs the places at which the invariants agree. Invariants may be flat or folded, so here the
-whole field of local moments must agree: the running means of polynomials in the source's state, velocity and
-acceleration, from which σ was fitted. The reference is warped to σ and brought to its speed so that, as with
-the invariants, the overall speed hardly matters.
+The paper pairs the places at which the invariants agree. Invariants may be flat or folded, so here the whole
+field of local moments must agree: the running means of polynomials in the source's state, velocity and
+acceleration, from which σ was fitted. The reference is warped to σ and rescaled to the source's speed so
+that, as with the invariants, the overall speed hardly matters.
 """
 
 from collections.abc import Callable
@@ -21,7 +21,7 @@ BATCHES = 24  # for the batch-means estimate of a mean's error
 AVERAGED_LAGS = 12  # length of the moving average that estimates the polynomials' long-run covariance
 SLOW_SHARE = 0.9  # that long-run covariance's share in the one that weights the moments
 RIDGE = 2e-4  # down-weights polynomials of very small variance, which mostly reflect rare events
-MOST_STEPS = 12
+MOST_ITERATIONS = 12
 CONVERGED = 0.005  # stop once a step lowers the cost by less than this share
 
 Residuals = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # weights to (residuals, Jacobian)
@@ -33,9 +33,10 @@ class SourceMoments(NamedTuple):
     lags: float  # how many lags the moments span
 
     def means(self, degree: int) -> tuple[np.ndarray, np.ndarray]:
-        """Which `products` of the 3d variables up to this degree the moments hold, and their means.
+        """The indices of the `products` up to `degree` that the moments hold, and those products' means.
 
-        The variables are the d states, then the velocities, then the accelerations. The constant is left out.
+        There are 3d variables: the d states, then the velocities, then the accelerations. The constant is
+        left out.
         """
         size, place = len(self.units), {own: k for k, own in enumerate(map(tuple, POWERS.tolist()))}
         means = {}
@@ -60,14 +61,14 @@ class Motion:
     """
 
     def __init__(self, source: SourceMoments, functions: np.ndarray, lags: float, degree: int) -> None:
-        """`functions` (3, stencils, functions) is that basis at stencils which span this many `lags`."""
+        """`functions` (3, stencils, functions) is the basis at stencils that span `lags` lags in all."""
         self._source, self._lags, self._degree = source, lags, degree
         self._functions = np.tensordot(DIFFERENCES, functions, 1).astype(np.float32)
         self._used, self._means = source.means(degree)
         self._derivatives = product_slopes(3 * len(source.units), degree)[:, self._used]
 
     def residuals_near(self, start: np.ndarray) -> Residuals:
-        """Weighted as suits warps near `start`."""
+        """The residual function, with the moments whitened by their covariance under the warp `start`."""
         to_white = self._to_white(start)
 
         def residuals(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -88,7 +89,11 @@ class Motion:
         )
 
     def _to_white(self, weights: np.ndarray) -> np.ndarray:
-        """It ignores errors that a small change of speed explains, because the `units` are only estimates."""
+        """The matrix that whitens the moments' errors.
+
+        It projects out any error that a small change of speed explains, because the `units` are only
+        estimates.
+        """
         terms = self._terms(self._functions @ weights.astype(np.float32))[0][self._used]
         # Slow polynomials, such as those of the state alone, have had fewer independent samples.
         span = max(1, round(AVERAGED_LAGS * terms.shape[1] / self._lags))
@@ -145,7 +150,7 @@ def levenberg_marquardt(residuals: Residuals, weights: np.ndarray, penalties: np
         return errors @ errors + prior @ trial.ravel() ** 2, errors, jacobian
 
     cost, errors, jacobian = evaluate(weights)
-    for _ in range(MOST_STEPS):
+    for _ in range(MOST_ITERATIONS):
         curvature = jacobian.T @ jacobian + np.diag(prior + damping)
         step = np.linalg.solve(curvature, jacobian.T @ errors + prior * weights.ravel())
         found = evaluate(trial := weights - step.reshape(weights.shape))

@@ -21,15 +21,15 @@ from streambss.methods.states.calibration.motion import (
 from streambss.methods.states.calibration.signature import Signature
 
 MOST_STENCILS = (2000, 12_000)  # in the coarse search, and in the fine fit
-MOST_MOMENTS = (90, 230)  # likewise
+MOST_MOMENTS = (90, 230)  # in the coarse search, and in the fine fit
 MOST_FUNCTIONS = 24  # polynomial terms in a warp
 ANGLES, ROTATIONS = 8, 24  # starts per reflection: in two dimensions, and in more
 MOST_REFINED = 4  # how many of the coarse search's best results get a fine fit
 DISTINCT_WARPS = 0.35  # RMS difference, in standard deviations, above which two warps are different answers
 ROUGHNESS_PENALTIES = (0.02, 2e-4)  # in the coarse search, and in the fine fit
-# Below this signature mismatch (for one dimension, and for more) a further fit uses motion and signature
-# jointly. In one dimension the signature must already agree closely. In more, the motion may allow any
-# rotation, so that no start need be near the right one.
+# If the signature mismatch is below this limit (for one dimension, and for more), a further fit uses motion
+# and signature jointly. The second limit is looser because the motion may leave the rotation free, and then
+# even the best start may be far from the right warp.
 JOINT_LIMITS = (0.04, 0.6)
 SIGNATURE_WEIGHT = 3.0  # in that fit, a mismatch of 1 costs as much as this motion distance
 

@@ -84,7 +84,7 @@ def ridge_for(rows: float) -> float:
 
 
 def weak_ridge(rows: float) -> float:
-    """The same for a fit whose target is already smooth, or which penalises roughness too."""
+    """A weaker `ridge_for`, for a fit whose target is already smooth or which also penalises roughness."""
     return ridge_for(rows) / 300 + 1e-10
 
 

@@ -10,7 +10,8 @@ from streambss.methods.states.chart.basis import RadialBasis
 from streambss.methods.states.features.segments import Segments
 
 COMPONENTS = 16  # the most principal components kept
-# Whichever allows fewest RBFs applies. The moments soon hold more steps than the chart was fitted to.
+# The number of RBFs is the smallest that these three limits allow. Few steps for each RBF suffice, because
+# the running moments soon hold more steps than the chart was fitted to.
 RBFS_PER_DIMENSION, STEPS_PER_RBF, MOST_RBFS = 100, 32, 400
 RBF_WIDTH = 2.7  # times the median distance between neighbouring centres
 # Each of the first N components is scaled up, tenfold at most, to this share of the first one's spread.

@@ -16,7 +16,7 @@ from streambss.methods.states.moments.running import RunningMoments
 
 STEPS_PER_CELL = 50
 MOST_CELLS = {1: 32, 2: 121, 3: 343, 4: 256, 5: 243, 6: 64}  # by the number of axes in a view
-DENSE_STEPS = 10_000  # each time that the moments gain this many steps, further stencils are thinned more
+DENSE_STEPS = 10_000  # stencils are subsampled by 1 + (steps in the moments) // DENSE_STEPS
 STEPS_AT_ONCE = 2048  # bounds the memory that the basis functions take
 
 
@@ -30,7 +30,7 @@ class View:
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    coordinates: SmoothMap  # in which the cells lie: σ as it was when the chart was fitted
+    coordinates: SmoothMap  # the cells' coordinates: σ as it was when the chart was fitted
     sources: Sources
     parts: Sources  # equal to `sources` or, for a single source, the sizes of its best split in two
     units: np.ndarray  # (width,) the scale that each feature is divided by

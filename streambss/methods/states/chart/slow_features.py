@@ -13,7 +13,7 @@ from streambss.core.numerics.polynomials import MOST_SMOOTH_TERMS, degree_within
 from streambss.core.sources import MOST_DIMENSIONS
 from streambss.core.verdict import DegenerateError, ReasonCode
 from streambss.methods.states.chart.basis import ridge_for
-from streambss.methods.states.chart.surface import lacks_a_direction, missed
+from streambss.methods.states.chart.surface import lacks_a_direction, unexplained_by
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.motion import RESOLVED, combine_rows, persistence
 
@@ -23,8 +23,9 @@ LEAST_RIDGE = 2e-7
 ROWS_PER_FUNCTION, FEWEST_ROWS, MOST_ROWS = 35, 7000, 8000  # how many rows are sampled to measure slowness
 MOST_SKIPPED = 3  # the search ends after this many candidates that explain nothing
 CLEAR_GAIN = 0.04  # a coordinate is a dimension if it explains this much more of the features' variance
-# It is also a dimension if its gain exceeds share + factor × the motion still hidden, for either (share,
-# factor). A harmonic of an earlier coordinate gains under 1.5%, and leaves about as much hidden.
+# A coordinate is also a dimension if its gain exceeds share + factor × the motion still hidden, for either
+# (share, factor). A harmonic of an earlier coordinate fails both: it gains under 1.5%, and leaves about as
+# much hidden.
 SMALL_GAINS = ((0.015, 1), (0.005, 6))
 SMALL_GAIN_ROWS = 4000  # with fewer rows, overfitting alone passes those thresholds
 
@@ -41,7 +42,8 @@ def slow_chart(
 ) -> np.ndarray:
     """The chart (rows, N) from the basis `functions` at each row. N is found unless it is given.
 
-    It is at `most` the number of directions in which the features vary.
+    N cannot exceed `most`, the number of directions in which the features vary. A slow function that explains
+    nothing, such as a faint drift or a high harmonic, is skipped.
 
     A slow function that explains nothing, such as a faint drift or a high harmonic, is skipped.
     """
@@ -58,7 +60,7 @@ def slow_chart(
         points = chart([*kept, candidate])
         if not dimensions and persistence(points, noise_steps)[-1] < RESOLVED:
             break
-        still_hidden = missed(features, points, noise_steps).hidden
+        still_hidden = unexplained_by(features, points, noise_steps).hidden
         if lacks_direction or is_dimension(hidden, still_hidden, len(features)):
             kept.append(candidate)
             hidden, lacks_direction = still_hidden, lacks_a_direction(features, points, noise_steps)
@@ -87,7 +89,7 @@ def _pruned(points: Segments, features: np.ndarray, hidden: float, noise_steps: 
         return points.values
     white = whitened(points.values)
     fewer = points.with_values(white @ np.linalg.svd(white.T @ features, full_matrices=False)[0][:, :-1])
-    without = missed(features, fewer, noise_steps).hidden
+    without = unexplained_by(features, fewer, noise_steps).hidden
     if is_dimension(without, hidden, len(features)) or lacks_a_direction(features, fewer, noise_steps):
         return points.values
     return _pruned(fewer, features, hidden, noise_steps)

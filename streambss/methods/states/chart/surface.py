@@ -27,7 +27,7 @@ class Unexplained(NamedTuple):
     hidden: float  # the part of `unexplained` that is autocorrelated, and so is motion rather than noise
 
 
-def missed(features: np.ndarray, sigma: Segments, noise_steps: int) -> Unexplained:
+def unexplained_by(features: np.ndarray, sigma: Segments, noise_steps: int) -> Unexplained:
     """What σ leaves unexplained. Residuals that still correlate `noise_steps` apart are hidden motion."""
     pairs = sigma.stencils(2, noise_steps, MOST_PAIRS).ravel()
     before, after = np.split(residuals(features[pairs], sigma.values[pairs]), 2)
@@ -50,7 +50,7 @@ def generalises(features: np.ndarray, sigma: np.ndarray) -> bool:
 def lacks_a_direction(features: np.ndarray, sigma: Segments, noise_steps: int) -> bool:
     """Whether the first N + 1 principal components, once whitened, have motion that σ misses.
 
-    Nearly identical sensors leave a whole dimension with a tiny share of the variance, which `missed`
+    Nearly identical sensors leave a whole dimension with a tiny share of the variance, which `unexplained_by`
     alone would overlook.
     """
     count = sigma.values.shape[1] + 1
@@ -60,7 +60,7 @@ def lacks_a_direction(features: np.ndarray, sigma: Segments, noise_steps: int) -
     if not FAINTEST < variances[-count] / variances[-1] < FAINT:
         return False
     white = features @ (axes[:, -count:] / np.sqrt(variances[-count:]))
-    return missed(white, sigma, noise_steps).hidden > 0.5 / count
+    return unexplained_by(white, sigma, noise_steps).hidden > 0.5 / count
 
 
 def residuals(features: np.ndarray, sigma: np.ndarray, fitted: slice = slice(None)) -> np.ndarray:

@@ -15,7 +15,7 @@ from streambss.methods.states.features.segments import Segments
 LAGS = np.unique(np.geomspace(1, 128, 20).round().astype(int))
 SMOOTH = 0.6  # above this correlation a step is mostly motion, not noise
 ROUGH = 0.2  # if the correlation peaks below this, there is no smooth motion at all
-MOVED = 0.35  # the mean change over a column's own lag, as a share of its mean deviation
+MOVED = 0.35  # `column_lags` seeks a mean change of this share of a column's mean deviation
 PEAK_SHARE = 0.85  # once the correlation falls to this share of its peak, the velocity has begun to change
 
 
@@ -44,7 +44,7 @@ def measure_time_scales(trajectory: Segments) -> TimeScales:
     return TimeScales(int(LAGS[is_smooth.argmax()]), max(2, int(LAGS[len(correlations) - 1])))
 
 
-def own_lags(points: Segments, longest: int, across_gaps: bool = False) -> np.ndarray:
+def column_lags(points: Segments, longest: int, across_gaps: bool = False) -> np.ndarray:
     """For each column, the least power of two steps in which it moves by about a third of its spread."""
     steps = Segments(points.values, np.zeros(len(points), int)) if across_gaps else points
     some = subsampled(points.values, 1000)

@@ -1,4 +1,4 @@
-"""How long ago the mixture changed, in steps; 0 if it has not."""
+"""Estimate how many steps ago the mixture changed."""
 
 import numpy as np
 

@@ -14,7 +14,7 @@ HISTORY_INSTANTS = 5  # spread evenly over the history, which amounts to the sta
 
 
 class Filters:
-    """They are causal, and the same for every channel, so they commute with a linear mixing."""
+    """The filters are causal and the same for every channel, so they commute with a linear mixing."""
 
     def __init__(self, settings: Settings, channels: int) -> None:
         self._sections, reach = (
@@ -26,13 +26,14 @@ class Filters:
         self.width = channels * len(self._delays)
         self.is_active = len(self._sections) > 0 or instants > 1
         self._states = np.zeros((len(self._sections), 2, channels))
-        # For each channel: its first finite sample; the newest one, less that; the largest change; the count.
+        # Four values for each channel: its first finite sample, its newest good sample minus that first one,
+        # its largest change so far, and its number of samples.
         self._inputs = np.zeros((4, channels))
         self._past = np.full((self._delays[-1], channels), np.nan)  # the newest filtered samples
-        self._gain = 0.0 if settings.band_hz and settings.band_hz[0] else 1.0  # for a constant
+        self._gain = 0.0 if settings.band_hz and settings.band_hz[0] else 1.0  # the filters' gain at 0 Hz
 
     def __call__(self, samples: np.ndarray, live: np.ndarray) -> np.ndarray:
-        """In place of a gap or a glitch, which would ring for long, the filters see the last good sample."""
+        """Filter a block. The last good sample replaces a gap or a glitch, which would ring for long."""
         filtered = _filtered(samples, live, self._sections, self._states, self._inputs, self._gain)
         if not len(self._past):
             return filtered
@@ -45,7 +46,7 @@ class Filters:
 
     @property
     def lost_offset(self) -> np.ndarray:
-        """The constant that the high-pass takes off each channel, as far as the first sample tells."""
+        """The offset that the high-pass removes from each channel, estimated from the first sample."""
         return (1 - self._gain) * self._inputs[0]
 
     def to_arrays(self) -> Arrays:

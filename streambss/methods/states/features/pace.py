@@ -14,15 +14,17 @@ from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.kernels import kernel
 
 OCTAVES = 18
-STEP_OCTAVES = 3  # a step is an eighth of the lag at which the quickest channel has turned
-REMEMBERED = 2000  # changes at each lag, in a stream
+STEP_OCTAVES = 3  # a step is 2⁻³ of the lag at which the quickest channel's velocity has changed
+REMEMBERED = 2000  # in a stream, the sums at each lag forget with a memory of this many changes
 FEWEST_CHANGES = 25
-LEAST_GROWTH = 1.25  # a channel whose growth never clearly passes this is noise, and has no pace
+LEAST_GROWTH = 1.25  # a channel whose growth never clearly exceeds this is noise, and is ignored
 TURNED = 0.8  # the motion has turned once the growth is below this share of its peak
 
 
 @dataclass
 class Pace:
+    """Each channel's structure function (its mean squared change by lag), at lags an octave apart."""
+
     recent: np.ndarray  # (octaves, 2, width) the last two rows taken at each lag
     changes: np.ndarray  # (octaves, 2, width) summed squared changes over the lag, and over twice the lag
     counts: np.ndarray  # (octaves,)
@@ -79,7 +81,10 @@ def _accumulate(
 
 @kernel()
 def _stride(changes: np.ndarray, counts: np.ndarray) -> int:
-    """0 if no channel moves. A channel that has not turned yet counts as turning at the longest lag seen."""
+    """The rows in a step, or 0 if no channel moves.
+
+    A channel whose growth has not yet fallen from its peak is given the longest lag seen.
+    """
     quickest = OCTAVES
     for k in range(changes.shape[2]):
         peak, turning = 0.0, OCTAVES

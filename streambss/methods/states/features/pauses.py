@@ -10,7 +10,8 @@ from streambss.methods.states.features.scaling import without_outliers
 from streambss.methods.states.features.segments import Segments
 
 SPAN_STEPS = 64  # steps are classified in spans of this length
-# A span is noise if its autocorrelation at `noise_steps` is below the first, and motion if above the second.
+# A span is noise if its autocorrelation at `noise_steps` is below NOISE_SHARE, and motion if that is above
+# MOTION_SHARE.
 NOISE_SHARE, MOTION_SHARE = 0.25, 0.5
 FAINT = 0.1  # a pause also has under this share of a typical moving span's motion
 FEWEST_MOVING_SPANS = 8

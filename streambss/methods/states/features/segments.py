@@ -16,7 +16,7 @@ class Segments:
 
     @classmethod
     def joined(cls, parts: list["Segments"], width: int) -> "Segments":
-        """With a break between each part and the next."""
+        """The parts in order, with a break between each and the next."""
         starts = [np.diff(part.segment, prepend=-1) != 0 for part in parts]
         values = np.concatenate([np.empty((0, width)), *(part.values for part in parts)])
         return cls(values, np.cumsum(np.concatenate([np.empty(0, int), *starts])))
@@ -41,7 +41,7 @@ class Segments:
         return Segments(self.values[keep], (self.segment + np.cumsum(~keep))[keep])
 
     def longest_lag(self, lags: int) -> int:
-        """The longest of which that many fit in a segment of the mean length; at least 1."""
+        """The longest lag that fits `lags` times into a segment of the mean length; at least 1."""
         return max(len(self) // (1 + int(np.count_nonzero(np.diff(self.segment)))) // lags, 1)
 
     def stencils(self, points: int, lag: int, most: int) -> np.ndarray:

@@ -7,7 +7,9 @@ from streambss.core.numerics.polynomials import products, squash
 from streambss.methods.states.chart.basis import WARP_KNOTS
 
 SAME_MAP = 0.97  # below this correlation the old map was too poor for its scale to be worth keeping
-OUTGROWN = 6.0  # standard deviations; if 1% of the states pass this they near the map's clamp, so rescale
+# The old scale is dropped if 1% of the states exceed this many standard deviations, since they then approach
+# the map's clamp.
+RESCALE_BEYOND = 6.0
 KNOTS = np.linspace(0.005, 0.995, 24)  # quantiles, for the piecewise-linear warp of one coordinate
 WARP_DEGREE = 3  # of the polynomial warp of several coordinates
 
@@ -27,7 +29,7 @@ def matched_to_previous(aligned: np.ndarray, old: np.ndarray) -> tuple[np.ndarra
         sigma = matched = _polynomial_matched(aligned, old)
         warps = identity
     correlation = (standardised(matched) * standardised(old)).mean(axis=0).min()
-    if correlation > SAME_MAP and np.mean(np.abs(old) > OUTGROWN) < 0.01:
+    if correlation > SAME_MAP and np.mean(np.abs(old) > RESCALE_BEYOND) < 0.01:
         return sigma, warps
     return aligned, identity
 

@@ -1,8 +1,8 @@
 """Compensate for the delay that echo, or a slow sensor, adds to σ.
 
-Such features hold each source's recent past as well as its present, and their slowest function follows the
-middle of that history. The function that best forecasts σ follows its newest end. Without echo the best
-forecast is only a warp of σ itself, so nothing is extrapolated.
+With echo, the features hold each source's recent past as well as its present, and their slowest function
+follows the middle of that history. The function that best forecasts σ follows its newest end. Without echo
+the best forecast is only a warp of σ itself, so nothing is extrapolated.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from streambss.core.numerics.linear import regress
 from streambss.core.numerics.polynomials import smooth_functions
 from streambss.methods.states.chart.basis import SmoothMap, ridge_for
-from streambss.methods.states.chart.surface import missed
+from streambss.methods.states.chart.surface import unexplained_by
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.continuity import quantile_warp
 
@@ -26,7 +26,7 @@ def delay_compensated_map(
     now, later = features.values[features.stencils(2, lag, MOST_ROWS)]
     newest = features.newest(MOST_ROWS)
     if (
-        missed(newest.values / units, newest.with_values(sigma(newest.values)), noise_steps).hidden
+        unexplained_by(newest.values / units, newest.with_values(sigma(newest.values)), noise_steps).hidden
         < LEAST_HIDDEN
     ):
         return None

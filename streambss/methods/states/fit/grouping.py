@@ -12,7 +12,9 @@ from scipy.sparse.csgraph import connected_components
 from streambss.core.sources import Sources, axes_of, cross_pairs
 from streambss.methods.states.verdict.factorisation import Dependence
 
-COUPLED = 0.2  # join a pair whose dependence exceeds this by two errors; a poor map alone seldom does
+# A pair is joined if its dependence exceeds this by two standard errors, which a poor map alone seldom
+# causes.
+COUPLED = 0.2
 
 PairDependences = dict[tuple[int, int], Dependence]
 Groups = list[list[int]]

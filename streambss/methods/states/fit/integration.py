@@ -1,10 +1,11 @@
-"""Fit σ = W φ to the running moments, and to nothing else. This is what integrates the frames.
+"""Fit σ = W φ from the running moments alone. This is the default route, `integrated`.
 
 Two kinds of error are removed in turn.
 
-*Ripples.* If σ_A is a true source, its acceleration is uncorrelated with that of any correction which is not
-a warp of a source. So among the functions that hold as much of each warp as σ_A does, the true one has the
-least mean squared acceleration. That is slow feature analysis with linear constraints.
+*Ripples* are small, quick errors in σ. If σ_A is a true source, its acceleration is uncorrelated with that of
+any correction which is not a warp of a source. So among the functions with the same coefficients on the
+warps, the true one has the least mean squared acceleration. That is slow feature analysis with linear
+constraints.
 
 *Mixing.* Separability (eq. 11) makes the covariance R = <F G> vanish, for functions F of one source's state
 and motion and G of another's. These conditions include the local cross-moments of the velocities, and that a
@@ -44,7 +45,10 @@ def integrated(moments: RunningMoments, weights: np.ndarray, sources: Sources, l
 
 
 class Corrections:
-    """A function's *coefficients* are those of its regression on the polynomials of the state."""
+    """The two corrections to W: removing ripples, and unmixing.
+
+    A function's *coefficients* are those of its regression on the polynomials of the state.
+    """
 
     def __init__(self, moments: RunningMoments, sources: Sources) -> None:
         self._moments, self._sources, self._powers = moments, sources, state_powers(sources)
@@ -109,7 +113,7 @@ class Corrections:
     def _penalise_other_sources(self, gram: np.ndarray) -> None:
         """Add to each coordinate's roughness the variance that high polynomials of other sources explain.
 
-        Those of a much slower source are so smooth that they could otherwise be added to it freely.
+        Polynomials of a much slower source are so smooth that they could otherwise be added at no cost.
         """
         moments, owner = self._moments, owners(self._sources)
         weights, high = moments.weights / moments.count, []
@@ -132,7 +136,7 @@ class Corrections:
         return plane[(self._powers[plane][:, [own, other]] == TERMS[:, None]).all(axis=2).argmax(axis=1)]
 
     def _combinations(self, k: int, polynomials: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-        """How to combine those rows of `_smoothest` to have these `coefficients` of those polynomials."""
+        """The combination of the rows `_smoothest[k, polynomials]` that has these `coefficients`."""
         gram = self._gram[k][np.ix_(polynomials, polynomials)]
         return np.linalg.solve(gram + 1e-10 * np.diag(np.diag(gram)), coefficients)
 

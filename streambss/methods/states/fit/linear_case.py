@@ -17,7 +17,7 @@ from streambss.methods.states.verdict.factorisation import dependence
 MOST_ROWS = 12_000
 PASSES = 20  # of subspace iteration
 MOST_LEAK = 0.05  # linear sources exist if `LinearSources.leak` is below this
-MOST_DEPENDENCE = 0.04  # and their dependence is below this
+MOST_DEPENDENCE = 0.04  # linear sources must also have a dependence below this
 
 
 def linear_sources(features: Segments, sigma: np.ndarray, sources: Sources, lag: int) -> LinearSources:

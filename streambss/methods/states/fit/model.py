@@ -28,7 +28,10 @@ class StateModel:
         return self.delay_compensated or self.sigma
 
     def with_sigma(self, sigma: SmoothMap) -> "StateModel":
-        """With a closer fit, under the same warps. On the same basis, any compensation for delay follows."""
+        """This model with a refitted `sigma`, and the same warps.
+
+        The compensation for delay gets the same change of weights, or is dropped if the basis has changed.
+        """
         moved = None
         if (old := self.delay_compensated) and np.array_equal(old.basis.centres, sigma.basis.centres):
             moved = replace(old, weights=old.weights + sigma.weights - self.sigma.weights)

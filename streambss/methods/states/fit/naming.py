@@ -20,7 +20,7 @@ class Named(NamedTuple):
     descriptors: SourceDescriptors
     identities: tuple[int, ...]
     next_identity: int
-    is_provisional: bool = False  # never shown to be sources, so their names may pass to others
+    is_provisional: bool = False  # never found separable, so their names may pass to dissimilar new sources
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +84,10 @@ def naming_for(
     old: Named | None,
     keeps_order: bool,
 ) -> Naming:
-    """Continue the `old` sources, whose σ is at the same `features`.
+    """The naming that continues the `old` sources, whose σ is given at the same `features`.
 
-    New ones follow, strongest first unless `keeps_order`. Each rises with the channel that it moves most.
+    New sources come after the old ones, strongest first unless `keeps_order`. Each new column's sign makes it
+    rise with the channel that it affects most.
     """
     units, loadings = features.std(axis=0) + 1e-300, loadings_of(sigma, features)
     shares, size, axes = loadings / units, sigma.shape[1], axes_of(sources)
@@ -130,7 +131,7 @@ def naming_for(
 
 
 def _kept_sources(was: dict[int, int], new: Sources, old: Sources, is_provisional: bool) -> dict[int, int]:
-    """Each new source that continues an old one of its size, in the old order."""
+    """A map from each new source to the old one of the same size that it continues, in the old order."""
     shared, new_owner, old_owner = np.zeros((len(old), len(new))), owners(new), owners(old)
     for now, before in was.items():
         shared[old_owner[before], new_owner[now]] += 1 / new[new_owner[now]]

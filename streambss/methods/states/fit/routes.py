@@ -41,7 +41,7 @@ def refitted(
 
 
 def invariant_maps_of(sigma: Segments, sources: Sources) -> tuple[InvariantMap, ...]:
-    """Those of a σ that has no chart, from cells that are filled anew."""
+    """The invariant maps of a σ that has no chart, from new cells filled with its steps."""
     views, lag = empty_views(sigma.values, sources), measure_time_scales(sigma).turning_lag // 2 + 1
     before, after = sigma.values[sigma.stencils(2, lag, len(sigma))]
     for view in views:
@@ -50,7 +50,7 @@ def invariant_maps_of(sigma: Segments, sources: Sources) -> tuple[InvariantMap, 
 
 
 def invariant_maps(views: tuple[View, ...], sources: Sources) -> tuple[InvariantMap, ...]:
-    """A source has a view for each other axis. Its map is the one that is furthest off its manifold."""
+    """Each source's invariant map. Of its views, one for each other axis, the worst-fitting is reported."""
     found: list[list[InvariantMap]] = [[] for _ in sources]
     for view in views:
         shown = {
@@ -67,9 +67,9 @@ def invariant_maps(views: tuple[View, ...], sources: Sources) -> tuple[Invariant
 
 
 def _off_invariants(chart: Chart, maps: tuple[InvariantMap, ...]) -> np.ndarray:
-    """Step 6: the weights of the place on each invariant manifold, which is read off at the RBFs' centres.
+    """Step 6: σ's weights, fitted to the position on each invariant manifold at the RBFs' centres.
 
-    Each source is turned to face as the chart does.
+    Each source is rotated to line up with the chart's axes.
     """
     assert chart.moments
     features, roughness = chart.sigma.basis.centres_as_features(), chart.moments.roughness.sum(axis=0)

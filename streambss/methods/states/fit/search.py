@@ -1,7 +1,7 @@
 """Search the stored steps for independent coordinates, and group them into sources.
 
-This starts a chart. It repeats the fit that the running moments get, from several starts, summing the
-moments anew each time because σ moves too far for one linearisation.
+This gives a new chart its first σ. It repeats the fit of `integration.py` from several starts, and sums the
+moments anew at each pass because σ moves too far for one linearisation.
 """
 
 from functools import cached_property
@@ -25,9 +25,9 @@ from streambss.methods.states.verdict.factorisation import misfit, pairwise_depe
 # A short stream barely determines the rotation, and integration cannot recover from a start that is 45° out.
 # Rotating by 90° only relabels the axes, so σ or one of these turns of it is within 15° of the truth.
 START_ANGLES = np.radians([30, 60])
-CLEARLY_INDEPENDENT = 0.08  # with less dependence than this, a plane needs no other start
-PASSES = 3  # in a round; each round first makes the coordinates' speed even again
-ENOUGH_STENCILS = 2500  # beyond this many, stencils are thinned
+CLEARLY_INDEPENDENT = 0.08  # a pair of coordinates with less dependence than this is not restarted
+PASSES = 3  # Gauss-Newton steps in a round; each round first normalises the coordinates' speed
+ENOUGH_STENCILS = 2500  # beyond this many, stencils are subsampled
 CONVERGED = 0.02  # stop after a pass that moves no coordinate by this many standard deviations
 
 
@@ -75,7 +75,7 @@ class Search:
         return self.smoothed(sigma, parts), _sizes(groups), parts
 
     def _best_start(self, rotated: np.ndarray) -> np.ndarray:
-        """If the mixing is linear, the closest linear map is the better start: it has no chance ripples."""
+        """`rotated` or its closest linear map, whichever has less misfit. A linear map has no ripples."""
         features, singles = self._steps.values, (1,) * rotated.shape[1]
         unmixing, offset = best_unmixing(features, rotated, singles)
         return self._best([soft_clipped(rotated), soft_clipped((features - offset) @ unmixing.T)], singles)
@@ -98,7 +98,7 @@ class Search:
         return sigma
 
     def unmixed(self, sigma: np.ndarray, sources: Sources, rounds: int = 2) -> np.ndarray:
-        """Ripples are left for later, because removing them from a poor σ can collapse it."""
+        """`sigma` after Gauss-Newton unmixing. Ripples are kept, as removing them can collapse a poor σ."""
         weights, stencils, units = self._start(sigma)
         roughness = np.broadcast_to(self._roughness, (len(weights), *self._roughness.shape[1:]))
         for _ in range(PASSES):
@@ -116,7 +116,7 @@ class Search:
         return self._functions @ integrated(moments, weights, sources, self._lag).T
 
     def _start(self, sigma: np.ndarray) -> tuple[np.ndarray, Stencils, np.ndarray]:
-        """The weights of `sigma` once it moves evenly, its stencils, and the units of its motion."""
+        """The weights of the speed-normalised `sigma`, its stencils, and the units of its motion."""
         weights = self.to_map(speed_normalised(self._steps.with_values(sigma), self._lag)).weights
         points = self._steps.with_values(self._functions @ weights.T)
         scales = MotionScales.of(points, self._lag)
@@ -125,7 +125,7 @@ class Search:
 
     @cached_property
     def _roughness(self) -> np.ndarray:
-        """Unweighted, so that it serves for any σ. It only damps the unmixing."""
+        """The basis functions' roughness, unweighted so that it suits any σ. It only damps the unmixing."""
         stencils = Stencils(self._steps.stencils(3, self._lag, ENOUGH_STENCILS)[1], self._lag)
         return roughness_of(self._functions, stencils, np.ones((1, len(stencils.centres))))
 

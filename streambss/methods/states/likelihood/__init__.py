@@ -1,1 +1,1 @@
-"""Linear and bent maps of sensors, fitted by maximum likelihood. They compete with the chart."""
+"""Linear and bent (nonlinear) maps of sensors, fitted by maximum likelihood: alternatives to the chart."""

@@ -22,17 +22,18 @@ from streambss.methods.states.chart.time_scales import measure_time_scales
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.likelihood.components import Components
 from streambss.methods.states.likelihood.entropy import OFFSETS, MotionLikelihood
-from streambss.methods.states.likelihood.linear import fit_linear
+from streambss.methods.states.likelihood.linear import fit_linear_map
 from streambss.methods.states.likelihood.tangents import local_axes, oriented
 from streambss.methods.states.moments.motion_scales import FEWEST_STENCILS
 
-MOST_SOURCES = 4  # in as many components; a surface among more components must have two
+# The limit for a map with one output for each principal component. With more components it fits only two.
+MOST_BENT_SOURCES = 4
 MOST_COMPONENTS = 8
 MOST_STENCILS = 4000
-FEWEST_TURNS = 150  # stored steps over the lag; with fewer, the motion has covered too little
-RIDGES, RIDGE_PENALTY = 24, 1e-2  # for each channel
+FEWEST_LAGS = 150  # the steps must span this many lags, or the motion has covered too few states
+RIDGES, RIDGE_PENALTY = 24, 1e-2  # the ridge functions along each channel, and the penalty on their weights
 SURFACE_CENTRES, SURFACE_WIDTH, SURFACE_PENALTY = 90, 2.5, 1e-3
-POOR_START = 0.06  # nats a step that a refit gains
+POOR_START = 0.06  # a refit that gains more nats a step than this began far from the optimum
 COLD_ROUNDS, WARM_ROUNDS = 8, 3
 
 
@@ -49,7 +50,7 @@ class BentMap:
 
     @property
     def channels(self) -> np.ndarray:
-        """A mask of those that it reads."""
+        """A mask of the channels that the map reads."""
         return np.logical_or.reduce(self.projection != 0)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
@@ -60,7 +61,10 @@ class BentMap:
         return replace(self, of_points=SampleMap(own.basis, own.weights[chosen], own.constants[chosen]))
 
     def refitted(self, steps: Segments) -> "BentMap":
-        """From this map. If that was far out, the fit may be stuck in a fold, so a new start competes."""
+        """Refit, starting from this map.
+
+        A poor start may leave the fit stuck in a fold, so in that case a fit from scratch is tried too.
+        """
         likelihood = self._likelihood(steps, is_radial=True)
         fit = likelihood.fit(likelihood.nearest(self.of_points), WARM_ROUNDS)
         if fit.gain > POOR_START:
@@ -71,7 +75,7 @@ class BentMap:
         return self._with(self._afresh(steps, self._likelihood(steps, is_radial=True)), steps)
 
     def _afresh(self, steps: Segments, likelihood: MotionLikelihood) -> Fit:
-        """From the linear map that comes closest to this one."""
+        """Fit from scratch, starting at the linear map that comes closest to this one."""
         points = projected(steps.values, self.offset, self.projection)
         weights = regress(points - points.mean(axis=0), ranks(self.of_points(points).T).T).T.copy()
         start = SampleMap(BentMap.identity(points.shape[1]).of_points.basis, weights, np.zeros(len(weights)))
@@ -81,14 +85,14 @@ class BentMap:
         return likelihood.fit(likelihood.nearest(start), COLD_ROUNDS)
 
     def _with(self, fit: Fit, steps: Segments) -> "BentMap":
-        """With that fit, standardised."""
+        """This map with the weights of `fit`, scaled so that its outputs are standardised on `steps`."""
         sigma = replace(self, of_points=fit.map)(subsampled(steps.values, MOST_STENCILS))
         spreads = sigma.std(axis=0) + 1e-300
         scaled = SampleMap(fit.map.basis, fit.map.weights / spreads[:, None], -sigma.mean(axis=0) / spreads)
         return replace(self, of_points=scaled)
 
     def _likelihood(self, steps: Segments, is_radial: bool) -> MotionLikelihood:
-        """On a basis that covers `steps`."""
+        """The likelihood of `steps`, on a new basis that covers them."""
         points = steps.with_values(projected(steps.values, self.offset, self.projection))
         lag = min(_lag(steps.with_values(self.of_points(points.values))), steps.longest_lag(2 * OFFSETS[-1]))
         paths = points.values[points.stencils(OFFSETS[-1] + 1, lag, MOST_STENCILS)[OFFSETS]]
@@ -114,10 +118,11 @@ class BentMap:
         return cls(saved.array("offset", width), projection, of_points)
 
 
-def fit_bent(steps: Segments, used: np.ndarray, size: int | None, on_surface: bool) -> BentMap | None:
-    """A map of the `used` channels to `size` outputs, or to as many as their surface has.
+def fit_bent_map(steps: Segments, used: np.ndarray, size: int | None, on_surface: bool) -> BentMap | None:
+    """Fit a map of the `used` channels to `size` outputs, or to as many as their surface has dimensions.
 
-    Unless `on_surface`, there is none if the components outnumber the outputs.
+    Returns None if the steps are too few or the dimensions unsupported. More principal components than
+    outputs are supported only with `on_surface`.
     """
     rows = steps.values * used
     components = Components.of(rows)
@@ -128,13 +133,13 @@ def fit_bent(steps: Segments, used: np.ndarray, size: int | None, on_surface: bo
             subsampled(rows - components.offset, 2000) @ (spreads * components.to_white[:count]).T
         )[1]
     size = size or count
-    if not (2 <= size == count <= MOST_SOURCES or (on_surface and size == 2 < count)):
+    if not (2 <= size == count <= MOST_BENT_SOURCES or (on_surface and size == 2 < count)):
         return None
-    # Those beyond the first `size` hold only the surface's curvature and noise, so they are not whitened.
+    # Components after the first `size` hold only the surface's curvature and noise, so they are not whitened.
     shrunk = np.minimum(1, components.variances[:count] / components.variances[size - 1]) ** 0.5
     projection = shrunk[:, None] * components.to_white[:count]
-    sigma = fit_linear(rows, components, size, None)(rows)
-    if len(steps) < FEWEST_TURNS * _lag(steps.with_values(sigma)):
+    sigma = fit_linear_map(rows, components, size, None)(rows)
+    if len(steps) < FEWEST_LAGS * _lag(steps.with_values(sigma)):
         return None
     weights = regress((rows - components.offset) @ projection.T, standardised(sigma)).T.copy()
     linear = SampleMap(BentMap.identity(count).of_points.basis, weights, np.zeros(size))
@@ -151,7 +156,10 @@ def _basis(forms: np.ndarray) -> MultiquadricBasis:
 
 
 def _full_basis(points: np.ndarray, channels: np.ndarray, is_radial: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The forms and the bending energy, where `points` fill their space. `channels` are directions in it."""
+    """The quadratic forms and bending energy for `points` that fill their space.
+
+    `channels` has each channel's direction in that space as a column.
+    """
     n, forms = points.shape[1], []
     quantiles = (1 - np.cos(np.linspace(0.05, np.pi - 0.05, RIDGES))) / 2  # closer together in the tails
     for direction in (channels / np.linalg.norm(channels, axis=0)).T[:n]:
@@ -168,7 +176,7 @@ def _full_basis(points: np.ndarray, channels: np.ndarray, is_radial: bool) -> tu
 
 
 def _surface_basis(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same for a surface, whose centres lie on it. The weights' own size stands in for the bending."""
+    """As `_full_basis`, for `points` on a surface. A ridge penalty replaces the bending energy."""
     n, centres = points.shape[1], spread_centres(points, SURFACE_CENTRES)
     spacings = np.sort(np.linalg.norm(centres[:, None] - centres, axis=2))[:, 1]
     forms = quadratic_forms(

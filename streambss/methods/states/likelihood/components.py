@@ -7,20 +7,21 @@ import numpy as np
 from streambss.core.numerics.sampling import spread_indices
 from streambss.core.verdict import DegenerateError, ReasonCode
 
-MOST_PAIRS = 3000  # of successive steps that are examined
+MOST_PAIRS = 3000  # how many pairs of successive steps are examined
 ROUNDING = 1e-11  # a component with this share of a channel's variance is rounding error
-# With these shares, one that has no memory is sensor noise: whatever its density, and if that is Gaussian.
+# A memoryless component is sensor noise if its variance, as a share of a channel's, is below VERY_FAINT, or
+# is below FAINT and the component is Gaussian.
 VERY_FAINT, FAINT = 1e-5, 1e-2
 MEMORYLESS = 0.3  # the largest correlation between successive steps of noise
 
 
 class Components(NamedTuple):
-    """Of the standardised channels, strongest first."""
+    """The principal components of the standardised channels, strongest first."""
 
     offset: np.ndarray  # (width,)
     to_white: np.ndarray  # (components, width)
     variances: np.ndarray  # (components,)
-    above_noise: int  # how many come before the faint noise
+    above_noise: int  # how many components are left once the faint noise at the end is dropped
 
     @classmethod
     def of(cls, rows: np.ndarray) -> Self:
@@ -45,12 +46,12 @@ class Components(NamedTuple):
 
 
 def is_memoryless(now: np.ndarray, later: np.ndarray) -> np.ndarray:
-    """For each row of samples, given the samples one step later."""
+    """Whether each row of `now` is nearly uncorrelated with `later`, its values one step on."""
     return np.abs(np.vecdot(now, later)) < MEMORYLESS * np.vecdot(now, now)
 
 
 def is_gaussian(values: np.ndarray) -> np.ndarray:
-    """For each row of centred, independent samples, by the Jarque-Bera test at about five sigma."""
+    """Whether each row of centred, independent samples passes the Jarque-Bera test, at about five sigma."""
     squares = values * values
     variance = squares.mean(axis=1) + 1e-300
     skewness = (squares * values).mean(axis=1) / variance**1.5

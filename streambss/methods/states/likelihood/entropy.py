@@ -20,7 +20,7 @@ from streambss.methods.common.likelihood.multiquadrics import MultiquadricBasis
 OFFSETS = np.array([0, 1, 2, 3, 5, 8])  # of the instants, in lags; the wider ones serve the slower sources
 INSTANTS = len(OFFSETS)
 FLOOR = 4e-4  # white noise of this share of a source's variance is assumed, so that no cost is infinite
-# Of the density estimates, in the arcsinh of a standardised error.
+# The density estimates' bins, range and kernel width, in the arcsinh of a standardised error.
 BINS_PER_UNIT, REACH, BANDWIDTH = 32, 4, 0.05
 
 # The state and its successive differences. Unlike the instants, these keep their precision as float32.
@@ -85,7 +85,7 @@ def _entropies(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     upper = np.bincount(low.ravel(), (places - low).ravel(), size)
     counts = np.bincount(low.ravel(), minlength=size) - upper + np.roll(upper, 1)
     shares = counts.reshape(-1, _BINS) @ _SMOOTHING / errors.shape[1] + 1e-9
-    surprises, stretch = -np.log(shares * BINS_PER_UNIT), 1 + errors * errors
-    slopes = np.diff((surprises @ _SMOOTHING).ravel()) * BINS_PER_UNIT
-    entropies = np.vecdot(shares, surprises) + np.log(stretch).mean(axis=1) / 2
+    log_losses, stretch = -np.log(shares * BINS_PER_UNIT), 1 + errors * errors
+    slopes = np.diff((log_losses @ _SMOOTHING).ravel()) * BINS_PER_UNIT
+    entropies = np.vecdot(shares, log_losses) + np.log(stretch).mean(axis=1) / 2
     return entropies, slopes[low] / np.sqrt(stretch) + errors / stretch

@@ -16,11 +16,11 @@ from streambss.methods.states.chart.surface import residuals
 from streambss.methods.states.features.pauses import outside_pauses
 from streambss.methods.states.features.scaling import robust_units
 from streambss.methods.states.features.segments import Segments
-from streambss.methods.states.fit.bystanders import bystanders
 from streambss.methods.states.fit.grouping import PairDependences, best_groups, coupled_groups
-from streambss.methods.states.likelihood.bent import BentMap, fit_bent
+from streambss.methods.states.fit.nuisance import nuisance_channels
+from streambss.methods.states.likelihood.bent import BentMap, fit_bent_map
 from streambss.methods.states.likelihood.components import Components, is_memoryless
-from streambss.methods.states.likelihood.linear import LinearMap, fit_linear
+from streambss.methods.states.likelihood.linear import LinearMap, fit_linear_map
 from streambss.methods.states.likelihood.scores import BLOCK
 from streambss.methods.states.likelihood.verdict import (
     LikelihoodAssessment,
@@ -34,10 +34,12 @@ from streambss.methods.states.likelihood.verdict import (
 from streambss.methods.states.verdict.decision import INDEPENDENT, MOST_HIDDEN
 
 FEWEST_TESTED = 6 * BLOCK  # steps
-MOST_TRIPLES = 1400  # of successive steps, in which hidden motion is sought
+MOST_TRIPLES = 1400  # how many triples of successive steps are examined for hidden motion
 STUCK_STEPS = 4 * BLOCK + 1  # this many equal steps are a pause, or a logger that repeats its last row
-# A glitch lies this many times further from the median than all but the rarest steps do, and than usual ones.
-BEYOND_RARE, BEYOND_USUAL = 5, (30, 1e4)  # between those two limits, what recurs is a source: spikes, blinks
+# A step is a glitch if its distance from the median is over BEYOND_RARE times the 99.9th percentile of such
+# distances, so that spikes or blinks which recur are kept as a source. That limit is clipped to the range
+# BEYOND_USUAL, in multiples of the 95th percentile.
+BEYOND_RARE, BEYOND_USUAL = 5, (30, 1e4)
 # A map replaces another if its misfit is below this share of the other's, less this margin.
 CLEARLY_BETTER, MISFIT_MARGIN = 0.7, 0.01
 
@@ -47,7 +49,7 @@ def is_testable(steps: Segments) -> bool:
 
 
 class Split(NamedTuple):
-    """Alternate segments of the same steps."""
+    """The steps, divided by alternate segments into a training set and a held-out set."""
 
     fitted: Segments
     held_out: Segments
@@ -62,6 +64,8 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LikelihoodFit:
+    """A map, the grouping of its outputs into sources, and the result of its last test."""
+
     map: LinearMap | BentMap
     sources: Sources
     assessment: LikelihoodAssessment
@@ -69,7 +73,7 @@ class LikelihoodFit:
 
     @property
     def needs_no_bend(self) -> bool:
-        """Whether it is a linear map that leaves no dependence."""
+        """Whether this is a linear map that leaves no dependence."""
         return (
             isinstance(self.map, LinearMap)
             and max(self.sources) == 1
@@ -86,11 +90,11 @@ class LikelihoodFit:
 
     @property
     def is_suspect(self) -> bool:
-        """Whether it had passed, and then failed one check. That may have been only an artefact."""
+        """Whether the map had passed its test and then failed one check, perhaps only through an artefact."""
         return self.assessment.reason.code == ReasonCode.NEWLY_DEPENDENT
 
     def tested(self, steps: Segments, sigma: np.ndarray) -> "LikelihoodFit":
-        """With the verdict on `sigma`, which maps `steps` that had not been seen."""
+        """This fit with a new verdict, from `sigma`: its output for `steps` that it had not learnt from."""
         previous = Verdict.SEPARABLE if self.is_suspect else self.assessment.verdict
         try:
             return _tested(self.map, steps, sigma, self.sources, previous)
@@ -150,15 +154,16 @@ def usable(steps: Segments) -> np.ndarray:
     return kept & ~is_stuck if np.count_nonzero(kept & ~is_stuck) >= 2 * FEWEST_TESTED else kept
 
 
-def linear_fit(
+def linear_candidate(
     split: Split, requested: Sources | None, start: LikelihoodFit | None, has_history: bool
 ) -> LikelihoodFit:
+    """Fit a linear map to the training steps, then group and test its outputs on the held-out ones."""
     rows = split.fitted.values
     components = Components.of(rows)
     size = sum(requested) if requested else min(components.above_noise, MOST_SOURCES)
     if size > len(components.variances):
         raise DegenerateError(ReasonCode.FEW_DIRECTIONS, dimensions=size)
-    linear = fit_linear(
+    linear = fit_linear_map(
         rows, components, size, start.map if start and isinstance(start.map, LinearMap) else None, has_history
     )
 
@@ -175,24 +180,29 @@ def linear_fit(
         if pairs[pair].excess > INDEPENDENT and free.issuperset(pair):
             turned[list(pair)] = np.array([[1, 1], [1, -1]]) @ turned[list(pair)]
             free -= set(pair)
-    again = grouped(fit_linear(rows, components, size, replace(linear, unmixing=turned), has_history))
+    again = grouped(fit_linear_map(rows, components, size, replace(linear, unmixing=turned), has_history))
     return again if is_clearly_better(again.misfit, fit.misfit) else fit
 
 
-def bent_fit(split: Split, requested: Sources | None, best: LikelihoodFit, on_surface: bool) -> LikelihoodFit:
-    """A bent map, if its misfit is clearly below the `best` one's, and it does not merge all its sources."""
+def bent_if_better(
+    split: Split, requested: Sources | None, best: LikelihoodFit, on_surface: bool
+) -> LikelihoodFit:
+    """Fit and test a bent map, and return it if its misfit is clearly below `best`'s; else return `best`.
+
+    A bent map that merges several sources into one is never chosen.
+    """
     with suppress(DegenerateError, np.linalg.LinAlgError):
-        if bent := fit_bent(
-            split.fitted, ~bystanders(split.fitted), sum(requested or ()) or None, on_surface
+        if bent := fit_bent_map(
+            split.fitted, ~nuisance_channels(split.fitted), sum(requested or ()) or None, on_surface
         ):
-            rival = _grouped(bent, split.held_out, requested)
-            if len(rival.sources) == 1 < len(best.sources):
+            candidate = _grouped(bent, split.held_out, requested)
+            if len(candidate.sources) == 1 < len(best.sources):
                 return best
             # Some bent map makes any memoryless outputs independent (Darmois), so that alone proves nothing.
-            if is_clearly_better(rival.misfit, best.misfit) and not is_noise_like(
+            if is_clearly_better(candidate.misfit, best.misfit) and not is_noise_like(
                 bent(split.held_out.values)
             ):
-                return rival
+                return candidate
     return best
 
 
@@ -213,16 +223,16 @@ def hidden_motion(steps: Segments, sigma: np.ndarray, used: np.ndarray) -> float
 
 
 def _moving(residues: np.ndarray) -> float:
-    """The autocovariance of residuals at three successive steps, which are given as three blocks of rows.
+    """The larger absolute autocovariance at lags 1 and 2, from three stacked blocks of successive steps.
 
-    A hum near a quarter of the sampling rate has none at a lag of one step, and a quicker one's is negative.
+    Lag 1 alone would miss a hum near a quarter of the sampling rate, and a higher hum's value is negative.
     """
     first, *later = np.split(residues, 3)
     return max(abs(float(np.vdot(first, own))) for own in later) / max(len(first), 1)
 
 
 def _hidden(found: LinearMap | BentMap, steps: Segments, sigma: np.ndarray) -> float:
-    """These maps are invertible, so with as many outputs as channels they miss nothing."""
+    """The hidden motion. These maps are invertible, so it is 0 if there is an output for each channel."""
     used = found.channels
     if sigma.shape[1] >= np.count_nonzero(used):
         return 0.0
@@ -234,7 +244,7 @@ def _hidden(found: LinearMap | BentMap, steps: Segments, sigma: np.ndarray) -> f
 
 
 def _grouped(found: LinearMap | BentMap, held_out: Segments, requested: Sources | None) -> LikelihoodFit:
-    """Coupled outputs form one source."""
+    """Group coupled outputs into sources, and test those sources on the `held_out` steps."""
     sigma = found(held_out.values)
     size = sigma.shape[1]
     if not len(held_out):
@@ -270,7 +280,7 @@ def _tested(
 
 
 def with_steps(fit: LikelihoodFit, new: Segments, stored: Segments, retention: float) -> LikelihoodFit:
-    """A linear map takes one step on the `new` steps. A bent one is refitted to all the `stored` ones."""
+    """Update the map: a linear one by a Newton step on the `new` steps, a bent one by a refit to `stored`."""
     if isinstance(fit.map, LinearMap):
         return replace(fit, map=fit.map.with_rows(new.values, retention))
     with suppress(DegenerateError, np.linalg.LinAlgError):
@@ -283,4 +293,6 @@ def with_held_out(fit: LikelihoodFit, split: Split, steps: Segments) -> Likeliho
     if not isinstance(old := fit.map, LinearMap) or fit.is_separable or max(fit.sources) > 1:
         return with_steps(fit, split.held_out, steps, 1.0)
     components = Components.of(steps.values)
-    return replace(fit, map=fit_linear(steps.values, components, len(old.unmixing), old, old.ignores_order))
+    return replace(
+        fit, map=fit_linear_map(steps.values, components, len(old.unmixing), old, old.ignores_order)
+    )

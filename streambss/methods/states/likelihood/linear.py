@@ -1,4 +1,4 @@
-"""The paper's linear case as a fit of its own: a matrix, by pairwise Newton steps on the likelihood.
+"""Linear independent component analysis by maximum likelihood, with pairwise Newton steps.
 
 A new fit repeats the step on stored rows. After that each batch of rows is used once, as in recursive maximum
 likelihood: its gradient is divided by the curvature of all the rows so far.
@@ -17,11 +17,14 @@ from streambss.methods.states.likelihood.components import MOST_PAIRS, Component
 from streambss.methods.states.likelihood.scores import BLOCK, Curvature, ScoreMoments
 
 LARGEST_OUTPUT = 1e3  # standard deviations
-NOISE_SHARE = 0.1  # of a typical source's power
+NOISE_SHARE = 0.1  # an output can be noise only below this share of a typical source's power
 BLOCKS_PER_SOURCE = 8
 LONGEST_STEP = 0.4  # the most that one step moves any output, or any source, in standard deviations
-ROUGHLY, CONVERGED = 0.05, 0.005  # the same for the last step, with a fixed h and then with a fitted one
-MOST_STEPS, MOST_DENSITY_STEPS = 30, 100  # of each kind; densities alone converge more slowly
+# A fit stops at a step this short: first with the density term h fixed as tanh, and then with h fitted (see
+# `scores.py`).
+ROUGHLY, CONVERGED = 0.05, 0.005
+# The iteration limit for each of those two stages. A fit by densities alone converges more slowly.
+MOST_ITERATIONS, MOST_DENSITY_ITERATIONS = 30, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +32,8 @@ class LinearMap:
     offset: np.ndarray  # (width,)
     unmixing: np.ndarray  # (N, width)
     moments: ScoreMoments
-    # With a history, each filtered copy of a source is a linear output. Spectra would then split a source
-    # into bands instead of parting the sources, so the rows are scrambled and only densities count.
+    # With a history, each filtered copy of a source is a linear output. Spectra would then split one source
+    # into bands instead of separating the sources, so the rows are shuffled and only densities count.
     ignores_order: bool = False
 
     @classmethod
@@ -39,14 +42,14 @@ class LinearMap:
 
     @property
     def channels(self) -> np.ndarray:
-        """A mask of those that it reads."""
+        """A mask of the channels that the map reads."""
         return np.logical_or.reduce(self.unmixing != 0)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return projected(rows, self.offset, self.unmixing)
 
     def with_rows(self, rows: np.ndarray, retention: float = 1.0) -> "LinearMap":
-        """After one step on further rows, each of which multiplies older rows' weight by `retention`."""
+        """The map after one Newton step on new `rows`. Each multiplies older rows' weight by `retention`."""
         if not (paths := self._paths(rows)).size:
             return self
         moments, curvature, gradient = self.moments.with_paths(paths, retention ** len(rows))
@@ -55,13 +58,13 @@ class LinearMap:
     def leak_powers(self, rows: np.ndarray, has_learnt_them: bool) -> tuple[np.ndarray, Curvature]:
         """(N, N) the share of source j's power in output i, as measured on `rows` that the fit had not seen.
 
-        Also the curvature that shows how distinct the sources are.
+        Also returns the curvature, which shows how distinct the sources are.
         """
         if not (paths := self._paths(rows)).size:
             raise DegenerateError(ReasonCode.MIXTURE_CHANGED)
         _, curvature, gradient = ScoreMoments.empty(len(self.unmixing)).with_paths(paths)
         variances = curvature.leak_variances()
-        # What the step shows beyond its own sampling error, plus the fit's.
+        # The leak is the squared Newton step beyond its sampling variance, plus the fit's own variance.
         excess = np.maximum(curvature.leaks(gradient) ** 2 - variances, 0)
         powers = excess + variances * curvature.blocks / max(self.moments.blocks, 1)
         # With too few blocks for each output, a fit can make any blends look distinct on its own rows.
@@ -73,7 +76,7 @@ class LinearMap:
         return replace(self, unmixing=self.unmixing[chosen], moments=self.moments.of_sources(chosen))
 
     def without_noise(self, rows: np.ndarray) -> "LinearMap":
-        """Two or more weak outputs of white Gaussian noise cannot be told apart, and are no sources."""
+        """Drop the weak outputs of white Gaussian noise if there are several, as they are inseparable."""
         some = spread_indices(len(rows) - 1, MOST_PAIRS)
         now, later = (self.unmixing @ (rows[own] - self.offset).T for own in (some, some + 1))
         is_noise = is_memoryless(now, later) & is_gaussian(now)
@@ -94,16 +97,16 @@ class LinearMap:
         return cls(saved.array("offset", width), unmixing, moments, saved.flag("ignores_order"))
 
     def _paths(self, rows: np.ndarray) -> np.ndarray:
-        """Without the steps that are wildly out of range, which single precision could not hold."""
+        """The outputs (N, steps) in whole blocks, less any steps too large for single precision."""
         paths = self.unmixing @ (rows - self.offset).T
-        is_sane = (np.abs(paths) < LARGEST_OUTPUT).all(axis=0)
-        return _in_blocks(paths if is_sane.all() else paths[:, is_sane], self.ignores_order)
+        is_in_range = (np.abs(paths) < LARGEST_OUTPUT).all(axis=0)
+        return _in_blocks(paths if is_in_range.all() else paths[:, is_in_range], self.ignores_order)
 
 
-def fit_linear(
+def fit_linear_map(
     rows: np.ndarray, components: Components, size: int, start: LinearMap | None, ignores_order: bool = False
 ) -> LinearMap:
-    """In the first `size` components, and from the `start` if that still spans them."""
+    """Fit a map within the first `size` components, beginning at `start` if that still spans them."""
     to_white = components.to_white[:size]
     white = to_white @ (rows - components.offset).T
     changes = np.diff(white)
@@ -115,9 +118,9 @@ def fit_linear(
 
     moments, paths = ScoreMoments.empty(size), _in_blocks(white, ignores_order)
     leaks, gains = np.zeros((size, size)), np.ones((size, size))
-    most_steps = MOST_DENSITY_STEPS if ignores_order else MOST_STEPS
+    iterations = MOST_DENSITY_ITERATIONS if ignores_order else MOST_ITERATIONS
     for is_rough, tolerance in (True, ROUGHLY), (False, CONVERGED):
-        for _ in range(most_steps if len(rows) >= BLOCK else 0):
+        for _ in range(iterations if len(rows) >= BLOCK else 0):
             outputs = turn.astype(np.float32) @ paths
             moments, curvature, gradient = ScoreMoments.empty(size).with_paths(outputs, is_rough=is_rough)
             # Blends of sparse sources are quiet together, which makes the curvature seem far too high. So a
@@ -135,7 +138,7 @@ def fit_linear(
 
 
 def _in_blocks(paths: np.ndarray, ignores_order: bool) -> np.ndarray:
-    """Blocks may span a gap, since a jump in the sources is mixed like any other motion."""
+    """`paths` cut to whole blocks. A block may span a gap, since a jump is mixed like any other motion."""
     paths = paths[:, paths.shape[1] % BLOCK :].astype(np.float32)
     return (
         paths.take(np.argsort(np.arange(paths.shape[1]) ** 2 * GOLDEN % 1), axis=1)

@@ -23,8 +23,8 @@ BLOCK = 64  # steps in a cosine transform
 # Added to each frequency's variance. Weaker ones hold little but leakage from the block's edges.
 FLOOR = 1e-4
 NOISE_MARGIN = 30  # a source's leak is sought where its spectrum is this far above its own noise floor
-DEGREES = 4  # of freedom of the Student t
-RIDGE = 1  # on the two nonlinear terms, in blocks
+DEGREES = 4  # the Student t's degrees of freedom
+RIDGE = 1  # the ridge penalty on the two nonlinear terms, in blocks
 LEAST_CURVATURE = 1.05  # keeps the step finite between sources that look alike
 BINS, BIN_UNIT = 256, 3.0  # the histogram's bins are even in y / (BIN_UNIT + |y|)
 
@@ -42,7 +42,7 @@ _SHAPE_PRODUCTS = (_SHAPES[:, None] * _SHAPES).reshape(-1, BINS)
 
 
 class Curvature(NamedTuple):
-    """The likelihood's Hessian in the leaks (ε_ij, ε_ji) of a pair is [[a_ij, 1], [1, a_ji]] (eqs. 23-28)."""
+    """The likelihood's Hessian, which is [[a_ij, 1], [1, a_ji]] in each pair of leaks (ε_ij, ε_ji)."""
 
     ratios: np.ndarray  # (N, N) a_ij: source i's Fisher information, averaged over source j's spectrum
     bands: np.ndarray  # (N, BLOCK) the weight of each frequency when source j's leak is sought
@@ -81,7 +81,7 @@ class ScoreMoments:
 
     @property
     def blocks(self) -> float:
-        """The effective number, after forgetting."""
+        """The effective number of blocks, after forgetting."""
         return float(self.slopes[0, 0, 0])
 
     def with_paths(
@@ -89,8 +89,9 @@ class ScoreMoments:
     ) -> tuple["ScoreMoments", Curvature, np.ndarray]:
         """`kept` times these sums, plus those of `paths` (N, whole blocks of steps) in single precision.
 
-        Also returns the curvature of all, and the gradient Σ ψ_i y_j of the new paths alone.
-        While outputs are blends of many sources, their histograms show only chance, so h `is_rough`: tanh.
+        Also returns the curvature of the combined sums, and the gradient Σ ψ_i y_j of the new paths alone.
+        With `is_rough`, h is tanh. That suits early iterations, when each output blends many sources and its
+        histogram is too near a Gaussian to fit h.
         """
         size, new_blocks = len(paths), paths.shape[1] // BLOCK
         blocks = kept * self.blocks + new_blocks
@@ -140,7 +141,10 @@ class ScoreMoments:
 
 
 def _bands(spectra: np.ndarray) -> np.ndarray:
-    """Sensor noise is not mixed as the sources are, so frequencies that hold only noise get little weight."""
+    """Each frequency's weight.
+
+    Sensor noise is not mixed as the sources are, so frequencies that hold only noise get little weight.
+    """
     noise = np.maximum(np.sort(spectra)[:, BLOCK // 10, None], NOISE_MARGIN * FLOOR)
     bands = 1 / (1 + (NOISE_MARGIN * noise / spectra) ** 2)
     return bands / bands.max(axis=1, keepdims=True)
@@ -155,14 +159,14 @@ def _density_shapes(histograms: np.ndarray) -> np.ndarray:
 
 @kernel(error_model="numpy", fastmath=True, inline="always")
 def _place(value: np.float32) -> np.float32:
-    """Among the bins."""
+    """The fractional index of `value` among the histogram's bins."""
     place = (value / (np.float32(BIN_UNIT) + abs(value)) + np.float32(1)) * np.float32((BINS + 1) / 2)
     return min(max(place - np.float32(1), np.float32(0)), np.float32(BINS - 1.01))
 
 
 @kernel(error_model="numpy", fastmath=True)
 def _histograms(paths: np.ndarray) -> np.ndarray:
-    """Each value is shared between the two nearest bins."""
+    """Each path's histogram, with every value shared linearly between its two nearest bins."""
     counts, places = np.zeros((len(paths), BINS)), np.empty(paths.shape[1], np.float32)
     for n in range(len(paths)):
         for t in range(len(places)):
@@ -192,7 +196,7 @@ def _looked_up(paths: np.ndarray, tables: np.ndarray) -> np.ndarray:
 def _term_sums(
     plain: np.ndarray, shaped: np.ndarray, precisions: np.ndarray, bandwidths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The levelled term, the terms' products, and the first two slopes."""
+    """The second term (c over the block's level), the terms' products, and the first two terms' slopes."""
     levelled = np.empty_like(plain)
     products, slopes = np.empty((len(plain), BLOCK, 3, 3)), np.zeros((len(plain), BLOCK, 3))
     squares = np.empty(BLOCK, np.float32)

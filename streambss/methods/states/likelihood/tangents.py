@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from scipy.spatial import KDTree
 
-NEIGHBOURS, LINKS = 30, 12  # of each point: for its plane, and for passing on an orientation
+NEIGHBOURS, LINKS = 30, 12  # the neighbours used to fit a point's plane, and to propagate its orientation
 THIN = 0.1  # a local component with under this share of the first one's variance is curvature or noise
 
 

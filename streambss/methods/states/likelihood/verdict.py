@@ -1,4 +1,4 @@
-"""Step 7 for a linear or bent map: which outputs are coupled, and whether the rest are truly apart."""
+"""Step 7 for a linear or bent map: which outputs are coupled, and whether the sources are independent."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,7 +8,7 @@ import numpy as np
 from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.sources import Sources, axes_of, owners
 from streambss.core.verdict import Assessment, Evidence, Reason, ReasonCode, Verdict
-from streambss.methods.states.chart.time_scales import measure_time_scales, own_lags
+from streambss.methods.states.chart.time_scales import column_lags, measure_time_scales
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.grouping import PairDependences
 from streambss.methods.states.likelihood.linear import LinearMap
@@ -23,11 +23,12 @@ from streambss.methods.states.verdict.factorisation import (
 )
 
 LONGEST_LAG = 32  # steps
-MOST_ERROR = 0.1  # of the dependence; with more, the test could miss a poor map
-MOST_CHANCE = 1.5  # with more, the outputs are locked in phase, and a shift in time does not part them
-DITHER = 0.05  # the range of the noise that hides leaks of no account, in standard deviations: −37 dB
+MOST_ERROR = 0.1  # if the dependence's standard error is larger, the test could miss a poor map
+MOST_CHANCE = 1.5  # a higher chance level means phase-locked outputs, which time shifts cannot decouple
+DITHER = 0.05  # the range of the noise that masks negligible leaks, in standard deviations: −37 dB
 LEAST_SEPARATION_DB = 10
-EXACT = 0.02  # with no more dependence than this and its errors, a more flexible map has nothing to gain
+# If the dependence is within four standard errors of this, a more flexible map has nothing to gain.
+EXACT = 0.02
 
 NO_DEPENDENCE = Dependence(0.0, 0.0, 0.0)
 
@@ -67,12 +68,12 @@ LikelihoodAssessment = Assessment[LikelihoodEvidence]
 
 
 def lags_of(sigma: Segments) -> np.ndarray:
-    """Each output has its own, since over a quicker one's lag a slow output's motion is only noise."""
-    return own_lags(sigma, min(LONGEST_LAG, sigma.longest_lag(8)))
+    """A lag for each output, because at a quick output's lag a slow one's motion would be only noise."""
+    return column_lags(sigma, min(LONGEST_LAG, sigma.longest_lag(8)))
 
 
 def dithered(sigma: Segments) -> Segments:
-    """Ranks would magnify the faintest leak wherever a source moves evenly or stands still."""
+    """σ plus faint noise. Without it, ranks would magnify any leak where a source is steady or still."""
     noise = np.random.default_rng(0).random(sigma.values.shape, np.float32) - np.float32(0.5)
     return sigma.with_values(sigma.values + DITHER * sigma.values.std(axis=0) * noise)
 
@@ -82,7 +83,7 @@ def pairs_of(sigma: Segments, sources: Sources | None = None) -> PairDependences
 
 
 def held_out_misfit(pairs: PairDependences, hidden: float) -> float:
-    """The one criterion by which the linear map, the bent ones and the chart compete. Lower is better.
+    """The criterion of model selection among the linear map, the bent maps and the chart. Lower is better.
 
     A map that misses a source is never preferred, however independent the rest are.
     """
@@ -99,13 +100,13 @@ def shows_no_dependence(assessment: LikelihoodAssessment) -> bool:
 def linear_separations(
     linear: LinearMap, rows: np.ndarray, sigma: Segments, sources: Sources, previous: Verdict
 ) -> np.ndarray:
-    """Each source's separation in dB, measured on unseen `rows`. It is 0 if another source could stand in."""
+    """Each source's separation in dB on unseen `rows`; 0 if it cannot be told from another source."""
     owner, (leaks, curvature) = (
         np.array(owners(sources)),
         linear.leak_powers(rows, has_learnt_them=previous != Verdict.LEARNING),
     )
     # Blocks shorter than the motion's own time scale are not independent evidence.
-    lags = own_lags(sigma, len(sigma) // 8, across_gaps=True)
+    lags = column_lags(sigma, len(sigma) // 8, across_gaps=True)
     blocks = curvature.blocks * np.minimum(1, BLOCK / (16 * np.minimum.outer(lags, lags)))
     hysteresis = 2 if previous == Verdict.SEPARABLE else 1
     least = _chance_distinctness(curvature, blocks) / hysteresis
@@ -115,7 +116,7 @@ def linear_separations(
 
 
 def _chance_distinctness(curvature: Curvature, blocks: np.ndarray) -> np.ndarray:
-    """A bound on what Gaussian sources with one spectrum reach, because each score is overfitted.
+    """A bound on the distinctness that overfitted scores give to Gaussian sources with one spectrum.
 
     It is 1.4 times a fit to the 99th percentile of simulated white, resonant and low-passed noises.
     """
@@ -131,7 +132,7 @@ def assess(
     separations: np.ndarray | None,
     previous: Verdict,
 ) -> LikelihoodAssessment:
-    """`sigma` is of unseen steps. A linear map gives its `separations`.
+    """The verdict on `sigma`, which must come from unseen steps. Only a linear map has `separations`.
 
     The verdict is never `inseparable`, because these maps may fail where the chart does not.
     """
@@ -161,7 +162,8 @@ def assess(
         return Assessment(Verdict.UNDECIDED, reason, evidence)
     if not between:
         return Assessment(Verdict.UNDECIDED, Reason(ReasonCode.NOT_SPLIT, figures), evidence)
-    margin = (-1 if previous == Verdict.SEPARABLE else 1) - allowance  # in errors; hysteresis
+    # The margin, in standard errors, is looser once `separable`, so that the verdict does not flicker.
+    margin = (-1 if previous == Verdict.SEPARABLE else 1) - allowance
     figures |= {"dependence": worst.excess, "dependence_error": worst.error}
     if separations is None:
         passed = len(sources) * (distinctness(sigma, sources, int(lags.min())) - 2 * worst.error > DISTINCT)

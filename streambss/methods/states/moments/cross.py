@@ -13,16 +13,16 @@ from streambss.core.kernels import kernel
 from streambss.core.numerics.monomials import exponents
 from streambss.core.numerics.polynomials import product_slopes
 
-DEGREES = (4, 8, 4)  # of state, velocity and acceleration alone; their shares of these add to 1 at most
-STATE_DEGREE = 4  # of f
+# The highest degrees of state, velocity and acceleration. A product is used if Σ degree / highest ≤ 1.
+DEGREES = (4, 8, 4)
+STATE_DEGREE = 4  # the highest degree of the polynomials f_i of the state: see `CrossMoments`
 _EVERY = exponents(3, max(DEGREES))
 _USED = (_EVERY / DEGREES).sum(axis=1) < 1.001
-POWERS = _EVERY[_USED]  # of those three in each F; the first F is the constant
+POWERS = _EVERY[_USED]  # the degrees of state, velocity and acceleration in each F; the first is constant
 FUNCTIONS = len(POWERS)
 _SLOPES = product_slopes(3, max(DEGREES))[:, _USED][..., _USED[: len(exponents(3, max(DEGREES) - 1))]]
-DIFFERENCES = np.array(
-    [[1 / 3, 1 / 3, 1 / 3], [-1, 0, 1], [1, -2, 1]]
-)  # those three, from a stencil's points
+# The weights that give state, velocity and acceleration from a stencil's three points.
+DIFFERENCES = np.array([[1 / 3, 1 / 3, 1 / 3], [-1, 0, 1], [1, -2, 1]])
 # The state is soft-clipped as STATE_RANGE × squash(σ / STATE_UNIT): nearly linear, and ±1 at σ = ±2.
 STATE_UNIT, STATE_RANGE = 2.5, 1.6
 
@@ -31,9 +31,7 @@ class CrossMoments(NamedTuple):
     """Sums over stencils. f_i(s) is the Legendre polynomial of degree i in the state at stencil point s."""
 
     products: np.ndarray  # (N × FUNCTIONS, N × FUNCTIONS) Σ F Fᵀ over all coordinates' functions
-    lagged: (
-        np.ndarray
-    )  # (N, FUNCTIONS, FUNCTIONS) Σ F(t) F(t + lag)ᵀ, which shows how soon each F renews itself
+    lagged: np.ndarray  # (N, FUNCTIONS, FUNCTIONS) Σ F(t) F(t + lag)ᵀ, for each F's autocorrelation
     overlaps: np.ndarray  # (N, FUNCTIONS, 3, STATE_DEGREE + 1) Σ F f_i(s)
     responses: np.ndarray  # the same shape: Σ ∂F/∂σ(s) f_i(s)
 

@@ -17,7 +17,7 @@ from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.kernels import kernel
 from streambss.core.numerics.monomials import exponents, recurrences
 
-ORDER = 6  # the invariants need five; weighting the third-order equations by their variance needs six
+ORDER = 6  # the highest order kept; the invariants use up to five, and saved models hold six
 
 
 @dataclass

@@ -30,7 +30,7 @@ class MotionScales(NamedTuple):
         return cls(np.abs(motion_of(paths[..., smooth])[:, 1:]).mean(axis=2) + 1e-12, limits)
 
     def stencils(self, sigma: Segments, lag: int) -> Stencils:
-        """Those without a jump, and outside any pause that all coordinates share, which is no dependence."""
+        """The stencils with no jump, and outside any pause of all coordinates, which would look dependent."""
         every, values = Stencils(sigma.stencils(3, lag, len(sigma) + 1)[1], lag), sigma.values.T
         paths = values.take(every.points(lag), axis=1)
         others = np.hstack([paths, values.take(every.points(every.short_lag), axis=1)])

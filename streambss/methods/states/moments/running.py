@@ -18,7 +18,7 @@ from streambss.core.sources import Sources, owners
 from streambss.methods.states.moments.cross import FUNCTIONS, STATE_DEGREE, CrossMoments, cross_moments
 from streambss.methods.states.moments.motion import combine_rows
 
-LOW_DEGREE, WARP_DEGREE = 3, 10  # of any product of the states, and of a single one
+LOW_DEGREE, WARP_DEGREE = 3, 10  # the highest degree of any product of states, and of a single state
 STENCILS_AT_ONCE = 512  # so that the working arrays stay in the processor's cache
 
 
@@ -38,24 +38,22 @@ class Stencils(NamedTuple):
         return (self._replace(centres=part) for part in parts)
 
     def thinned(self, spacing: int) -> "Stencils":
-        """One in every `spacing`, but at least one in every `lag`: within that, they share most motion."""
+        """Keep one stencil in every `spacing`, and at least one in every `lag`. Closer ones add little."""
         spacing = min(max(spacing, 1), self.lag)
         return Stencils(self.centres[::spacing], self.lag, spacing)
 
     @property
     def short_lag(self) -> int:
-        """For the basis functions, whose ripples are quicker than the sources."""
+        """The lag at which roughness is measured, because ripples are quicker than the sources."""
         return round(2 * self.lag / 3)
 
 
 @dataclass(frozen=True)
 class RunningMoments:
-    """p stands for the polynomials of the state that `state_powers` lists."""
+    """Sums over stencils. p stands for the polynomials of the state that `state_powers` lists."""
 
     cross: CrossMoments
-    roughness: (
-        np.ndarray
-    )  # (N, functions, functions) Σ w φ̈ φ̈ᵀ, with weights w from each coordinate's `_quietness`
+    roughness: np.ndarray  # (N, functions, functions) Σ w φ̈ φ̈ᵀ, with w from `_inverse_variances`
     projections: np.ndarray  # (polynomials, functions) Σ p φᵀ
     polynomials: np.ndarray  # (polynomials, polynomials) Σ p pᵀ
     weights: np.ndarray  # (N, functions) Σ W, about whose mean the cross-moments are linearised
@@ -84,7 +82,7 @@ class RunningMoments:
             parts.append((*cross, polynomials @ functions[part.centres], polynomials @ polynomials.T))
         *sums, projections, products = (sum(column[1:], column[0]) for column in zip(*parts, strict=True))
         if roughness is None:
-            roughness = roughness_of(functions, stencils, _quietness(sigma, stencils, units))
+            roughness = roughness_of(functions, stencils, _inverse_variances(sigma, stencils, units))
         every = (*sums, roughness, projections, products, len(stencils.centres) * weights)
         return cls._from_sums([stencils.spacing * own for own in every] if stencils.spacing > 1 else every)
 
@@ -151,7 +149,7 @@ def roughness_of(functions: np.ndarray, stencils: Stencils, weights: np.ndarray)
     return total
 
 
-def _quietness(sigma: np.ndarray, stencils: Stencils, units: np.ndarray) -> np.ndarray:
+def _inverse_variances(sigma: np.ndarray, stencils: Stencils, units: np.ndarray) -> np.ndarray:
     """(N, stencils): the inverse of each coordinate's local variance of acceleration, up to a bound.
 
     An error shows best while the source itself accelerates little. This is weighted least squares.
@@ -170,7 +168,8 @@ def _quietness(sigma: np.ndarray, stencils: Stencils, units: np.ndarray) -> np.n
 def state_powers(sources: Sources) -> np.ndarray:
     """(polynomials, N): each coordinate's degree in each p, with the constant first.
 
-    They are all products of a low degree, and higher ones of one coordinate or of two different sources'.
+    The list has every product up to `LOW_DEGREE`, and higher ones of a single coordinate or of two
+    coordinates from different sources.
     """
     owner = np.array(owners(sources))
 

@@ -42,7 +42,7 @@ class RowStore:
         self._segments.append(segments)
 
     def append_segments(self, steps: Segments, published: np.ndarray) -> None:
-        """Steps that do not follow on from those before."""
+        """Append `steps`, with a break before and after them."""
         labels = self._segment + 1 + np.cumsum(np.diff(steps.segment, prepend=steps.segment[:1]) > 0)
         self._features.append(steps.values)
         self._published.append(published)
@@ -50,14 +50,14 @@ class RowStore:
         self._segment = int(labels.max(initial=self._segment)) + 1
 
     def replace_newest(self, features: np.ndarray, published: np.ndarray) -> None:
-        """The new rows start a segment, because they do not follow on from those before."""
+        """Overwrite the newest rows, and mark a break before and after them."""
         self._features.replace_newest(features)
         self._published.replace_newest(published)
         self._segments.replace_newest(self._segments.newest(len(features)) + 1)
         self.interrupt()
 
     def interrupt(self) -> None:
-        """The next row does not follow on from the last."""
+        """Mark a break in the stream before the next row."""
         self._segment += 1
 
     def forget_before(self, row: int) -> None:

@@ -1,1 +1,1 @@
-"""`sensors` mode, in which a linear map, bent maps and the chart compete."""
+"""`sensors` mode, which selects among a linear map, bent maps and the chart."""

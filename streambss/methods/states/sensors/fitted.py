@@ -18,8 +18,8 @@ from streambss.methods.states.likelihood.linear import LinearMap
 from streambss.methods.states.likelihood.verdict import LikelihoodAssessment
 from streambss.methods.states.moments.store import RowStore
 from streambss.methods.states.rebuild import TESTED_SHARE
-from streambss.methods.states.sensors.contest import Contest, Decision, MapInUse
-from streambss.methods.states.sensors.rivals import ChartState
+from streambss.methods.states.sensors.rebuild import Decision, MapInUse, SensorSnapshot
+from streambss.methods.states.sensors.selection import ChartState
 from streambss.methods.states.verdict.decision import DEPENDENT
 
 SEARCH_GROWTH = 1.4  # new maps are sought each time that the mixture's steps have grown by this factor
@@ -29,18 +29,19 @@ REFIT_STEPS = 1200  # between refits of a bent map
 
 @dataclass
 class FittedSensors:
-    """Its steps start as single rows, which a linear map can use however slow the motion is.
+    """The linear or bent map, with a store and a stride of its own.
 
-    They are thinned towards the chart's steps only when the store is full and no map has passed.
+    The stride starts at 1, because a linear map can use every row however slow the motion is. It doubles
+    towards the chart's stride only when the store is full and no map has passed the test.
     """
 
     store: RowStore
     stride: int = 1
     choice: MapInUse = field(default_factory=MapInUse)
-    models_adopted: int = 0  # beyond the chart's
+    models_adopted: int = 0  # not counting the chart's
     next_learnt: int = 0  # the first step that the map has not learnt from
     last_test: int = 0  # the first step after the last full test
-    last_search: int = 0  # likewise
+    last_search: int = 0  # the first step after the last search for new maps
     first_tested: int = 0  # earlier steps are of another stream
 
     def add(self, first: int, rows: Rows) -> np.ndarray:
@@ -73,10 +74,13 @@ class FittedSensors:
             store.subsample(2)
             self.stride, self.last_search, self.next_learnt = 2 * self.stride, 0, store.rows_stored
 
-    def is_search_due(self, read_steps: int, is_chart_promising: bool) -> bool:
-        """Searches become ever rarer. They end once the store is full, unless nothing in use has passed."""
+    def is_search_due(self, read_steps: int, is_chart_plausible: bool) -> bool:
+        """Whether to fit new candidates. This becomes rarer as the steps grow.
+
+        It stops once the store is full, if the map in use has passed its test or is a plausible chart.
+        """
         relevant, fit = self.store.rows_relevant, self.choice.fit
-        if (self.is_separable if fit else is_chart_promising) and relevant > read_steps:
+        if (self.is_separable if fit else is_chart_plausible) and relevant > read_steps:
             return False
         earlier = relevant - (self.store.rows_stored - self.last_search)
         return (
@@ -84,7 +88,7 @@ class FittedSensors:
             or relevant - earlier >= 4 * read_steps
         )
 
-    def contest(
+    def snapshot(
         self,
         chart: ChartState,
         settings: Settings,
@@ -92,22 +96,23 @@ class FittedSensors:
         read_steps: int,
         searches: bool,
         frozen: bool,
-    ) -> Contest:
+    ) -> SensorSnapshot:
         store, fit = self.store, self.choice.fit
         held, stored = min(store.rows_relevant, read_steps), store.rows_stored
         new_steps, is_bent = min(stored - self.next_learnt, held), bool(fit and not self.is_linear)
         # The oldest steps were mapped by earlier, poorer maps.
         unseen = store.published(min(int(TESTED_SHARE * held), stored - self.first_tested) if fit else 0)
         is_untested = bool(fit and (fit.assessment.verdict == Verdict.LEARNING or fit.is_suspect))
-        is_ripe = stored - self.last_test >= min(TEST_STEPS, held // (2 if self.is_separable else 6))
-        tests = is_untested or (is_ripe and len(unseen) >= min(held // 4, TEST_STEPS))
-        # Only a search can help a bent map that is far out, and refits in more dimensions are slow.
+        is_test_due = stored - self.last_test >= min(TEST_STEPS, held // (2 if self.is_separable else 6))
+        tests = is_untested or (is_test_due and len(unseen) >= min(held // 4, TEST_STEPS))
+        # A bent map is refitted only if it has passed, or is close and has two dimensions. A poor one needs a
+        # new search, and refits in more dimensions are slow.
         is_near = self.is_separable or bool(fit and fit.misfit < DEPENDENT and sum(fit.sources) == 2)
         learns = not frozen and (not is_bent or (is_near and new_steps >= min(REFIT_STEPS, held // 6)))
         if new_steps < FEWEST_TESTED and fit and (self.is_separable or fit.is_suspect):
             tests = learns = False  # the new steps wait until they can be checked for a change
         reads_all = searches or tests or is_bent or not fit
-        return Contest(
+        return SensorSnapshot(
             steps=store.features(
                 stored - (held if reads_all else new_steps) * bool(fit or searches or self.choice.naming)
             ),
@@ -128,29 +133,29 @@ class FittedSensors:
     def is_linear(self) -> bool:
         return bool(self.choice.fit and isinstance(self.choice.fit.map, LinearMap))
 
-    def adopt(self, contest: Contest, decision: Decision, steps_stored: int, frozen: bool) -> None:
-        """`steps_stored` is the count when the rebuild began."""
+    def adopt(self, snapshot: SensorSnapshot, decision: Decision, steps_stored: int, frozen: bool) -> None:
+        """Apply a finished rebuild. `steps_stored` is the store's count when that rebuild began."""
         old, fit = self.choice.fit, decision.choice.fit
         self.choice = decision.choice
         self.models_adopted += bool(fit and not (old and fit.map is old.map))
         if decision.is_new or (old and not fit):
             self.store.forget_published(sum(fit.sources) if fit else 0)
-        if decision.is_new or contest.tests:
+        if decision.is_new or snapshot.tests:
             self.last_test = steps_stored
-        if contest.searches:
+        if snapshot.searches:
             self.last_search = steps_stored
-        if decision.is_new or contest.learns or frozen:
+        if decision.is_new or snapshot.learns or frozen:
             self.next_learnt = steps_stored
         if decision.has_changed:  # the map serves until the new mixture has been learnt
             self.set_assessment(undecided(ReasonCode.MIXTURE_CHANGED))
-            self.forget_before(steps_stored - contest.new_steps)
+            self.forget_before(steps_stored - snapshot.new_steps)
 
     def set_assessment(self, assessment: LikelihoodAssessment) -> None:
         if fit := self.choice.fit:
             self.choice = self.choice._replace(fit=replace(fit, assessment=assessment))
 
     def forget_before(self, step: int) -> None:
-        """The earlier steps are of another mixture."""
+        """Forget the steps before `step`, which are of another mixture."""
         self.store.forget_before(step)
         self.last_search = self.last_test = self.next_learnt = step
 

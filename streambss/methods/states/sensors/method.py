@@ -1,4 +1,4 @@
-"""`sensors` mode as the engine sees it: the chart's method, with the likelihood's maps beside it."""
+"""`sensors` mode as the engine sees it: `StateMethod`, plus linear and bent maps."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -33,16 +33,18 @@ from streambss.methods.states.method import (
 )
 from streambss.methods.states.moments.store import RowStore
 from streambss.methods.states.rebuild import StateOutcome
-from streambss.methods.states.sensors.contest import Contest, Decision, MapInUse
 from streambss.methods.states.sensors.fitted import FittedSensors
 from streambss.methods.states.sensors.inverse import InverseMap
+from streambss.methods.states.sensors.rebuild import Decision, MapInUse, SensorSnapshot
 from streambss.methods.states.sensors.remixing import SensorRemixing
-from streambss.methods.states.sensors.rivals import CHART_STEPS, ChartState
+from streambss.methods.states.sensors.selection import CHART_STEPS, ChartState
 from streambss.methods.states.whole_recording import segments_of, spread_segments
 
-LONGEST_WAIT_STEPS = 1280  # between rebuilds while a likelihood's map is in use, which alone notice a change
-MANY_SOURCES = 16  # with more, that check is costly, so it keeps the chart's slower pace
-MOST_VALUES = 2**22  # of a whole recording that are searched for a map; the rest only refine a linear one
+# The longest wait between rebuilds while a linear or bent map is in use, because only a rebuild can then
+# notice a change of mixture.
+LONGEST_WAIT_STEPS = 1280
+MANY_SOURCES = 16  # with more sources a rebuild is costly, so the chart's longer wait applies
+MOST_VALUES = 2**22  # a map is fitted to this many of a recording's values; the rest only refine a linear map
 
 
 class SensorsMethod(StateMethod):
@@ -51,7 +53,7 @@ class SensorsMethod(StateMethod):
 
     def __init__(self, settings: Settings, channels: int) -> None:
         self.sensors = FittedSensors(RowStore(STORE_STEPS, Sensors(settings, channels).width, 0))
-        self._inverse: tuple[object, InverseMap] | None = None  # and the map that it was fitted for
+        self._inverse: tuple[object, InverseMap] | None = None  # the forward map, and its cached inverse
         super().__init__(settings, channels)
 
     def status(self) -> MethodStatus:
@@ -80,7 +82,7 @@ class SensorsMethod(StateMethod):
 
     def fit_whole(self, blocks: Iterable[np.ndarray], frozen: bool) -> Iterator[TimedRows]:
         recording, sensors = self._recorded(blocks, frozen), self.sensors
-        if not self._has_rivals or (frozen and not sensors.choice.fit):
+        if not self._allows_other_maps or (frozen and not sensors.choice.fit):
             self._fit_chart(recording, frozen)
             return self._mapped(recording.in_order())
         if not frozen:
@@ -97,10 +99,10 @@ class SensorsMethod(StateMethod):
         def fit_chart() -> ChartState:
             self._fit_chart(recording, frozen)
             has_chart.append(True)
-            return self._chart_state()._replace(steps=CHART_STEPS)  # there are no more to wait for
+            return self._chart_state()._replace(steps=CHART_STEPS)  # no more steps will come
 
-        contest = replace(
-            self._contest(not frozen, frozen),
+        snapshot = replace(
+            self._sensor_snapshot(not frozen, frozen),
             steps=searched,
             chart=self._chart_state()._replace(steps=CHART_STEPS),
             unseen=unseen,
@@ -109,8 +111,8 @@ class SensorsMethod(StateMethod):
             learns=False,
             is_store_whole=True,
         )
-        decision = contest.outcome(None if frozen or self._is_too_many_for_chart else fit_chart)
-        sensors.adopt(contest, decision, sensors.store.rows_stored, frozen)
+        decision = snapshot.outcome(None if frozen or self._is_too_many_for_chart else fit_chart)
+        sensors.adopt(snapshot, decision, sensors.store.rows_stored, frozen)
         if (fit := sensors.choice.fit) and sensors.is_linear and not frozen:
             for part in segments_of(steps, rest):
                 fit = with_steps(fit, part.where(usable(part)), part, 1.0)
@@ -123,24 +125,24 @@ class SensorsMethod(StateMethod):
         return self._mapped(recording.in_order())
 
     def rebuild(self, frozen: bool) -> Rebuild:
-        if not self._has_rivals:
+        if not self._allows_other_maps:
             return super().rebuild(frozen)
         sensors = self.sensors
         if not frozen:
             self._restride()
             sensors.follow_pace(self.fitted.pace.stride())
-        is_due = sensors.is_search_due(self._read_steps, self._chart_state().is_promising)
-        contest = self._contest(is_due and not frozen, frozen)
-        needs_chart = (contest.searches or not sensors.choice.fit) and not self._is_too_many_for_chart
+        is_due = sensors.is_search_due(self._read_steps, self._chart_state().has_plausible_sources)
+        snapshot = self._sensor_snapshot(is_due and not frozen, frozen)
+        needs_chart = (snapshot.searches or not sensors.choice.fit) and not self._is_too_many_for_chart
         chart, steps_stored = super().rebuild(frozen) if needs_chart else None, sensors.store.rows_stored
 
         def adopt(outcomes: tuple[Decision, StateOutcome | None]) -> None:
             decision, of_chart = outcomes
             if chart and of_chart:
                 chart.adopt(of_chart)
-            if not self._has_rivals:  # profiles came while the job ran
+            if not self._allows_other_maps:  # profiles came while the job ran
                 return
-            sensors.adopt(contest, decision, steps_stored, frozen)
+            sensors.adopt(snapshot, decision, steps_stored, frozen)
             if decision.has_changed:
                 self.fitted.store.forget_before(self.fitted.store.rows_stored)
             if decision.has_changed or (
@@ -152,7 +154,7 @@ class SensorsMethod(StateMethod):
                 sensors.forget_before(max(steps_stored - changed_rows // sensors.stride, 0))
             self._follow_stride()
 
-        return Rebuild(partial(_contested, contest, chart.job if chart else None), adopt)
+        return Rebuild(partial(_rebuild_sensors, snapshot, chart.job if chart else None), adopt)
 
     def restart(self) -> None:
         super().restart()
@@ -187,7 +189,7 @@ class SensorsMethod(StateMethod):
         BentMap.identity(2)(np.zeros((1, 2)))
 
     def linear_sources(self) -> LinearSources | None:
-        """Over the measurements as the filters give them."""
+        """The linear sources, if any. Their matrix applies to the filtered measurements."""
         fit, naming, _ = self.sensors.choice
         if fit and naming and isinstance(fit.map, LinearMap):
             unmixing, evidence = (
@@ -218,7 +220,7 @@ class SensorsMethod(StateMethod):
         )
 
     def inverse(self) -> InverseMap:
-        """Of the present map, under the published names. It is fitted when first needed."""
+        """The inverse of the published map. It is fitted when first needed."""
         (fit, naming, _), model = self.sensors.choice, self.fitted.model
         if not (forward := fit.map if fit else model and model.published):
             raise StreambssError("no map has been learnt yet; learn from more samples first")
@@ -258,8 +260,8 @@ class SensorsMethod(StateMethod):
         return np.isfinite(chart.units) if (chart := self.fitted.chart) else np.ones(self.channels, bool)
 
     @property
-    def _has_rivals(self) -> bool:
-        """Profiles and the paper's route need the chart."""
+    def _allows_other_maps(self) -> bool:
+        """Whether maps other than the chart may be used. Profiles and the paper's route need the chart."""
         return not self.fitted.matches and self.settings.route != "invariants"
 
     @property
@@ -273,9 +275,9 @@ class SensorsMethod(StateMethod):
     def _new_front_end(self) -> Sensors:
         return Sensors(self.settings, self.channels)
 
-    def _contest(self, searches: bool, frozen: bool) -> Contest:
+    def _sensor_snapshot(self, searches: bool, frozen: bool) -> SensorSnapshot:
         retention = math.exp(-1 / self._memory_in_steps(self.sensors.stride))
-        return self.sensors.contest(
+        return self.sensors.snapshot(
             self._chart_state(), self.settings, retention, self._read_steps, searches, frozen
         )
 
@@ -295,7 +297,7 @@ class SensorsMethod(StateMethod):
     def _follow_stride(self) -> None:
         super()._follow_stride()
         sensors = self.sensors
-        if self._has_rivals and (sensors.choice.fit or not self.fitted.model):
+        if self._allows_other_maps and (sensors.choice.fit or not self.fitted.model):
             wait = min(REBUILD_GROWTH * self._memory_in_steps(sensors.stride), LONGEST_WAIT_STEPS)
             if not sensors.choice.fit or len(sensors.choice.fit.sources) > MANY_SOURCES:
                 wait = self.cadence.longest_wait
@@ -311,16 +313,16 @@ class SensorsMethod(StateMethod):
         return super()._published(first, rows, sigma)
 
 
-def _contested(
-    contest: Contest, chart_job: Callable[[], object] | None
+def _rebuild_sensors(
+    snapshot: SensorSnapshot, chart_job: Callable[[], object] | None
 ) -> tuple[Decision, StateOutcome | None]:
-    """The decision, and the outcome of the chart's rebuild if the contest called for it."""
+    """Run a rebuild. Returns its decision, and the outcome of `chart_job` if that was needed."""
     outcomes: list[StateOutcome] = []
 
     def rebuild_chart() -> ChartState:
         assert chart_job
         outcomes.append(outcome := cast(StateOutcome, chart_job()))
-        chart, model = outcome.fit[:2] if outcome.fit else contest.chart[:2]
-        return ChartState(chart, model, outcome.assessment, contest.chart.steps)
+        chart, model = outcome.fit[:2] if outcome.fit else snapshot.chart[:2]
+        return ChartState(chart, model, outcome.assessment, snapshot.chart.steps)
 
-    return contest.outcome(rebuild_chart if chart_job else None), next(iter(outcomes), None)
+    return snapshot.outcome(rebuild_chart if chart_job else None), next(iter(outcomes), None)

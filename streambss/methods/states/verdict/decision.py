@@ -8,25 +8,23 @@ import numpy as np
 from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.sources import Sources
 from streambss.core.verdict import TOO_EARLY, Assessment, Evidence, Reason, ReasonCode, Verdict
-from streambss.methods.states.chart.surface import Unexplained, missed
+from streambss.methods.states.chart.surface import Unexplained, unexplained_by
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.moments.motion import RESOLVED, persistence, smoothness
 from streambss.methods.states.verdict.factorisation import dependence, distinctness, unvisited
 
 FEWEST_ROWS = 1000
 INDEPENDENT = 0.12  # dependence must be safely below this for `separable`
-PER_DIMENSION = 0.02  # added to that for each dimension past the second: more tests, and a coarser map
+PER_DIMENSION = 0.02  # added to INDEPENDENT for each dimension past two: more tests, and a coarser map
 DEPENDENT = 0.3  # dependence must be safely above this for `inseparable`
 DISTINCT = 0.15  # the least distinctness at which the separation is unique
 MOST_ERROR = 0.04  # with a larger error, a failed fit may only lack samples, unless the dependence is huge
 LEAST_SMOOTHNESS = -0.2  # below this the velocities under test are mostly noise, as in a slow drift
 MOST_UNEXPLAINED = 0.25  # share of the features' variance that σ may miss
-CLEAN = 0.06  # if it misses less than this, what it misses is not blamed for any dependence
+CLEAN = 0.06  # if σ misses less than this share, what it misses is not blamed for any dependence
 MOST_HIDDEN = 0.06  # share of the features' variance that σ may miss as motion, rather than noise
 MOST_UNVISITED = 0.1  # above this share, unvisited combinations of states are given as the reason
-KNOWN_SURFACE_STEPS = (
-    4000  # tested steps needed to trust the surface; with fewer, even noise seems to fit one
-)
+KNOWN_SURFACE_STEPS = 4000  # tested steps needed to trust the surface; on fewer, even noise seems to fit one
 
 
 @dataclass(frozen=True)
@@ -100,12 +98,12 @@ def measure(
         dependence=overall.excess,
         dependence_error=overall.error,
         least_dependence=least,
-        # A fit removes chance correlations too, making `least` negative. Remixing restores them: discount
-        # that.
+        # A fit also removes chance correlations, which makes `least` negative. Remixing restores them, so
+        # that part of the growth is discounted.
         distinctness=distinctness(fitted, sources, lag) + min(least, 0),
         persistence=float(persistence(published, noise_steps).min()),
         smoothness=float(smoothness(published, lag).max()),
-        **missed(features, fitted, noise_steps)._asdict(),
+        **unexplained_by(features, fitted, noise_steps)._asdict(),
         unvisited=unvisited(best_fit, sources),
         changed=is_newly_dependent(published, sources, lag, overall.excess),
     )
@@ -121,7 +119,7 @@ def is_newly_dependent(published: Segments, sources: Sources, lag: int, usual: f
 
 
 def decide(evidence: StateEvidence | None, sources: Sources, previous: Verdict) -> StateAssessment:
-    """For a single source, the evidence is about the best attempt to split it in two."""
+    """The verdict and its reason. For a single source, `evidence` is about its best split in two."""
     if evidence is None:
         return TOO_EARLY
     if doubt := _unresolved(evidence, sum(sources)):
@@ -148,7 +146,7 @@ def knows_surface(assessment: StateAssessment) -> bool:
     return bool(evidence and evidence.rows >= KNOWN_SURFACE_STEPS and evidence.hidden < MOST_HIDDEN)
 
 
-def is_promising(assessment: StateAssessment) -> bool:
+def has_plausible_sources(assessment: StateAssessment) -> bool:
     """Whether the sources are probably the right ones, so that only the map needs work."""
     evidence = assessment.evidence
     is_near = (

@@ -23,7 +23,7 @@ MISFIT_DEGREE = 3  # higher, because chance correlations largely cancel when two
 SHIFTS = np.linspace(0.15, 0.85, 16)  # circular time shifts for the null distribution, as shares of the rows
 MOST_ROWS = 4000
 MOST_FOR_PRODUCTS = 6  # with more coordinates, only pairs are tested
-PARTNERS = 2  # and only this many for each coordinate
+PARTNERS = 2  # in that case, each coordinate is tested against only this many others
 COVERAGE_BINS = 5  # quantile bins per coordinate, for `unvisited`
 
 
@@ -70,7 +70,7 @@ def pairwise_dependence(
 
 
 def dependence_on_others(points: Segments, own: np.ndarray, others: np.ndarray, lag: int) -> np.ndarray:
-    """For each of the `own` columns, the most that it surely has with one of the `others`. Both are masks."""
+    """For each `own` column, a lower bound on its greatest dependence on the `others`. Both are masks."""
     tested = np.r_[np.flatnonzero(own), subsampled(np.flatnonzero(others), 8)]
     functions = list(map(_polynomials, _ranked_motions(points.with_values(points.values[:, tested]), lag)))
     found = ((_beyond_chance(a, b) for b in functions[own.sum() :]) for a in functions[: own.sum()])

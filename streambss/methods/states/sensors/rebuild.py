@@ -1,4 +1,4 @@
-"""One rebuild in `sensors` mode: update the map in use, let the others challenge it, and name the sources.
+"""One rebuild in `sensors` mode: update the map in use, compare it with new fits, and name the sources.
 
 The simplest map comes first. The chart is tried only if the linear map leaves some dependence, and a bent map
 only if the chart does too.
@@ -21,22 +21,27 @@ from streambss.methods.states.fit.routes import invariant_maps_of
 from streambss.methods.states.likelihood.fit import (
     LikelihoodFit,
     Split,
-    bent_fit,
+    bent_if_better,
     is_clearly_better,
     is_testable,
-    linear_fit,
+    linear_candidate,
     usable,
     with_held_out,
     with_steps,
 )
 from streambss.methods.states.likelihood.linear import LinearMap
-from streambss.methods.states.sensors.rivals import CHANGES, ChartState, is_too_many, prefers_chart
+from streambss.methods.states.sensors.selection import (
+    CHANGES,
+    ChartState,
+    has_too_many_outputs,
+    prefers_chart,
+)
 
 NAMING_STEPS = 4000  # on which sources are recognised
 
 
 class MapInUse(NamedTuple):
-    """What is published."""
+    """The map whose σ is published, and the names of its sources."""
 
     fit: LikelihoodFit | None = None  # None for the chart
     naming: Naming | None = None  # None while only the chart has been used, which names its own sources
@@ -50,10 +55,12 @@ class Decision(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Contest:
-    steps: Segments  # those stored, or only the unseen ones if they are all that is needed
-    unseen: np.ndarray  # the `fit`'s σ on arrival, for the newest steps, which are to be tested
-    new_steps: int  # how many of the newest the `fit` has not learnt from
+class SensorSnapshot:
+    """All that one rebuild needs, copied so that it can run in another process."""
+
+    steps: Segments  # the stored steps, or only the new ones if the rebuild needs no more
+    unseen: np.ndarray  # the newest steps' σ as it was on arrival, which the test reads
+    new_steps: int  # how many of the newest steps the map in use has not learnt from
     choice: MapInUse
     chart: ChartState  # before the rebuild
     requested: Sources | None
@@ -61,10 +68,14 @@ class Contest:
     has_history: bool
     searches: bool  # whether to fit new maps to the steps
     tests: bool  # whether to test all of `unseen`, and not only the new steps for a change
-    learns: bool
-    is_store_whole: bool  # whether the steps are nearly all that the `fit` has learnt from
+    learns: bool  # whether to update the map in use with the new steps
+    is_store_whole: bool  # whether `steps` are nearly all that the map in use has learnt from
 
     def outcome(self, rebuild_chart: Callable[[], ChartState] | None) -> Decision:
+        """Test and update the map in use, and search for a better one if that is due.
+
+        `rebuild_chart` is called only if the chart is needed, because it is the costliest candidate.
+        """
         kept = usable(self.steps) if len(self.steps) else np.empty(0, np.bool_)
         steps, fit = self.steps.where(kept), self.choice.fit
         if fit:
@@ -92,31 +103,36 @@ class Contest:
     def _searched(
         self, steps: Segments, old: LikelihoodFit | None, rebuild_chart: Callable[[], ChartState] | None
     ) -> tuple[LikelihoodFit | None, ChartState]:
-        """The fit to publish, or None for the chart."""
+        """Fit each candidate in turn. Returns the fit to publish (None for the chart), and the chart."""
         split, chart = Split.of(steps), self.chart
         try:
-            if not old and rebuild_chart and chart.is_plainly_bent(split.fitted):
+            if not old and rebuild_chart and chart.shows_nonlinear_mixing(split.fitted):
                 return None, rebuild_chart()
-            best = linear_fit(split, self.requested, old, self.has_history)
+            best = linear_candidate(split, self.requested, old, self.has_history)
         except DegenerateError as cause:
             chart = rebuild_chart() if rebuild_chart else chart
             return old and replace(old, assessment=cause.assessment), chart
         is_bent = bool(old and not isinstance(old.map, LinearMap))
         if old and is_bent and old.is_separable and not best.is_exact:
             return old, chart
-        has_rivals = not (best.needs_no_bend or is_too_many(best.sources, steps.values))
+        tries_nonlinear = not (best.needs_no_bend or has_too_many_outputs(best.sources, steps.values))
         is_chart_in_use = bool(chart.model and not old)
-        if rebuild_chart and (has_rivals or (is_chart_in_use and not best.is_exact)):
+        if rebuild_chart and (tries_nonlinear or (is_chart_in_use and not best.is_exact)):
             chart = rebuild_chart()
-        if len(split.held_out) and has_rivals and not chart.is_promising:
-            best = bent_fit(split, self.requested, best, on_surface=chart.has_had_its_chance(split.held_out))
-        # The map in use has the advantage, unless it is a linear one that knows no more than the store.
+        if len(split.held_out) and tries_nonlinear and not chart.has_plausible_sources:
+            best = bent_if_better(
+                split, self.requested, best, on_surface=chart.is_unlikely_to_improve(split.held_out)
+            )
+        # A candidate must be clearly better to replace the map in use. That margin is waived if the map in
+        # use has learnt only from the stored steps, unless it is bent and the candidate is not an exact
+        # linear map.
         is_kept = False
         if old and len(split.held_out) and (not self.is_store_whole or (is_bent and not best.is_exact)):
             misfit = old.tested(split.held_out, old.map(split.held_out.values)).misfit
             if is_kept := not is_clearly_better(best.misfit, misfit):
                 best = replace(old, misfit=misfit)
-        # Unless the merged sources pass where the old ones have not, the old ones keep their names.
+        # If the candidate merges sources that were separate, keep the old grouping, and so the old names. The
+        # exception is a merged grouping that passes the test where the old one has not.
         if (
             old
             and old.sources == (1,) * sum(best.sources) != best.sources
@@ -128,6 +144,7 @@ class Contest:
         return best if is_kept else with_held_out(best, split, steps), chart
 
     def _named(self, steps: Segments, fit: LikelihoodFit | None, is_new: bool, chart: ChartState) -> MapInUse:
+        """The map to publish, with its sources matched to the old names if it is a different map."""
         (old_fit, naming, maps), old_model = self.choice, self.chart.model
         if fit and (is_new or self.tests):
             maps = ()

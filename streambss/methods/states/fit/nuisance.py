@@ -1,20 +1,20 @@
-"""Find the columns that were only logged beside the sensors, such as a temperature or an event marker."""
+"""Find nuisance channels: those logged beside the sensors, such as a temperature or an event marker."""
 
 import numpy as np
 
 from streambss.core.numerics.sampling import subsampled
-from streambss.methods.states.chart.time_scales import own_lags
+from streambss.methods.states.chart.time_scales import column_lags
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.verdict.factorisation import dependence_on_others
 
 FEW_VALUES = 8  # a marker takes no more distinct values than this
 DRIFT = 16  # a drift is at least this many times slower than the typical column
-UNRELATED = 0.1  # neither has more dependence than this on any other column
+UNRELATED = 0.1  # a marker or drift is a nuisance if its dependence on the other channels is below this
 
 
-def bystanders(steps: Segments) -> np.ndarray:
-    """A mask of those columns. A bent map would spend its detail on them, and gain nothing."""
-    lags = own_lags(steps, len(steps) // 8, across_gaps=True)
+def nuisance_channels(steps: Segments) -> np.ndarray:
+    """A mask of the nuisance channels. A nonlinear map would waste its basis functions on them."""
+    lags = column_lags(steps, len(steps) // 8, across_gaps=True)
     distinct = 1 + np.count_nonzero(np.diff(np.sort(subsampled(steps.values, 2000), axis=0), axis=0), axis=0)
     is_marker = (distinct > 1) & (distinct <= FEW_VALUES)
     is_moving = distinct > FEW_VALUES

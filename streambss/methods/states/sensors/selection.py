@@ -1,4 +1,4 @@
-"""When the chart and the likelihood's maps are worth trying, and which of them is published."""
+"""Model selection in `sensors` mode: when to try the chart or a bent map, and which map to publish."""
 
 from typing import NamedTuple
 
@@ -31,12 +31,13 @@ from streambss.methods.states.verdict.decision import (
     INDEPENDENT,
     MOST_UNEXPLAINED,
     StateAssessment,
-    is_promising,
+    has_plausible_sources,
 )
 
-# With fewer steps the chart may yet succeed, so coupled outputs are not published, and no surface is bent.
+# Until the chart has had this many steps it may yet succeed. Meanwhile a linear map with coupled outputs is
+# not published, and no bent map is fitted on a surface.
 CHART_STEPS = 4000
-OTHER_PACE = 4  # the ratio of two sources' lags at which the chart begins to fail
+DISSIMILAR_LAGS = 4  # the ratio of two sources' lags at which the chart begins to fail
 
 CHANGES = (
     ReasonCode.MIXTURE_CHANGED,
@@ -50,39 +51,42 @@ class ChartState(NamedTuple):
     chart: Chart | None
     model: StateModel | None
     assessment: StateAssessment
-    steps: int  # of its own, since the mixture last changed
+    steps: int  # the chart's steps since the mixture last changed
 
     @property
-    def is_promising(self) -> bool:
-        return bool(self.model and len(self.model.sources) > 1 and is_promising(self.assessment))
+    def has_plausible_sources(self) -> bool:
+        return bool(self.model and len(self.model.sources) > 1 and has_plausible_sources(self.assessment))
 
-    def is_plainly_bent(self, steps: Segments) -> bool:
-        """Whether it does well with fewer coordinates than a linear map would need."""
+    def shows_nonlinear_mixing(self, steps: Segments) -> bool:
+        """Whether the chart finds plausible sources in fewer dimensions than a linear map would need."""
         return bool(
-            self.is_promising
+            self.has_plausible_sources
             and self.model
             and sum(self.model.sources) < Components.of(steps.values).above_noise
         )
 
-    def has_had_its_chance(self, steps: Segments) -> bool:
-        """Whether a bent map should try the surface too. At one pace, the chart ends up better."""
+    def is_unlikely_to_improve(self, steps: Segments) -> bool:
+        """Whether more steps are unlikely to help the chart, so that a bent map should try the surface.
+
+        The chart is given longer if its two sources have similar time scales, since it then ends up better.
+        """
         if self.assessment.verdict == Verdict.INSEPARABLE:
             return True
         if self.steps < CHART_STEPS or not (self.model and self.model.sources == (1, 1)):
             return self.steps >= CHART_STEPS
         lags = lags_of(steps.with_values(self.model.sigma(steps.values)))
-        return lags.max() >= OTHER_PACE * lags.min() or self.steps >= 3 * CHART_STEPS
+        return lags.max() >= DISSIMILAR_LAGS * lags.min() or self.steps >= 3 * CHART_STEPS
 
 
 def prefers_chart(
     fit: LikelihoodFit, state: ChartState, split: Split, is_fit_in_use: bool, is_chart_in_use: bool
 ) -> bool:
-    """The lower held-out misfit wins, unless the chart cannot be judged yet."""
+    """Whether to publish the chart rather than `fit`: by held-out misfit, once the chart can be judged."""
     if fit.is_exact:
         return False
     if state.chart and is_chart_in_use and state.assessment.reason.code in CHANGES:
-        return True  # it may be only a passing disturbance
-    if fit.needs_no_bend and not state.is_promising:
+        return True  # the change may be only a passing disturbance
+    if fit.needs_no_bend and not state.has_plausible_sources:
         return False
     if state.assessment.verdict == Verdict.INSEPARABLE and _may_separate(fit):
         return False  # `inseparable` must wait until every map has failed
@@ -93,7 +97,7 @@ def prefers_chart(
         return False
     is_unsplit = state.chart and len(state.chart.sources) == 1 < len(fit.sources)
     if is_unsplit and state.assessment.verdict == Verdict.UNDECIDED:
-        return False  # it has parted nothing, and has not shown that there is nothing to part
+        return False  # the chart has neither split the sources nor shown that there is only one
     if not (state.chart and len(split.held_out)):
         return bool(state.model) and not is_fit_in_use
 
@@ -103,13 +107,13 @@ def prefers_chart(
         sum(state.chart.sources),
     )
     # If the state had fewer dimensions than the fit has outputs, these would be far more dependent.
-    is_apart = size > 1 and fit.misfit < (2 * DEPENDENT if size > chart_size else INDEPENDENT)
+    is_independent = size > 1 and fit.misfit < (2 * DEPENDENT if size > chart_size else INDEPENDENT)
     # Only the chart can show that there is a single source, so a fit must clearly refute that.
     is_single = state.assessment.verdict == Verdict.INSEPARABLE or len(fit.sources) == 1
     if is_single and np.isfinite(misfit) and size == chart_size:
         return not shows_no_dependence(fit.assessment)
-    if is_apart and (is_fit_in_use or not state.is_promising):
-        return is_clearly_better(misfit, fit.misfit) and state.is_promising
+    if is_independent and (is_fit_in_use or not state.has_plausible_sources):
+        return is_clearly_better(misfit, fit.misfit) and state.has_plausible_sources
     return not is_clearly_better(fit.misfit, misfit)
 
 
@@ -125,8 +129,12 @@ def _misfit(chart: Chart, steps: Segments) -> float:
     return held_out_misfit(pairs_of(sigma), hidden_motion(steps, sigma.values, np.isfinite(chart.units)))
 
 
-def is_too_many(sources: Sources, rows: np.ndarray) -> bool:
-    """Whether a linear map's outputs are too many for any other map: mostly apart, or filling their space."""
+def has_too_many_outputs(sources: Sources, rows: np.ndarray) -> bool:
+    """Whether a linear map has too many outputs for a chart or a bent map to be worth trying.
+
+    Over `MOST_DIMENSIONS` outputs might still be one curved surface of fewer dimensions. That is ruled out if
+    they form many small groups, or if the chart's principal components would miss too much variance.
+    """
     if (size := sum(sources)) <= MOST_DIMENSIONS or 4 * max(sources) <= size:
         return size > MOST_DIMENSIONS
     some = standardised(subsampled(rows, 4000))
