@@ -230,3 +230,25 @@ def score_terms(plain, shaped, precisions, bandwidths, degrees):
 def patch_cost(weights, terms, patch_weights, floor):
     sigma = (weights @ terms).reshape(len(weights), len(patch_weights), -1)
     return (np.log((sigma**2).mean(axis=2) + floor) @ patch_weights).sum() / 2
+
+
+def flow_cost(layers, paths, width, knots, floor, predictors=None):
+    """The cost of a layered map, and the predictors that it used."""
+    n, points, volume = (
+        len(paths),
+        paths.reshape(len(paths), -1),
+        np.linalg.slogdet(layers[..., : -2 * knots])[1].sum(),
+    )
+    for layer in layers[:-1]:
+        points = layer[:, :n] @ points
+        u, c = points[..., None] - layer[:, None, -knots:], 0.98 / knots * np.tanh(layer[:, None, n:-knots])
+        volume += np.log(1 + (c * u / np.hypot(u, width)).sum(axis=2)).mean(axis=1).sum()
+        points = points + (c * (np.hypot(u, width) - 1)).sum(axis=2)
+    sigma = (layers[-1, :, :n] @ (points - points.mean(axis=1, keepdims=True))).reshape(paths.shape)
+    powers = (sigma**2).mean(axis=(1, 2), keepdims=True)
+    if predictors is None:
+        predictors = (
+            (sigma[..., 1:] * sigma[..., :-1]).mean(axis=(1, 2), keepdims=True) / powers / (1 + floor)
+        )
+    squares = (sigma[..., 1:] - predictors * sigma[..., :-1]) ** 2 + floor * (1 + predictors**2) * powers
+    return np.log(squares.mean(axis=2)).mean(axis=1).sum() / 2 - volume, predictors

@@ -6,11 +6,11 @@ from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
-from streambss.cli.inputs import chosen_numbers, open_file
+from streambss.cli.inputs import open_file
 from streambss.cli.options import InputOptions
 from streambss.core.errors import StreambssError
 from streambss.engine.separator import Separator
-from streambss.io.sources.chosen_channels import with_channels
+from streambss.io.sources.chosen_channels import channel_numbers, with_channels
 from streambss.io.sources.recordings import SUFFIXES
 from streambss.io.sources.source import STANDARD_INPUT, Source
 
@@ -22,12 +22,12 @@ def open_files(names: Sequence[str], options: InputOptions, loaded: Separator | 
         with open_file(names[0], options, loaded, is_whole=True) as source:
             yield source
         return
-    from streambss.io.sources.recorders.aligned_files import (
-        open_aligned,
-    )  # SciPy's splines are slow to import
+    # SciPy's splines are slow to import.
+    from streambss.io.sources.recorders.aligned_files import open_aligned
 
     _check_sound_files(names)
-    numbers, whole = chosen_numbers(options, loaded), replace(options, columns=None)
+    numbers = channel_numbers(options.columns, loaded.channel_names if loaded else ())
+    whole = replace(options, columns=None)
     with open_aligned(names, lambda name: open_file(name, whole, None, is_whole=True)) as aligned:
         yield with_channels(aligned, numbers)
 

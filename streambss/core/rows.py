@@ -29,6 +29,18 @@ def are_all_within(values: np.ndarray, limit: float) -> bool:
     return count == values.size
 
 
+@kernel()
+def sounding_samples(samples: np.ndarray) -> int:
+    """How many have no NaN, and are not zero on every channel."""
+    count = 0
+    for row in range(len(samples)):
+        level = 0.0
+        for k in range(samples.shape[1]):
+            level += abs(samples[row, k])
+        count += level > 0
+    return count
+
+
 class Rows(NamedTuple):
     """Consecutive rows of measurements."""
 

@@ -125,6 +125,7 @@ SCENES: dict[str, Callable[[Generator, float], Scene]] = {
     "signals-memoryless": partial(of_signals, signals.memoryless, signals.mixed),
     "signals-resonant": partial(of_signals, signals.resonant, signals.mixed),
     "signals-swelling": partial(of_signals, signals.swelling, partial(signals.mixed, spare=8, noise=0.01)),
+    "signals-layered": partial(of_signals, partial(signals.swelling, count=5), signals.layered),
     "signals-compressed": partial(of_signals, signals.heart_and_breath, signals.compressed),
     "sounds-saturated": partial(sounds, saturated, 2),
     "sounds-wrung": partial(sounds, wrung, 2),

@@ -56,6 +56,14 @@ def compressed(rng: Generator, sources: np.ndarray) -> np.ndarray:
     return np.c_[np.arctan(1.5 * first), np.exp(0.8 * second)]
 
 
+def layered(rng: Generator, sources: np.ndarray) -> np.ndarray:
+    """Two stages of mixing, each followed by a curve that is five times steeper at one end."""
+    for _ in range(2):
+        turned = sources @ np.linalg.qr(rng.standard_normal((sources.shape[1],) * 2))[0]
+        sources = 0.2 * turned + 0.2 * np.logaddexp(0, 4 * turned)
+    return mixed(rng, sources)
+
+
 def with_log_columns(rng: Generator, samples: np.ndarray) -> np.ndarray:
     """`samples` with two nuisance channels: a drifting battery voltage and a cycling trial number."""
     rows = np.arange(len(samples))

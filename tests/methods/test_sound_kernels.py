@@ -8,7 +8,7 @@ import naive
 from streambss import Separator
 from streambss.core.numerics.farthest_points import farthest_points
 from streambss.core.ring_buffer import RingBuffer
-from streambss.core.rows import are_all_within
+from streambss.core.rows import are_all_within, sounding_samples
 from streambss.methods.common.clipping import clipped_samples
 from streambss.methods.common.likelihood.bent import log_determinants
 from streambss.methods.common.likelihood.grid import compressed, expanded
@@ -148,6 +148,7 @@ def test_the_patches_cost_and_its_gradient_match_their_twin(rng, n):
 @given(arrays(float, (4, 2), elements=st.sampled_from([0, -3, 2e100, -1e13, np.nan, np.inf])))
 def test_the_checks_for_gaps_match_their_twins(samples):
     assert are_all_within(samples, 1e12) == (np.abs(samples) < 1e12).all()
+    assert sounding_samples(samples) == np.count_nonzero(np.abs(samples).sum(axis=1) > 0)
     values, live = Sensors(Separator(rate_hz=1).settings, 2).push(samples)
     assert_array_equal(live, (np.abs(samples) < 1e100).all(axis=1))
     assert_array_equal(values, np.where(live[:, None], samples, np.nan))

@@ -12,7 +12,7 @@ from streambss.core.contract import Cadence, Method, MethodStatus, Rebuild, Time
 from streambss.core.disk_buffer import DiskBuffer
 from streambss.core.errors import StreambssError
 from streambss.core.ring_buffer import RingBuffer
-from streambss.core.rows import Rows, stamp
+from streambss.core.rows import Rows, sounding_samples, stamp
 from streambss.core.settings import AUDIO_RATES_HZ, DEFAULT_ROUTE, PIECE_SAMPLES, Settings
 from streambss.core.verdict import ReasonCode, Verdict, undecided
 from streambss.methods.common.front_end import FilteredRecording, SoundFrontEnd, Unfiltered, with_gaps
@@ -63,7 +63,7 @@ class SoundMethod(Method, Generic[Memory, Model]):
     def process(self, samples: np.ndarray, frozen: bool) -> TimedRows:
         self.samples.append(self._front_end(with_gaps(samples)))
         if not frozen:  # digital silence does not count
-            self._samples_learnt += int(np.count_nonzero(np.abs(samples) @ np.ones(self.channels) > 0))
+            self._samples_learnt += sounding_samples(samples)
         return self._publish(ready_until(self.samples, self.published.end, self._learner.context))
 
     def flush(self) -> Iterator[TimedRows]:

@@ -1,5 +1,7 @@
 """The parts of the linear and bent fits, against their equations."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,7 +12,7 @@ import naive
 from streambss import Separator
 from streambss.core.numerics.linear import projected
 from streambss.methods.states.features.filters import Filters
-from streambss.methods.states.likelihood import scores
+from streambss.methods.states.likelihood import flow, scores
 from streambss.methods.states.likelihood.components import Components
 from streambss.methods.states.likelihood.entropy import INSTANTS, path_entropy
 from streambss.methods.states.likelihood.linear import LinearMap
@@ -122,4 +124,17 @@ def test_the_filters_are_scipys_however_the_stream_is_cut(cuts):
         expected = signal.lfilter(*design, expected, axis=0)
     np.testing.assert_allclose(
         found[8:], np.hstack([expected[8 - k : 300 - k] for k in range(0, 9, 2)]), atol=1e-9
+    )
+
+
+@given(st.integers(0, 999), st.integers(3, 6))
+def test_the_layered_maps_gradient_is_that_of_its_twins_cost(seed, n):
+    rng = np.random.default_rng(seed)
+    layers = flow.LayeredMap.turning(np.zeros(n), np.eye(n)).layers
+    layers += 0.1 * rng.standard_normal(layers.shape)
+    paths, step = rng.standard_normal((n, 4, 9)).cumsum(axis=2) / 2, 1e-6 * rng.standard_normal(layers.shape)
+    cost = partial(naive.flow_cost, paths=paths, width=0.2, knots=flow.KNOTS, floor=flow.FLOOR)
+    ahead, behind = (cost(layers + own, predictors=cost(layers)[1])[0] for own in (step, -step))
+    assert np.vdot(flow.cost_gradient(layers, paths, 0.2), step) == pytest.approx(
+        (ahead - behind) / 2, rel=1e-4
     )

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.decomposition import FastICA
 
 from streambss import Separator, StreambssError
 from streambss.methods.states.fit.naming import naming_for
@@ -9,7 +10,6 @@ from streambss.synth import signals
 from streambss.synth.motion import orbit, unrelated
 from streambss.synth.scenes import sensors
 from streambss.synth.score import pair_up, rank_score
-from streambss.viz.report import pictures_of
 from support import RECORDINGS, joined, needs_recordings, scene, states
 
 
@@ -59,8 +59,20 @@ def test_the_map_bends_only_where_that_gains():
     separator, sigma = learnt(samples)
     assert (separator.verdict, separator.linear_sources().exist) == ("separable", False)
     assert rank_score(sigma, truth) > 0.995
-    assert next(pictures_of(separator)).title.endswith("bent map")
-    assert next(pictures_of(learnt(signals.mixed(rng(), truth))[0])).title.endswith("linear map")
+    assert learnt(signals.mixed(rng(), truth))[0].method.sensors.is_linear
+
+
+def test_five_sources_that_swell_are_separated_behind_layers_of_bends_and_steady_ones_are_not_claimed():
+    samples, truth = scene("signals-layered", 200).samples, states("signals-layered", 200)
+    separator, sigma = learnt(samples)
+    assert (separator.verdict, separator.sources) == ("separable", (1,) * 5)
+    assert (
+        rank_score(sigma, truth)
+        > 0.98
+        > rank_score(FastICA(random_state=0).fit_transform(samples), truth) + 0.05
+    )
+    steady = signals.resonant(rng(), 12_000, (0.3,) * 5)
+    assert learnt(signals.layered(rng(), steady / steady.std()))[0].verdict == "undecided"
 
 
 def test_names_places_directions_and_scales_stay_when_another_kind_of_map_takes_over():

@@ -1,4 +1,4 @@
-"""Fit a linear or a bent map to some steps, test it on others, and keep it up to date."""
+"""Fit a linear, bent or layered map to some steps, test it on others, and keep it up to date."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,6 +20,7 @@ from streambss.methods.states.fit.grouping import PairDependences, best_groups, 
 from streambss.methods.states.fit.nuisance import nuisance_channels
 from streambss.methods.states.likelihood.bent import BentMap, fit_bent_map
 from streambss.methods.states.likelihood.components import Components, is_memoryless
+from streambss.methods.states.likelihood.flow import LayeredMap, fit_layered_map
 from streambss.methods.states.likelihood.linear import LinearMap, fit_linear_map
 from streambss.methods.states.likelihood.scores import BLOCK
 from streambss.methods.states.likelihood.verdict import (
@@ -31,7 +32,7 @@ from streambss.methods.states.likelihood.verdict import (
     pairs_of,
     shows_no_dependence,
 )
-from streambss.methods.states.verdict.decision import INDEPENDENT, MOST_HIDDEN
+from streambss.methods.states.verdict.decision import DEPENDENT, INDEPENDENT, MOST_HIDDEN
 
 FEWEST_TESTED = 6 * BLOCK  # steps
 MOST_TRIPLES = 1400  # how many triples of successive steps are examined for hidden motion
@@ -42,6 +43,8 @@ STUCK_STEPS = 4 * BLOCK + 1  # this many equal steps are a pause, or a logger th
 BEYOND_RARE, BEYOND_USUAL = 5, (30, 1e4)
 # A map replaces another if its misfit is below this share of the other's, less this margin.
 CLEARLY_BETTER, MISFIT_MARGIN = 0.7, 0.01
+
+SensorMap = LinearMap | BentMap | LayeredMap
 
 
 def is_testable(steps: Segments) -> bool:
@@ -66,7 +69,7 @@ class Split(NamedTuple):
 class LikelihoodFit:
     """A map, the grouping of its outputs into sources, and the result of its last test."""
 
-    map: LinearMap | BentMap
+    map: SensorMap
     sources: Sources
     assessment: LikelihoodAssessment
     misfit: float  # `held_out_misfit`
@@ -119,6 +122,7 @@ class LikelihoodFit:
         return {
             "linear": optional(self.map if isinstance(self.map, LinearMap) else None),
             "bent": optional(self.map if isinstance(self.map, BentMap) else None),
+            "layered": optional(self.map if isinstance(self.map, LayeredMap) else None),
             "sources": self.sources,
             "assessment": self.assessment.to_arrays(),
             "misfit": self.misfit,
@@ -126,11 +130,14 @@ class LikelihoodFit:
 
     @classmethod
     def from_arrays(cls, saved: ArrayReader, width: int) -> Self:
-        sources, linear, bent = saved.integers("sources", least=1), *map(saved.optional, ("linear", "bent"))
-        found: LinearMap | BentMap
+        sources = saved.integers("sources", least=1)
+        linear, bent, layered = map(saved.optional, ("linear", "bent", "layered"))
+        found: SensorMap
         if linear:
             found = LinearMap.from_arrays(linear, width)
             saved.require(len(found.unmixing) == sum(sources), "sources")
+        elif layered:
+            found = LayeredMap.from_arrays(layered, width, sum(sources))
         else:
             saved.require(bent is not None, "bent.present")
             found = BentMap.from_arrays(saved.part("bent"), width, sum(sources))
@@ -187,23 +194,33 @@ def linear_candidate(
 def bent_if_better(
     split: Split, requested: Sources | None, best: LikelihoodFit, on_surface: bool
 ) -> LikelihoodFit:
-    """Fit and test a bent map, and return it if its misfit is clearly below `best`'s; else return `best`.
-
-    A bent map that merges several sources into one is never chosen.
-    """
+    """Fit and test a layered map and then a bent one, and return whichever is clearly better than `best`."""
+    used, size = ~nuisance_channels(split.fitted), sum(requested or ()) or None
     with suppress(DegenerateError, np.linalg.LinAlgError):
-        if bent := fit_bent_map(
-            split.fitted, ~nuisance_channels(split.fitted), sum(requested or ()) or None, on_surface
-        ):
-            candidate = _grouped(bent, split.held_out, requested)
-            if len(candidate.sources) == 1 < len(best.sources):
+        if layered := fit_layered_map(split.fitted, used, size):
+            candidate = _grouped(layered, split.held_out, requested)
+            # So flexible a map reduces almost any dependence, so it must remove nearly all of it.
+            if candidate.misfit < DEPENDENT and _is_preferred(candidate, best, split):
+                best = candidate
+            if best is candidate and best.is_separable:
                 return best
-            # Some bent map makes any memoryless outputs independent (Darmois), so that alone proves nothing.
-            if is_clearly_better(candidate.misfit, best.misfit) and not is_noise_like(
-                bent(split.held_out.values)
-            ):
-                return candidate
+    with suppress(DegenerateError, np.linalg.LinAlgError):
+        if bent := fit_bent_map(split.fitted, used, size, on_surface):
+            candidate = _grouped(bent, split.held_out, requested)
+            return candidate if _is_preferred(candidate, best, split) else best
     return best
+
+
+def _is_preferred(candidate: LikelihoodFit, best: LikelihoodFit, split: Split) -> bool:
+    """A map that merges several sources into one never is.
+
+    Some nonlinear map makes any memoryless outputs independent (Darmois), so that alone proves nothing.
+    """
+    return (
+        is_clearly_better(candidate.misfit, best.misfit)
+        and not len(candidate.sources) == 1 < len(best.sources)
+        and not is_noise_like(candidate.map(split.held_out.values))
+    )
 
 
 def is_noise_like(sigma: np.ndarray) -> bool:
@@ -231,19 +248,19 @@ def _moving(residues: np.ndarray) -> float:
     return max(abs(float(np.vdot(first, own))) for own in later) / max(len(first), 1)
 
 
-def _hidden(found: LinearMap | BentMap, steps: Segments, sigma: np.ndarray) -> float:
+def _hidden(found: SensorMap, steps: Segments, sigma: np.ndarray) -> float:
     """The hidden motion. These maps are invertible, so it is 0 if there is an output for each channel."""
     used = found.channels
     if sigma.shape[1] >= np.count_nonzero(used):
         return 0.0
-    if isinstance(found, BentMap):
+    if not isinstance(found, LinearMap):
         return hidden_motion(steps, sigma, used)
     triples = steps.stencils(3, 1, MOST_TRIPLES).ravel()
     channels, outputs = standardised(steps.values[triples][:, used]), standardised(sigma[triples])
     return _moving(channels - outputs @ regress(outputs, channels)) / channels.shape[1]
 
 
-def _grouped(found: LinearMap | BentMap, held_out: Segments, requested: Sources | None) -> LikelihoodFit:
+def _grouped(found: SensorMap, held_out: Segments, requested: Sources | None) -> LikelihoodFit:
     """Group coupled outputs into sources, and test those sources on the `held_out` steps."""
     sigma = found(held_out.values)
     size = sigma.shape[1]
@@ -261,7 +278,7 @@ def _grouped(found: LinearMap | BentMap, held_out: Segments, requested: Sources 
 
 
 def _tested(
-    found: LinearMap | BentMap,
+    found: SensorMap,
     steps: Segments,
     values: np.ndarray,
     sources: Sources,
@@ -280,7 +297,7 @@ def _tested(
 
 
 def with_steps(fit: LikelihoodFit, new: Segments, stored: Segments, retention: float) -> LikelihoodFit:
-    """Update the map: a linear one by a Newton step on the `new` steps, a bent one by a refit to `stored`."""
+    """Update the map: a linear one by a Newton step on the `new` steps, another by a refit to `stored`."""
     if isinstance(fit.map, LinearMap):
         return replace(fit, map=fit.map.with_rows(new.values, retention))
     with suppress(DegenerateError, np.linalg.LinAlgError):

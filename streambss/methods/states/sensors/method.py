@@ -23,6 +23,7 @@ from streambss.methods.states.fit.linear_case import linear_sources
 from streambss.methods.states.fitted import STORE_STEPS
 from streambss.methods.states.likelihood.bent import BentMap
 from streambss.methods.states.likelihood.fit import usable, with_steps
+from streambss.methods.states.likelihood.flow import LayeredMap
 from streambss.methods.states.likelihood.linear import LinearMap
 from streambss.methods.states.likelihood.verdict import lags_of
 from streambss.methods.states.method import (
@@ -187,6 +188,7 @@ class SensorsMethod(StateMethod):
         width = self._front_end.width
         LinearMap.identity(width)(np.zeros((1, width)))
         BentMap.identity(2)(np.zeros((1, 2)))
+        LayeredMap.turning(np.zeros(3), np.eye(3))(np.zeros((2, 3)))
 
     def linear_sources(self) -> LinearSources | None:
         """The linear sources, if any. Their matrix applies to the filtered measurements."""
@@ -257,7 +259,9 @@ class SensorsMethod(StateMethod):
         """A mask of the measurements that the map reads."""
         if fit := self.sensors.choice.fit:
             return fit.map.channels
-        return np.isfinite(chart.units) if (chart := self.fitted.chart) else np.ones(self.channels, bool)
+        return (
+            np.isfinite(chart.units) if (chart := self.fitted.chart) else np.ones(self._front_end.width, bool)
+        )
 
     @property
     def _allows_other_maps(self) -> bool:
