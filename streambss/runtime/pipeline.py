@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streambss.engine.chunk import Chunk
+from streambss.engine.cleaner import Cleaner
 from streambss.engine.names import Layout, dimensions_of
 from streambss.engine.separator import Separator
 from streambss.engine.wording import LeftOutChannel, describe_left_out
@@ -19,6 +20,7 @@ from streambss.io.sources.source import Block, numbered_channels
 from streambss.runtime.checkpoints import Checkpoints
 from streambss.runtime.pacing import FASTEST_LIVE, REAL_TIME, Clock
 
+CLEANED = "cleaned"  # the name under which cleaned samples are published
 STATUS_EVERY_S = 1.0
 READING_EVERY_S = 0.2
 ZERO_S = 1.5  # of zeros, after which the input is reported as muted
@@ -39,6 +41,8 @@ class Pipeline:
     publisher: Publisher | None = None
     rows: RowWriter | None = None
     recording: SoundRows | None = None
+    cleaner: Cleaner | None = None  # if set, the samples that it cleans are published in place of σ
+    write_cleaned: Callable[[np.ndarray], None] = lambda _: None  # it cleans the samples itself
     watch: Callable[[Reading], None] = lambda _: None
     checkpoints: Checkpoints | None = None
     stopping: Callable[[], bool] = lambda: False
@@ -52,11 +56,16 @@ class Pipeline:
         """However the stream ends, subscribers are told that it has."""
         separator = self.separator
         status_due, reading_due, block_due = self.clock.now() + STATUS_EVERY_S, -math.inf, -math.inf
-        verdict, self._sources = separator.verdict, separator.layout
+        verdict, self._sources = separator.verdict, self._layout()
         self._send_status()
         try:
             for block in blocks:
-                self._deliver(separator.process(block.samples))
+                chunk = separator.process(block.samples)
+                if self.cleaner:
+                    self._deliver_cleaned(self.cleaner(block.samples))
+                    self.write_cleaned(block.samples)
+                else:
+                    self._deliver(chunk)
                 if self.recording:
                     self.recording.append(block.samples)
                 now, fault = self.clock.now(), self._fault_of(block)
@@ -78,7 +87,9 @@ class Pipeline:
                 block_s = len(block.samples) / separator.settings.rate_hz
                 if (block_due := max(block_due, now - 1) + block_s / FASTEST_LIVE) > now:
                     separator.catch_up()  # blocks that had queued up must not outrun the rebuilds
-            self._deliver(separator.flush())
+            chunk = separator.flush()
+            if not self.cleaner:
+                self._deliver(chunk)
         except Exception as error:
             self._fault = f"the engine failed: {error}"
             raise
@@ -102,6 +113,28 @@ class Pipeline:
         if chunk.names != self.separator.names:
             self._deliver(self.separator.process([]))
 
+    def _deliver_cleaned(self, samples: np.ndarray) -> None:
+        separator, whole = self.separator, np.flatnonzero(~np.isnan(samples).all(axis=1))
+        if self.publisher and len(whole):
+            time_s = (separator.samples_seen - len(samples) + whole) / self.row_rate_hz
+            names, columns = (CLEANED,), self._sources[CLEANED]
+            chunk = Chunk(
+                time_s,
+                samples[whole],
+                (len(columns),),
+                names,
+                separator.verdict,
+                separator.models_adopted,
+                columns,
+            )
+            self.publisher.send_rows(chunk, separator.mode, self.row_rate_hz)
+
+    def _layout(self) -> Layout:
+        return {CLEANED: tuple(self._labels())} if self.cleaner else self.separator.layout
+
+    def _labels(self) -> Sequence[str]:
+        return self.channel_labels or numbered_channels(self.separator.channels or 0)
+
     def _send_status(self, ended: bool = False) -> None:
         if self.publisher:
             separator = self.separator
@@ -119,8 +152,7 @@ class Pipeline:
             self.publisher.send_status(status)
 
     def _left_out(self) -> list[LeftOutChannel]:
-        labels = self.channel_labels or numbered_channels(self.separator.channels or 0)
-        return describe_left_out(self.separator.left_out_channels, labels)
+        return describe_left_out(self.separator.left_out_channels, self._labels())
 
 
 def _level_db(samples: np.ndarray) -> float:

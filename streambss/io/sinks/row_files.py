@@ -28,13 +28,11 @@ class CsvRows:
 
     def __init__(self, file: TextIO, columns: Sequence[str], exact_times: bool = False) -> None:
         self._file = file
-        self._line = ("%.16g" if exact_times else "%.6f") + ",%.7g" * len(columns) + "\n"
-        csv.writer(file, lineterminator="\n").writerow(["time_s", *map(_as_text, columns)])
+        self._line = ("%.16g" if exact_times else "%.6f") + ",%.7g" * len(columns)
+        csv.writer(file, lineterminator="\n").writerow(["time_s", *map(as_text, columns)])
 
     def write(self, time_s: np.ndarray, values: np.ndarray) -> None:
-        # One formatting call for all rows is several times quicker than `np.savetxt`.
-        text = self._line * len(time_s) % tuple(np.column_stack([time_s, values]).ravel().tolist())
-        self._file.write(text.replace("nan", ""))
+        self._file.write(number_rows(self._line, time_s, values))
         self._file.flush()
 
 
@@ -147,6 +145,12 @@ def unused_path(path: Path, taken: Collection[Path] = (), may_replace: bool = Fa
     return next(own for own in free if (may_replace and own == path) or not own.exists())
 
 
-def _as_text(cell: str) -> str:
+def number_rows(line: str, *columns: np.ndarray) -> str:
+    """A `line` for each row, with NaN left empty. One call is several times quicker than `np.savetxt`."""
+    values = np.column_stack(columns)
+    return (f"{line}\n" * len(values) % tuple(values.ravel().tolist())).replace("nan", "")
+
+
+def as_text(cell: str) -> str:
     """Escape a cell that a spreadsheet would otherwise run as a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

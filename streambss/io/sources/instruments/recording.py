@@ -37,7 +37,7 @@ class InstrumentRecording(ChosenColumns):
         columns = _as_columns(file.signals)
         choice = choose_columns(columns, replace(options, time_column=NO_TIME), name)
         super().__init__(columns, choice)
-        self.file, self.name, self.used = file, name, choice.used
+        self.file, self.name = file, name
         first, *_ = used = [file.signals[k] for k in self.used]
         if other := next((signal for signal in used if signal.rate_hz != first.rate_hz), None):
             raise StreambssError(

@@ -13,7 +13,7 @@ class ChosenColumns:
 
     def __init__(self, columns: Sequence[Column], choice: ColumnChoice) -> None:
         self._names, self._choice = [column.name for column in columns], choice
-        self.channels = len(choice.used)
+        self.used, self.channels = choice.used, len(choice.used)
         self.labels = [columns[k].name for k in choice.used]
         self.units = [columns[k].unit.strip() for k in choice.used]  # empty where the file gives none
         self.channel_names = tuple(self.labels) if are_named(columns) else ()

@@ -1,6 +1,7 @@
 """What one column's text holds: numbers, time stamps or words. The text has a cell on each line."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,6 +34,9 @@ class ColumnReader:
 
     def read(self, text: str, lines: np.ndarray, marks: set[str]) -> Column:
         """`marks` are the decimal marks to go by, and `lines` the rows' places in the file."""
+        return replace(self._values(text, lines, marks), text=text)
+
+    def _values(self, text: str, lines: np.ndarray, marks: set[str]) -> Column:
         name, unit = self._name, self._unit
         if self._is_compact:
             text = re.sub(r"(?m)^(\d\d)(\d\d)(\d\d)\b", r"\1:\2:\3", text)

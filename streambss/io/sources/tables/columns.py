@@ -24,6 +24,7 @@ class Column:
     problem: str | None = None  # why it cannot be used
     remark: str | None = None  # on the first cell that is neither a number nor marked as missing
     ignored: str | None = None  # why it is left out unless it is chosen, where the file itself gives a reason
+    text: str | None = None  # its cells, one on each line, if it was read from text
 
     def numbers(self, first: int, count: int) -> np.ndarray:
         values = self.values[first : first + count]

@@ -69,7 +69,7 @@ class Resampler:
         rows = np.full((len(grid), values.shape[1]), np.nan)
         for row, column, has_value in zip(rows.T, values.T, known.T, strict=True):
             if has_value.any():
-                near = _bridged(grid, places[has_value], self._reach)
+                near = bridged(grid, places[has_value], self._reach)
                 row[near] = np.interp(grid[near], places[has_value], column[has_value])
         self._rows_made += len(grid)
         needed = min(np.searchsorted(places, self._rows_made - self._reach), len(places) - 1)
@@ -108,7 +108,7 @@ class Decimator:
         return np.divide(sums, totals, out=np.full_like(sums, np.nan), where=is_covered)
 
 
-def _bridged(grid: np.ndarray, places: np.ndarray, reach: float) -> np.ndarray:
+def bridged(grid: np.ndarray, places: np.ndarray, reach: float) -> np.ndarray:
     """Which of `grid` are at one of `places`, or between two within `reach` of each other."""
     fenced = np.r_[-np.inf, places, np.inf]
     after = np.searchsorted(fenced, grid)

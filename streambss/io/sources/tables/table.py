@@ -27,10 +27,11 @@ class Table(ChosenColumns):
 
     def __init__(self, rows: TableRows, options: TableOptions, name: str) -> None:
         super().__init__(rows.known.columns, choose_columns(rows.known.columns, options, name))
-        self._rows, self._name = rows, name
+        self._rows, self._name, self.columns = rows, name, rows.known.columns
         self._has_warned: set[str] = set()
         self._check(rows.known)
         self.stamps: deque[np.ndarray] | None = None  # if set, it receives what `Restamped` needs
+        self.rows_read: deque[tuple[Part, range]] | None = None  # likewise for `CleanedTable`
         self._clock = TableClock(rows.known, self._choice, options, name) if self.has_stamps else None
         rate_hz = options.rate_hz or options.model_rate_hz
         if self._clock:
@@ -69,6 +70,8 @@ class Table(ChosenColumns):
                 all_s = np.arange(rows_read, rows_read := rows_read + len(part.lines)) / self.rate_hz
             for first in range(0, len(all_s), size):
                 times_s = all_s[first : first + size]
+                if self.rows_read is not None:
+                    self.rows_read.append((part, range(first, first + len(times_s))))
                 values = np.column_stack([part.columns[k].numbers(first, size) for k in self._choice.used])
                 if self._clock:
                     kept = np.flatnonzero(np.isfinite(times_s))
