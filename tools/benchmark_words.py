@@ -84,6 +84,15 @@ def sixteen_bit(samples: np.ndarray, axis: int | None) -> np.ndarray:
     return np.rint(30_000 * samples / np.abs(samples).max(axis=axis)) / 2**15
 
 
+def in_room(shared: Path, rng: Generator, dry: np.ndarray, name: str) -> np.ndarray:
+    """The talkers at equal levels in one of `ROOMS`, with the microphones' noise."""
+    room, microphones, places = ROOMS[name]
+    responses = np.load(shared / "recordings/rooms/measured.npz")[room][places][:, microphones]
+    heard = fftconvolve(dry.T[:, None], responses, axes=2)[..., : len(dry)]
+    samples = (heard / heard[:, :1].std(axis=2, keepdims=True)).sum(axis=0).T
+    return sixteen_bit(samples + rng.normal(0, 0.003, samples.shape), None)
+
+
 def live(samples: np.ndarray, mode: str) -> np.ndarray:
     separator, sounds = Separator(rate_hz=RATE_HZ, mode=mode), {}
     for chunk in [*map(separator.process, np.split(samples, len(samples) // 1600)), separator.flush()]:
@@ -100,11 +109,8 @@ def rooms(shared: Path, seed: int) -> None:
     paths, dry = recorded(shared, rng, ROOM_S)
     recognisers = {"PocketSphinx": sphinx, "Whisper": transcribe}
     print("| room | recogniser | words | WPE + AuxIVA | streambss |\n|---|---|---|---|---|")
-    for name, (room, microphones, places) in ROOMS.items():
-        responses = np.load(shared / "recordings/rooms/measured.npz")[room][places][:, microphones]
-        heard = fftconvolve(dry.T[:, None], responses, axes=2)[..., : len(dry)]
-        samples = (heard / heard[:, :1].std(axis=2, keepdims=True)).sum(axis=0).T
-        samples = sixteen_bit(samples + rng.normal(0, 0.003, samples.shape), None)
+    for name in ROOMS:
+        samples = in_room(shared, rng, dry, name)
         cleaned = peers.dereverberated(samples)
         tries = [paired(peers.auxiva(cleaned, 2, window), dry) for window in peers.AUXIVA_WINDOWS]
         systems = max(tries, key=lambda own: own[1])[0], paired(live(samples, "room"), dry)[0]

@@ -66,12 +66,7 @@ speed_option = click.option(
 )
 
 
-transcribe_option = click.option(
-    "--transcribe", is_flag=True, help="Print each source's words, from a recogniser in its own process."
-)
-
-
-def _bundled(name: str, bundle: Any, *options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+def bundled(name: str, bundle: Any, *options: Callable[[Command], Command]) -> Callable[[Command], Command]:
     """Add `options` to a command, which receives them as one `bundle` called `name`."""
 
     def decorate(command: Command) -> Command:
@@ -109,7 +104,7 @@ class EngineOptions:
     as_json: bool
 
 
-engine_options = _bundled(
+engine_options = bundled(
     "engine",
     EngineOptions,
     click.option("--mode", metavar="MODE", help=f"One of {', '.join(MODES)}.  [default: by the input]"),
@@ -171,7 +166,7 @@ class InputOptions:
     sheet: str | None = None
 
 
-input_options = _bundled(
+input_options = bundled(
     "table",
     InputOptions,
     click.option(
@@ -206,7 +201,7 @@ class MicrophoneOptions:
     seconds: float | None
 
 
-microphone_options = _bundled(
+microphone_options = bundled(
     "microphone",
     MicrophoneOptions,
     click.option("--device", metavar="NAME", help="A number or name from `streambss devices`."),
@@ -225,7 +220,7 @@ class PublishOptions:
     unencrypted: bool
 
 
-publish_options = _bundled(
+publish_options = bundled(
     "publish",
     PublishOptions,
     click.option("--publish", "endpoint", metavar="ENDPOINT", help="[default: an ipc path private to you]"),
@@ -251,7 +246,7 @@ class SubscriberOptions:
     server_key: Path | None = None
 
 
-subscriber_options = _bundled(
+subscriber_options = bundled(
     "subscriber",
     SubscriberOptions,
     click.argument("endpoint", required=False),

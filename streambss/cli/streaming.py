@@ -7,7 +7,6 @@ from pathlib import Path
 
 import click
 
-from streambss.cli.commands.transcribe import transcribe_quietly
 from streambss.cli.display import StatusLine
 from streambss.cli.engine import save_model
 from streambss.cli.inputs import labels_of
@@ -15,12 +14,11 @@ from streambss.cli.options import EngineOptions, PublishOptions
 from streambss.cli.publishing import open_publisher
 from streambss.cli.row_files import rows_for
 from streambss.cli.summary import print_summary
-from streambss.core.children import child_process
+from streambss.cli.transcribing import recogniser_process
+from streambss.cli.word_options import TranscribeOptions
 from streambss.core.errors import StreambssError
 from streambss.core.stopping import orderly_stop
 from streambss.engine.separator import Separator
-from streambss.io.sinks.pcm import require_sound
-from streambss.io.sinks.recogniser import pocketsphinx
 from streambss.io.sinks.sound_file import open_sound
 from streambss.io.sources.source import Block, Source
 from streambss.runtime.checkpoints import Checkpoints
@@ -40,7 +38,7 @@ def stream(
     live: bool,
     lossless: bool = False,
     record: Path | None = None,
-    transcribe: bool = False,
+    words: TranscribeOptions,
 ) -> bool:
     """Run to the end of the input and print the summary. Returns whether it was stopped early."""
     recogniser: BaseProcess | None = None
@@ -57,14 +55,15 @@ def stream(
             stopping=stopping,
             channel_labels=labels_of(source),
         )
-        if transcribe:
-            _check_transcription(separator, engine, publish)
-            recogniser = stack.enter_context(child_process(transcribe_quietly, publisher.endpoint))
+        if words.is_wanted:
+            recogniser = stack.enter_context(
+                recogniser_process(words, separator.mode, engine, publish, publisher.endpoint, interrupted)
+            )
         if live:
             separator.executor = stack.enter_context(Worker())
         waiting = f"; waiting for {publish.wait_for} subscriber(s)" if publish.wait_for else ""
         click.echo(f"publishing on {publisher.endpoint}{waiting}", err=True)
-        publisher.wait_for(publish.wait_for + transcribe)
+        publisher.wait_for(publish.wait_for + words.is_wanted)
         if stopping():
             raise click.Abort
 
@@ -85,20 +84,11 @@ def stream(
                 save_model(separator, engine)
         if recogniser:  # one that has lost messages may never hear of the end
             recogniser.join(None if lossless and not interrupted() else LAST_WORDS_S)
+            if recogniser.is_alive():
+                click.echo("the recogniser had not caught up, so the last words are missing", err=True)
         words_failed = recogniser is not None and recogniser.exitcode == 1
         recogniser = None  # so that its exit does not cut short the wait for other subscribers
     if words_failed:
         raise StreambssError("the recogniser failed, as it says above")
     print_summary(separator, source, engine.as_json)
     return interrupted()
-
-
-def _check_transcription(separator: Separator, engine: EngineOptions, publish: PublishOptions) -> None:
-    if publish.allowed:
-        raise StreambssError(
-            "--transcribe has no key to an encrypted stream; run `streambss transcribe` with one"
-        )
-    if engine.as_json:
-        raise StreambssError("--transcribe and --json both print on standard output; drop one")
-    require_sound(separator.mode)
-    pocketsphinx()

@@ -16,8 +16,8 @@ from streambss.cli.options import (
     microphone_options,
     publish_options,
     server_key_option,
-    transcribe_option,
 )
+from streambss.cli.word_options import TranscribeOptions, transcribe_options
 
 
 @click.command()
@@ -31,7 +31,7 @@ from streambss.cli.options import (
 @server_key_option
 @input_options
 @click.option("--record", type=FILE, help="Also save the samples, to a .wav or .flac file.")
-@transcribe_option
+@transcribe_options
 @publish_options
 @engine_options
 def listen(
@@ -40,7 +40,7 @@ def listen(
     server_key: Path | None,
     table: InputOptions,
     record: Path | None,
-    transcribe: bool,
+    words: TranscribeOptions,
     publish: PublishOptions,
     engine: EngineOptions,
 ) -> None:
@@ -54,10 +54,11 @@ def listen(
     key = publish.key if server_key else None
     if server_key and not publish.allowed:  # then --key is only for the way in
         publish = replace(publish, key=None)
-    check_files(engine, [origin if origin == STANDARD_INPUT else None], [Output(record, SOUND_SUFFIXES)])
+    outputs = [Output(record, SOUND_SUFFIXES), words.output]
+    check_files(engine, [origin if origin == STANDARD_INPUT else None], outputs)
     loaded = load_model(engine)
     with ExitStack() as stack:
         source = stack.enter_context(open_live_input(origin, microphone, table, loaded, key, server_key))
-        separator = separator_for(source, engine, loaded, for_words=transcribe)
+        separator = separator_for(source, engine, loaded, for_words=words.is_wanted)
         blocks = stack.enter_context(closing(live_blocks(source, microphone.seconds)))
-        stream(source, blocks, separator, engine, publish, live=True, record=record, transcribe=transcribe)
+        stream(source, blocks, separator, engine, publish, live=True, record=record, words=words)

@@ -9,22 +9,22 @@ from streambss.cli.options import (
     input_options,
     publish_options,
     speed_option,
-    transcribe_option,
 )
+from streambss.cli.word_options import TranscribeOptions, transcribe_options
 
 
 @click.command()
 @click.argument("file")
 @speed_option
 @input_options
-@transcribe_option
+@transcribe_options
 @publish_options
 @engine_options
 def replay(
     file: str,
     speed: float,
     table: InputOptions,
-    transcribe: bool,
+    words: TranscribeOptions,
     publish: PublishOptions,
     engine: EngineOptions,
 ) -> None:
@@ -38,16 +38,14 @@ def replay(
     from streambss.cli.streaming import stream
     from streambss.runtime.pacing import FASTEST_LIVE, paced
 
-    check_files(engine, [file])
+    check_files(engine, [file], [words.output])
     loaded = load_model(engine)
     with open_file(file, table, loaded, is_whole=False) as source:
-        separator = separator_for(source, engine, loaded, for_words=transcribe)
+        separator = separator_for(source, engine, loaded, for_words=words.is_wanted)
         blocks, live, lossless = (
             paced(source, speed),
             speed <= FASTEST_LIVE,
-            publish.wait_for > 0 or transcribe,
+            publish.wait_for > 0 or words.is_wanted,
         )
-        if stream(
-            source, blocks, separator, engine, publish, live=live, lossless=lossless, transcribe=transcribe
-        ):
+        if stream(source, blocks, separator, engine, publish, live=live, lossless=lossless, words=words):
             raise click.exceptions.Exit(INTERRUPTED)

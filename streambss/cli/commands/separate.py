@@ -3,7 +3,8 @@ from contextlib import ExitStack
 
 import click
 
-from streambss.cli.options import EngineOptions, InputOptions, engine_options, input_options
+from streambss.cli.options import INTERRUPTED, EngineOptions, InputOptions, engine_options, input_options
+from streambss.cli.word_options import TranscribeOptions, transcribe_options
 from streambss.core.stopping import orderly_stop
 
 BLOCK_VALUES = 2**16
@@ -12,8 +13,11 @@ BLOCK_VALUES = 2**16
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @input_options
+@transcribe_options
 @engine_options
-def separate(files: tuple[str, ...], table: InputOptions, engine: EngineOptions) -> None:
+def separate(
+    files: tuple[str, ...], table: InputOptions, words: TranscribeOptions, engine: EngineOptions
+) -> None:
     """Learn from a whole recording, then map all of it.
 
     FILE is sound, a table (.csv, .xlsx, .npy), or - for standard input. The verdict comes from
@@ -24,14 +28,16 @@ def separate(files: tuple[str, ...], table: InputOptions, engine: EngineOptions)
     from streambss.cli.recorders import open_files
     from streambss.cli.row_files import rows_for
     from streambss.cli.summary import print_summary
+    from streambss.cli.transcribing import recording_transcriber
     from streambss.io.sinks.row_files import RowWriter
     from streambss.io.sources.tables.table import Table
 
-    check_files(engine, files)
+    check_files(engine, files, [words.output])
     loaded = load_model(engine)
     with ExitStack() as stack:
         source = stack.enter_context(open_files(files, table, loaded))
-        separator = separator_for(source, engine, loaded)
+        separator = separator_for(source, engine, loaded, for_words=words.is_wanted)
+        transcribed = recording_transcriber(words, separator, engine) if words.is_wanted else None
 
         def open_rows() -> RowWriter | None:
             rate_hz = separator.prepare(source.channels)
@@ -50,10 +56,15 @@ def separate(files: tuple[str, ...], table: InputOptions, engine: EngineOptions)
 
             chunks = separator.process_whole(blocks())
 
-        with orderly_stop():  # the work is done, so finish writing it
+        with orderly_stop() as interrupted:  # the work is done, so finish writing it
             save_model(separator, engine)
-            if rows := rows or open_rows():
+            if transcribed:
+                chunks = transcribed(chunks, interrupted)
+            if (rows := rows or open_rows()) or transcribed:
                 for chunk in chunks:
-                    rows.write(chunk.time_s, chunk.sigma, chunk.layout)
+                    if rows:
+                        rows.write(chunk.time_s, chunk.sigma, chunk.layout)
             stack.close()
     print_summary(separator, source, engine.as_json)
+    if transcribed and interrupted():  # the transcript is incomplete
+        raise click.exceptions.Exit(INTERRUPTED)

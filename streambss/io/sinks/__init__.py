@@ -1,1 +1,1 @@
-"""Where rows go: files, raw PCM and the speech recogniser."""
+"""Where rows go: files and raw PCM."""
