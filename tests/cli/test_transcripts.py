@@ -1,0 +1,177 @@
+"""Transcription through the commands. Whisper comes only from the local cache."""
+
+import json
+import os
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from scipy.signal import fftconvolve
+
+from streambss import StreambssError
+from streambss.io.words.transcriber import Transcriber
+from streambss.io.words.whisper import Whisper, whisper_recogniser
+from support import RECORDINGS, assert_refused, needs_recordings, run, speech, summary
+
+SAID = {  # some of the words in each reader's first seconds
+    "libri_19_f": {"chapter", "disposition", "naturally", "habits"},
+    "libri_26_m": {"written", "citizen", "continued", "while", "london"},
+}
+
+
+@pytest.fixture
+def tiny(monkeypatch):
+    """The folder of openai/whisper-tiny."""
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    if all(map(find_spec, ["torch", "transformers", "silero_vad"])):
+        from huggingface_hub import try_to_load_from_cache
+
+        if isinstance(weights := try_to_load_from_cache("openai/whisper-tiny", "model.safetensors"), str):
+            return Path(weights).parent
+    give_up = pytest.fail if os.environ.get("STREAMBSS_REQUIRE_WHISPER") else pytest.skip
+    return give_up("needs the whisper extra, and `hf download openai/whisper-tiny`")
+
+
+@pytest.fixture
+def meeting(tmp_path):
+    """In a measured room, one reader speaks from 0 to 8 s, and the other from 6 to 14 s."""
+    waves = np.array(
+        [np.roll(np.pad(speech(name, 8), (0, 96_000)), 96_000 * k) for k, name in enumerate(SAID)]
+    )
+    responses = np.load(RECORDINGS / "rooms/measured.npz")["head"][[4, 8]]
+    sound = fftconvolve(waves[:, None], responses, axes=2).sum(axis=0).T
+    soundfile.write(tmp_path / "meeting.wav", 0.5 * sound / np.abs(sound).max(), 16_000)
+    return tmp_path / "meeting.wav"
+
+
+@pytest.fixture
+def hiss(tmp_path):
+    soundfile.write(tmp_path / "hiss.wav", np.random.default_rng(0).normal(0, 0.1, 8000), 16_000)
+    return tmp_path / "hiss.wav"
+
+
+def words_in(text):
+    return set(re.findall(r"\w+", text.lower()))
+
+
+def assert_each_reader_has_a_source(phrases, least):
+    sources = dict.fromkeys(phrase["source"] for phrase in phrases)
+    heard = [words_in(" ".join(p["words"] for p in phrases if p["source"] == own)) for own in sources]
+    (right, wrong), (also_wrong, also_right) = ([len(own & said) for said in SAID.values()] for own in heard)
+    assert (min(right, also_right) >= least, wrong, also_wrong) == (True, 0, 0), phrases
+
+
+@pytest.mark.parametrize("command", ["separate", "replay", "listen", "transcribe"])
+def test_a_transcript_is_checked_before_any_work(command, hiss, tmp_path):
+    arguments = [command, hiss] if command in ("separate", "replay") else [command]
+    (old := tmp_path / "old.vtt").write_text("kept")
+    assert_refused(run(*arguments, "--transcript", old), "exists", "--overwrite")
+    assert_refused(run(*arguments, "--transcript", tmp_path / "new.srt"), ".txt or .jsonl or .vtt")
+    assert old.read_text() == "kept"
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--language", "de"], "--recogniser whisper"),
+        (["--recogniser", "pocketsphinx", "--whisper-model", "any"], "not for PocketSphinx"),
+        (["--transcribe", "--json"], "--transcript FILE"),
+        (["--transcribe", "--mode", "spectral"], "states, not sound"),
+    ],
+)
+def test_options_that_conflict_are_refused(options, words, hiss):
+    assert_refused(run("separate", hiss, *options), words)
+
+
+def test_the_recognisers_refusal_ends_a_stream_before_it_begins(hiss, tmp_path):
+    (old := tmp_path / "old.txt").write_text("kept")
+    done = run("replay", hiss, "--language", "de", "--transcript", old, "--overwrite")
+    assert_refused(done, "only English")
+    assert old.read_text() == "kept"
+
+
+@needs_recordings
+@pytest.mark.long
+def test_pocketsphinx_transcribes_a_recording_beside_its_other_outputs(meeting, tmp_path):
+    outputs = ["--transcript", tmp_path / "words.jsonl", "--out", tmp_path / "apart.wav"]
+    assert summary("separate", meeting, *outputs)["mode"] == "room"
+    phrases = list(map(json.loads, (tmp_path / "words.jsonl").read_text("utf-8").splitlines()))
+    assert phrases == sorted(phrases, key=lambda phrase: phrase["start_s"])
+    assert len(words_in(" ".join(p["words"] for p in phrases)) & set.union(*SAID.values())) >= 4
+    assert soundfile.info(tmp_path / "apart.wav").frames == soundfile.info(meeting).frames
+
+
+@needs_recordings
+@pytest.mark.long
+def test_whisper_gives_each_talkers_words_at_their_times(tiny, meeting, tmp_path):
+    done = run("separate", meeting, "--whisper-model", tiny, "--transcript", tmp_path / "words.jsonl")
+    phrases = list(map(json.loads, (tmp_path / "words.jsonl").read_text("utf-8").splitlines()))
+    assert done.stdout.splitlines() == ["{start_s:.1f}\t{source}\t{words}".format(**p) for p in phrases]
+    assert phrases == sorted(phrases, key=lambda phrase: phrase["start_s"])
+    assert_each_reader_has_a_source(phrases, 3)
+    for phrase in phrases:
+        start_s = 0 if phrase["source"] == phrases[0]["source"] else 6
+        assert start_s - 0.5 < phrase["start_s"] < phrase["end_s"] < start_s + 8.7
+
+
+@needs_recordings
+@pytest.mark.long
+def test_a_live_transcript_survives_a_kill(meeting, tmp_path, start):
+    transcribing = start("transcribe", "--transcript", tmp_path / "words.vtt")
+    start("replay", meeting, "--speed", 4, "--wait-for", 1)
+    _, source, words = transcribing.stdout.readline().rstrip("\n").split("\t")
+    transcribing.kill()
+    transcribing.wait()
+    text = (tmp_path / "words.vtt").read_text("utf-8")
+    assert (text.startswith("WEBVTT\n\n"), f"<v {source}>{words}</v>\n\n" in text) == (True, True)
+
+
+@needs_recordings
+@pytest.mark.long
+def test_whisper_has_no_words_for_noise_music_silence_or_a_leak(tiny):
+    def speakers(**sounds):
+        transcriber, values = Transcriber(recogniser, 16_000), np.column_stack(list(sounds.values()))
+        phrases = [*transcriber.hear(np.arange(len(values)) / 16_000, values, sounds), *transcriber.finish()]
+        return {phrase.source for phrase in phrases}
+
+    recogniser, talker = whisper_recogniser(str(tiny), "en"), speech("libri_27_m", 4)
+    for path in (RECORDINGS / "sounds").glob("*.flac"):
+        assert speakers(noise=soundfile.read(path, 160_000)[0]) == set(), path
+    assert speakers(hiss=np.random.default_rng(0).normal(0, 0.1, 64_000), silence=0 * talker) == set()
+    assert speakers(talker=talker, leak=0.1 * talker) == {"talker"}
+    assert speakers(faint=0.001 * talker) == {"faint"}
+
+
+def altered_copy(model, folder, name, **changes):
+    """With these changes to the file `name`, or with no file whose name matches it."""
+    folder.mkdir()
+    for path in model.iterdir():
+        if not re.match(name, path.name):
+            (folder / path.name).symlink_to(path)
+        elif changes:
+            (folder / name).write_text(json.dumps(json.loads(path.read_text("utf-8")) | changes))
+    return str(folder)
+
+
+@needs_recordings
+@pytest.mark.long
+def test_an_english_only_model_is_given_no_task_or_language(tiny, tmp_path):
+    folder = altered_copy(tiny, tmp_path / "english", "generation_config.json", is_multilingual=False)
+    assert "citizen" in words_in(Whisper(folder, "en").words(speech("libri_26_m", 6)))
+    with pytest.raises(StreambssError, match=r"no language 'de'; choose from en$"):
+        Whisper(folder, "de")
+
+
+@pytest.mark.long
+def test_a_bad_model_is_refused_with_its_cause(tiny, tmp_path):
+    for model, cause in [
+        (str(tmp_path / "no" / "folder"), "a model's folder"),
+        (altered_copy(tiny, tmp_path / "a", "config.json", model_type="bert"), "a bert model"),
+        (altered_copy(tiny, tmp_path / "b", "model|pytorch"), "model.safetensors"),
+        (altered_copy(tiny, tmp_path / "c", "tokenizer|vocab|merges"), "a model's folder"),
+    ]:
+        with pytest.raises(StreambssError, match=f"cannot load the Whisper model .*{cause}"):
+            Whisper(model)
