@@ -165,10 +165,19 @@ def test_an_english_only_model_is_given_no_task_or_language(tiny, tmp_path):
         Whisper(folder, "de")
 
 
+@needs_recordings
+@pytest.mark.long
+def test_a_decoder_that_loops_is_stopped(tiny, tmp_path):
+    folder = altered_copy(tiny, tmp_path / "stuck", "generation_config.json", sequence_bias=[[[264], 1e3]])
+    whisper, sound = Whisper(folder, "en"), speech("libri_26_m", 6)
+    assert whisper.text(whisper.decode(whisper.encode(sound), max_new_tokens=3)) == " the the the"
+    assert whisper.words(sound) == " the"
+
+
 @pytest.mark.long
 def test_a_bad_model_is_refused_with_its_cause(tiny, tmp_path):
     for model, cause in [
-        (str(tmp_path / "no" / "folder"), "a model's folder"),
+        (str(tmp_path / "no" / "folder"), "no such folder"),
         (altered_copy(tiny, tmp_path / "a", "config.json", model_type="bert"), "a bert model"),
         (altered_copy(tiny, tmp_path / "b", "model|pytorch"), "model.safetensors"),
         (altered_copy(tiny, tmp_path / "c", "tokenizer|vocab|merges"), "a model's folder"),

@@ -1,9 +1,11 @@
 """Words by OpenAI's Whisper, through transformers. Silero's voice activity detector chooses what it hears."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -15,6 +17,7 @@ from streambss.io.sinks.pcm import PCM_HZ
 from streambss.io.words.transcriber import Recogniser, Utterance
 from streambss.io.words.voice_activity import Segmenter, Speech
 
+HUB_NAME = r"(\w[\w.-]*/)?[\w.-]+"
 MOST_NO_SPEECH = 0.6  # Whisper's own probability that a sound has no speech; the limit is OpenAI's
 TOKENS_PER_S = 25  # English needs about 4, but some scripts take a token for each byte
 # The decoder is taken to be in a loop once a run of tokens has come this many times, and fills this many.
@@ -35,6 +38,8 @@ class Whisper:
         if not sys.stderr.isatty():
             transformers.logging.disable_progress_bar()
         try:
+            if not (Path(model).is_dir() or re.fullmatch(HUB_NAME, model)):
+                raise ValueError("there is no such folder")
             config = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False)
             if config.model_type != "whisper":
                 raise ValueError(f"it is a {config.model_type} model")
