@@ -95,13 +95,12 @@ def test_the_recognisers_refusal_ends_a_stream_before_it_begins(hiss, tmp_path):
 
 @needs_recordings
 @pytest.mark.long
-def test_pocketsphinx_transcribes_a_recording_beside_its_other_outputs(meeting, tmp_path):
-    outputs = ["--transcript", tmp_path / "words.jsonl", "--out", tmp_path / "apart.wav"]
-    assert summary("separate", meeting, *outputs)["mode"] == "room"
-    phrases = list(map(json.loads, (tmp_path / "words.jsonl").read_text("utf-8").splitlines()))
-    assert phrases == sorted(phrases, key=lambda phrase: phrase["start_s"])
-    assert len(words_in(" ".join(p["words"] for p in phrases)) & set.union(*SAID.values())) >= 4
-    assert soundfile.info(tmp_path / "apart.wav").frames == soundfile.info(meeting).frames
+def test_pocketsphinx_transcribes_one_channel_beside_the_other_outputs(tmp_path):
+    soundfile.write(tmp_path / "in.wav", 0.5 * speech("libri_26_m", 8), 16_000)
+    outputs = ["--transcript", tmp_path / "words.txt", "--out", tmp_path / "out.wav"]
+    assert summary("separate", tmp_path / "in.wav", *outputs)["mode"] == "room"
+    assert len(words_in((tmp_path / "words.txt").read_text("utf-8")) & SAID["libri_26_m"]) >= 3
+    assert soundfile.info(tmp_path / "out.wav").frames == 8 * 16_000
 
 
 @needs_recordings

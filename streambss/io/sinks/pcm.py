@@ -13,7 +13,7 @@ PCM_HZ = 16_000
 LONGEST_GAP_S = 600  # at most this much silence is inserted for one gap
 
 
-class Resampler:
+class PcmResampler:
     """Brings sound to 16 kHz, from `time_s` on. Gaps become silence, so that the timing is kept."""
 
     def __init__(self, rate_hz: float, time_s: float, channels: int) -> None:
@@ -42,7 +42,7 @@ class Pcm:
 
     def __init__(self, first: Trajectory) -> None:
         require_sound(first.mode)
-        self._resampler = Resampler(first.rate_hz, first.time_s, 1)
+        self._resampler = PcmResampler(first.rate_hz, first.time_s, 1)
 
     def of(self, message: Trajectory) -> Iterator[bytes]:
         return map(sixteen_bit, self._resampler.of(message.time_s, message.sigma[:, :1]))

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from streambss.io.sinks.pcm import LONGEST_GAP_S, Resampler
+from streambss.io.sinks.pcm import LONGEST_GAP_S, PcmResampler
 
 # A phrase is reported less than this long after it began, so none is overtaken by one that began later still.
 REORDERING_S = 60.0
@@ -85,7 +85,7 @@ class _Track:
 
     def __init__(self, name: str, began_s: float, rate_hz: float, listener: Listener) -> None:
         self._name, self._began_s, self._listener = name, began_s, listener
-        self._resampler = Resampler(rate_hz, began_s, 2)
+        self._resampler = PcmResampler(rate_hz, began_s, 2)
 
     def hear(self, time_s: float, samples: np.ndarray) -> Iterator[Phrase]:
         for sound in self._resampler.of(time_s, samples):
