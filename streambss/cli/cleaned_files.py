@@ -10,7 +10,6 @@ from streambss.cli.inputs import labels_of
 from streambss.core.errors import StreambssError
 from streambss.core.files import output_file
 from streambss.engine.cleaner import Cleaner
-from streambss.engine.separator import Separator
 from streambss.io.sinks.cleaned_table import CleanedTable, write_header
 from streambss.io.sinks.instrument_file import check_recording_output, write_recording
 from streambss.io.sinks.row_files import number_rows
@@ -21,22 +20,6 @@ from streambss.io.sources.tables.table import Table
 
 SampleWriter = Callable[[np.ndarray], None]
 Cleaning = Callable[[np.ndarray], np.ndarray]
-
-
-def cleaner_for(separator: Separator, remove: tuple[str, ...]) -> Cleaner:
-    """A frozen map's sources are known, so a wrong name is refused before any work."""
-    cleaner = separator.cleaner(remove)
-    if separator.frozen:
-        cleaner.require_sources()
-    return cleaner
-
-
-def tell_of_absent_sources(cleaner: Cleaner, source: Source) -> None:
-    if cleaner.absent:
-        source.notes.append(f"there is no source {cleaner.absent[0]!r} at the end, so it was not removed")
-    elif cleaner.uncleaned_samples:
-        waited_s = cleaner.uncleaned_samples / source.rate_hz
-        source.notes.append(f"for {waited_s:.1f} s a source to remove had not been found, and stayed in")
 
 
 @contextmanager
@@ -88,8 +71,6 @@ def _open_sound(path: Path, source: Source, clean: Cleaning, is_whole: bool) -> 
 
 @contextmanager
 def _open_recording(path: Path, source: Source, clean: Cleaning, is_whole: bool) -> Iterator[SampleWriter]:
-    if not is_whole:
-        raise StreambssError(f"{path.suffix} is written all at once; use `separate`, or write .csv or .wav")
     check_recording_output(path, source)
     assert isinstance(source, InstrumentRecording)
     parts: list[np.ndarray] = []

@@ -6,21 +6,35 @@ from typing import Any
 
 import click
 
-from streambss.cli.files import ROW_SUFFIXES, Output, check_outputs
+from streambss.cli.files import RECORDING_SUFFIXES, ROW_SUFFIXES, Output, check_outputs
 from streambss.cli.options import EngineOptions
 from streambss.core.errors import StreambssError
 from streambss.core.kernels import before_compiling
 from streambss.core.settings import Settings
 from streambss.engine.separator import Separator
+from streambss.io.sinks.source_paths import is_for_each_source
 from streambss.io.sources.source import Source
 
 before_compiling(lambda: click.echo("compiling the kernels, which a later run will not need to", err=True))
 
 
 def check_files(
-    options: EngineOptions, recordings: Sequence[str | None], more: Sequence[Output] = ()
+    options: EngineOptions,
+    recordings: Sequence[str | None],
+    more: Sequence[Output] = (),
+    *,
+    is_whole: bool = False,
 ) -> None:
-    outputs = [Output(options.out, ROW_SUFFIXES), Output(options.save_model, updates=options.model), *more]
+    suffixes: tuple[str, ...] = ROW_SUFFIXES
+    if options.out and options.remove is not None:
+        if is_for_each_source(options.out):
+            raise StreambssError("--remove gives one file, the input without those sources; drop {name}")
+        if options.out.suffix.lower() in RECORDING_SUFFIXES and not is_whole:
+            raise StreambssError(
+                f"{options.out} cannot be written live; use `separate`, or write .csv or .wav"
+            )
+        suffixes += RECORDING_SUFFIXES
+    outputs = [Output(options.out, suffixes), Output(options.save_model, updates=options.model), *more]
     inputs = [options.model, *options.profiles, *recordings]
     check_outputs(outputs, inputs=inputs, overwrite=options.overwrite)
 

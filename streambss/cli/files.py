@@ -14,6 +14,8 @@ from streambss.io.sources.source import STANDARD_INPUT
 
 SOUND_SUFFIXES = (".wav", ".flac")
 ROW_SUFFIXES = (".csv", *SOUND_SUFFIXES)
+RECORDING_SUFFIXES = (".fif", ".edf", ".bdf")
+PAGE_SUFFIXES = (".html", ".htm")
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 
 

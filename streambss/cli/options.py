@@ -54,7 +54,7 @@ def band(text: str) -> tuple[float, float]:
 
 def names(text: str) -> tuple[str, ...]:
     """A name that holds a comma goes in double quotes."""
-    return tuple(next(csv.reader([text])))
+    return tuple(next(csv.reader([text]), ()))
 
 
 def speed(text: str) -> float:
@@ -99,6 +99,7 @@ class EngineOptions:
     model: Path | None
     freeze: bool
     save_model: Path | None
+    remove: tuple[str, ...] | None  # an empty tuple gives the input back as it is
     out: Path | None
     overwrite: bool
     as_json: bool
@@ -147,7 +148,19 @@ engine_options = bundled(
     click.option("--model", type=FILE, help="Resume learning from a saved model."),
     click.option("--freeze", is_flag=True, help="Apply --model unchanged."),
     click.option("--save-model", type=FILE, help="Save what was learnt, at the end."),
-    click.option("--out", type=FILE, help="Write the sources to a .csv, .wav or .flac file."),
+    click.option(
+        "--remove",
+        type=names,
+        multiple=True,
+        callback=lambda _context, _option, lists: tuple(map(str.strip, sum(lists, ()))) if lists else None,
+        metavar="NAMES",
+        help="Of sensors, give the input without these sources, such as A,C, in place of the sources.",
+    ),
+    click.option(
+        "--out",
+        type=FILE,
+        help="Write the result to a .csv, .wav or .flac file; with {name}, to one for each source.",
+    ),
     overwrite_option,
     click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON on standard output."),
 )

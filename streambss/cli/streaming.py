@@ -7,11 +7,13 @@ from pathlib import Path
 
 import click
 
+from streambss.cli.cleaned_files import open_cleaned
 from streambss.cli.display import StatusLine
 from streambss.cli.engine import save_model
 from streambss.cli.inputs import labels_of
 from streambss.cli.options import EngineOptions, PublishOptions
 from streambss.cli.publishing import open_publisher
+from streambss.cli.removing import cleaner_for, tell_of_absent_sources
 from streambss.cli.row_files import rows_for
 from streambss.cli.summary import print_summary
 from streambss.cli.transcribing import recogniser_process
@@ -42,6 +44,7 @@ def stream(
 ) -> bool:
     """Run to the end of the input and print the summary. Returns whether it was stopped early."""
     recogniser: BaseProcess | None = None
+    cleaner = None if engine.remove is None else cleaner_for(source, separator, engine)
     with orderly_stop() as interrupted, ExitStack() as stack:
 
         def stopping() -> bool:
@@ -52,6 +55,7 @@ def stream(
             separator,
             separator.prepare(source.channels),
             publisher,
+            cleaner=cleaner,
             stopping=stopping,
             channel_labels=labels_of(source),
         )
@@ -67,7 +71,13 @@ def stream(
         if stopping():
             raise click.Abort
 
-        pipeline.rows = stack.enter_context(rows_for(engine.out, source, separator, pipeline.row_rate_hz))
+        if (
+            cleaner and engine.out
+        ):  # the file has a cleaner of its own, since each follows its samples in order
+            cleaned = open_cleaned(engine.out, source, separator.cleaner(cleaner.remove), is_whole=False)
+            pipeline.write_cleaned = stack.enter_context(cleaned)
+        else:
+            pipeline.rows = stack.enter_context(rows_for(engine.out, source, separator, pipeline.row_rate_hz))
         if record:
             pipeline.recording = stack.enter_context(open_sound(record, source.channels, source.rate_hz))
         pipeline.watch = stack.enter_context(StatusLine(separator, source.length)).show
@@ -90,5 +100,7 @@ def stream(
         recogniser = None  # so that its exit does not cut short the wait for other subscribers
     if words_failed:
         raise StreambssError("the recogniser failed, as it says above")
+    if cleaner:
+        tell_of_absent_sources(cleaner, source)
     print_summary(separator, source, engine.as_json)
     return interrupted()

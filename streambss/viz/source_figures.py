@@ -1,6 +1,6 @@
 """Each source's trace, spectrum and weights on the channels, by which a user tells what it is."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from streambss.core.sources import owners
 from streambss.engine.chunk import Chunk
 from streambss.viz.style import WIDTH, Picture, colour
 
-MOST_VALUES = 2**22  # of σ, from the start of a recording
 PER_FIGURE, ROW_INCHES = 8, 1.15
 ENVELOPE_POINTS, CLOSE_UP_ROWS, SPECTRUM_ROWS = 600, 1000, 2048
 MOST_LABELS = 16  # with more channels, only the three that a source moves most are named
@@ -21,27 +20,6 @@ MOST_LABELS = 16  # with more channels, only the three that a source moves most 
 class Weights(NamedTuple):
     values: np.ndarray  # (channels, N), each channel in units of its own standard deviation
     labels: Sequence[str]
-
-
-class Excerpt:
-    """Keeps the first rows of the chunks that pass through it."""
-
-    def __init__(self) -> None:
-        self._kept: list[Chunk] = []
-        self._values = 0
-
-    def passing(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        for chunk in chunks:
-            if self._values < MOST_VALUES and len(chunk.time_s):
-                self._kept.append(chunk)
-                self._values += chunk.sigma.size
-            yield chunk
-
-    def joined(self) -> Chunk | None:
-        if not self._kept:
-            return None
-        time_s, sigma = (np.concatenate([chunk[k] for chunk in self._kept]) for k in (0, 1))
-        return self._kept[0]._replace(time_s=time_s, sigma=sigma)
 
 
 def source_pictures(rows: Chunk, weights: Weights | None, origin: str) -> Iterator[Picture]:

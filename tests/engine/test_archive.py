@@ -140,6 +140,15 @@ def test_a_format_2_model_of_a_linear_or_a_bent_map_opens_and_goes_on_learning(k
     assert separator.process(samples).model > models
 
 
+def test_a_format_2_model_of_a_layered_map_opens_and_gives_the_sigma_that_it_gave():
+    sigma = (
+        Separator.load(DATA / "format-2-layered.npz")
+        .transform(scene("signals-waves", 20).samples[-200:])
+        .sigma
+    )
+    np.testing.assert_allclose(sigma, arrays_of(DATA / "format-2-sigma.npz")["format-2-layered"], rtol=1e-4)
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_stored_profile_opens_whole(version):
     profile, made = Profile.load(DATA / f"format-{version}-profile.npz"), scene("sensors", 90)

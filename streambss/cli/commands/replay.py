@@ -30,8 +30,8 @@ def replay(
 ) -> None:
     """Stream a recording to ZeroMQ, as if it were live.
 
-    FILE is sound, a table (.csv, .xlsx, .npy), or - for standard input. With --wait-for, the replay
-    slows to its subscribers and they lose nothing.
+    FILE is sound, a table (.csv, .xlsx, .npy), an instrument's recording (.edf, .bdf, .fif, .set, WFDB), or -
+    for standard input. With --wait-for, the replay slows to its subscribers and they lose nothing.
     """
     from streambss.cli.engine import check_files, load_model, separator_for
     from streambss.cli.inputs import open_file

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from streambss.cli.files import Output, check_outputs
+from streambss.cli.files import PAGE_SUFFIXES, Output, check_outputs
 from streambss.cli.options import FILE, InputOptions, input_options, overwrite_option
 from streambss.core.errors import StreambssError
 
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from streambss.io.sources.source import Source
     from streambss.viz.style import Picture
 
-PAGE_SUFFIXES = (".html", ".htm")
 MOST_VALUES = 2**22  # of a recording, from its start
 MOST_ROWS = 2**20
 

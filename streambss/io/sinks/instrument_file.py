@@ -22,7 +22,6 @@ from streambss.io.sources.instruments.signal_file import (
 )
 from streambss.io.sources.source import Source
 
-RECORDING_SUFFIXES = (".fif", ".edf", ".bdf")
 MOST_FIF_BYTES = 2_000_000_000  # MNE splits a larger file into several
 # EDF gives a signal's range in eight ASCII characters, so small quantities need a small unit.
 EDF_UNITS = {"V": ("uV", 1e6), "T": ("fT", 1e15), "T/m": ("fT/m", 1e15), "mol": ("umol", 1e6)}

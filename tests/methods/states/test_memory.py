@@ -128,7 +128,10 @@ def test_quick_motion_after_a_long_slow_one_is_learnt_at_its_own_pace():
     separator.process(sampled_at(100, 1000, speed=1 / 32)[0])
     assert separator.method.fitted.stride >= 16
     separator.process(quick[:500])
-    assert (separator.verdict, list(pictures_of(separator))) == ("undecided", [])
+    assert (separator.verdict, [own.title for own in pictures_of(separator)]) == (
+        "undecided",
+        ["Sources A to B"],
+    )
     separator.process(quick[500:-2000])
     assert error_of(separator.process(quick[-2000:]).sigma, truth[-2000:]) < 0.002
     assert separator.verdict == "separable"

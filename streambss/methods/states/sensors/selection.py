@@ -91,7 +91,8 @@ def prefers_chart(
     if state.assessment.verdict == Verdict.INSEPARABLE and _may_separate(fit):
         return False  # `inseparable` must wait until every map has failed
     is_oversampled = state.steps <= len(split.fitted) and not fit.is_separable
-    if not is_fit_in_use and state.steps < CHART_STEPS and (max(fit.sources) > 1 or is_oversampled):
+    is_young = state.steps < CHART_STEPS or (is_chart_in_use and state.assessment.verdict == Verdict.LEARNING)
+    if not is_fit_in_use and is_young and (max(fit.sources) > 1 or is_oversampled):
         return bool(state.model) or state.assessment.verdict == Verdict.LEARNING
     if state.assessment.reason.code == ReasonCode.NOISY_STATES and sum(fit.sources) > 1:
         return False
