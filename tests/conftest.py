@@ -7,15 +7,18 @@ import compileall
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
 from hypothesis import settings
+from scipy.signal import fftconvolve
 
 import streambss
 from streambss import Separator
-from support import scene, started
+from support import RECORDINGS, scene, speech, started
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -76,3 +79,31 @@ def start():
             return process
 
         yield start_one
+
+
+@pytest.fixture
+def tiny(monkeypatch):
+    """The folder of openai/whisper-tiny."""
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    if all(map(find_spec, ["torch", "transformers", "silero_vad"])):
+        from huggingface_hub import try_to_load_from_cache
+
+        if isinstance(weights := try_to_load_from_cache("openai/whisper-tiny", "model.safetensors"), str):
+            return Path(weights).parent
+    give_up = pytest.fail if os.environ.get("STREAMBSS_REQUIRE_WHISPER") else pytest.skip
+    return give_up("needs the whisper extra, and `hf download openai/whisper-tiny`")
+
+
+@pytest.fixture
+def meeting(tmp_path):
+    """In a measured room, one reader speaks from 0 to 8 s, and the other from 6 to 14 s."""
+    waves = np.array(
+        [
+            np.roll(np.pad(speech(name, 8), (0, 96_000)), 96_000 * k)
+            for k, name in enumerate(["libri_19_f", "libri_26_m"])
+        ]
+    )
+    responses = np.load(RECORDINGS / "rooms/measured.npz")["head"][[4, 8]]
+    sound = fftconvolve(waves[:, None], responses, axes=2).sum(axis=0).T
+    soundfile.write(tmp_path / "meeting.wav", 0.5 * sound / np.abs(sound).max(), 16_000)
+    return tmp_path / "meeting.wav"

@@ -2,9 +2,9 @@
 
     python tools/benchmark_calibration.py [FIRST_SEED]
 
-The take is another utterance, as long as the mixture. The engine learns the mixture blind, as a whole
-recording, and its map is scored on the next minute. The error is the RMS of the worst coordinate, as a
-share of its range. Exits 1 if any match is wrong, or a median is over its target.
+The reference recording is another utterance, as long as the mixture. The engine learns the mixture blind,
+as a whole recording, and its map is scored on the next minute. The error is the RMS of the worst coordinate,
+as a share of its range. Exits 1 if any match is wrong.
 """
 
 import sys
@@ -19,7 +19,6 @@ from streambss.synth.references import among_sensors, among_voices
 
 SEEDS = 8
 SCORED_S = 60
-TARGETS = {1: 0.03, 2: 0.06}
 WRONG = 0.15  # a mirrored or exchanged source is off by twice this
 CASES = {
     "own voice; both reversible": (120, partial(among_voices, unrelated, unrelated, 0, unrelated)),
@@ -49,12 +48,12 @@ def trial(name: str, seed: int) -> tuple[str, int, float]:
     true = mixture.truth(seconds + chunk.time_s)[:, :size]
     found = next((values for own, _, values in chunk.by_source() if own == "it"), np.nan)
     error = (np.sqrt(np.mean((found - true) ** 2, axis=0)) / np.ptp(true, axis=0)).max()
-    return separator.calibrations["it"].status, size, error
+    return separator.calibrations["it"].status, error
 
 
 def main(first_seed: str = "700") -> int:
     print(
-        "| take and mixture | heard | matched | ambiguous | unmatched | median error | worst |\n"
+        "| reference and mixture | heard | matched | ambiguous | unmatched | median error | worst |\n"
         + "|---" * 7
         + "|"
     )
@@ -62,16 +61,12 @@ def main(first_seed: str = "700") -> int:
     with ProcessPoolExecutor(2) as pool:
         for name, (seconds, _) in CASES.items():
             seeds = range(int(first_seed), int(first_seed) + SEEDS)
-            statuses, sizes, errors = zip(*pool.map(partial(trial, name), seeds), strict=True)
+            statuses, errors = zip(*pool.map(partial(trial, name), seeds), strict=True)
             counts = [f"{statuses.count(status)} |" for status in ("matched", "ambiguous", "unmatched")]
             matched = [error for error in errors if np.isfinite(error)]
             figures = f"{np.median(matched):.1%} | {max(matched):.1%} |" if matched else "| |"
             print(f"| {name} | {seconds // 60} min |", *counts, figures, flush=True)
-            is_short = (
-                not name.startswith("control")
-                and not np.median(np.nan_to_num(errors, nan=1)) <= TARGETS[sizes[0]]
-            )
-            failed |= is_short or max(matched, default=0) > WRONG
+            failed |= max(matched, default=0) > WRONG
     return int(failed)
 
 

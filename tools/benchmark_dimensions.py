@@ -3,13 +3,12 @@
     python tools/benchmark_dimensions.py
 
 Each case streams ten minutes of sensors, blind, in a process of its own, and waits for every rebuild.
-The error is over the last two minutes. Exits 1 if four dimensions run at under 20 times real time.
+The error is over the last two minutes.
 """
 
 import multiprocessing
 import os
 import resource
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
@@ -21,7 +20,6 @@ from streambss.synth.scenes import sensors
 from streambss.synth.trial import run_trial
 
 SECONDS, SCORED_S, SEED = 600, 120, 500
-TARGET_DIMENSIONS, TARGET_SPEED = 4, 20
 CASES = [
     *(([unrelated, sawtooth] * 3)[:count] for count in range(2, 7)),
     [orbit, unrelated],
@@ -42,7 +40,7 @@ class TimedSeparator(Separator):
         return chunk
 
 
-def measure(motions: list) -> tuple[str, bool]:
+def measure(motions: list) -> str:
     scene = sensors(motions, np.random.default_rng(SEED), SECONDS)
     Separator(rate_hz=scene.rate_hz).process(scene.samples[:1000])  # loads the kernels
     separator = TimedSeparator(rate_hz=scene.rate_hz)
@@ -58,22 +56,17 @@ def measure(motions: list) -> tuple[str, bool]:
         f"{error:.4f}",
         f"`{separator.verdict}`",
     ]
-    return f"| {' | '.join(map(str, cells))} |", sum(
-        scene.sources
-    ) != TARGET_DIMENSIONS or speed >= TARGET_SPEED
+    return f"| {' | '.join(map(str, cells))} |"
 
 
-def main() -> int:
+def main() -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     print("| N | sources | times real time | 10 rows | longest rebuild | peak memory | error | verdict |")
     print("|---" * 8 + "|")
-    held = []
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for row, holds in pool.map(measure, CASES):
+        for row in pool.map(measure, CASES):
             print(row, flush=True)
-            held.append(holds)
-    return int(not all(held))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

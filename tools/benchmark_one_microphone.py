@@ -140,7 +140,7 @@ def main(shared: str, *parts: str) -> None:
         if part == "speed":
             print_speed(recordings)
             continue
-        print("| noise | above the talker | words | input | source A | time split |\n" + "|---" * 6 + "|")
+        print("| noise | above the talker | words | input | source A | time filtered |\n" + "|---" * 6 + "|")
         if part == "short":
             print_row(recordings, SHORT, "none", 0)
             for noise in SHORT_NOISES:

@@ -25,7 +25,14 @@ from streambss.synth.scenes import SCENES, SENSOR_HZ, Scene, of_signals
 from streambss.synth.score import rank_score
 
 SEEDS = 5
-SECONDS = {"waves": 20, "memoryless": 100, "resonant": 100, "swelling": 200, "compressed": 200}
+SECONDS = {
+    "waves": 20,
+    "memoryless": 100,
+    "resonant": 100,
+    "swelling": 200,
+    "compressed": 200,
+    "layered": 300,
+}
 LIVE_CHANNELS, LIVE_HZ, LIVE_S = 64, 1000, 120
 
 

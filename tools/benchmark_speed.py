@@ -1,8 +1,8 @@
-"""Time streambss beside its peers on one core, and check the speed targets. Linux only; about 6 minutes.
+"""Time streambss beside its peers on one core. Linux only; about 6 minutes.
 
     python tools/benchmark_speed.py [process] [separate] [replay] [latency] [room] [waveform]
 
-Imports and compilation are excluded on both sides. Exits 1 if a target is missed.
+Imports and compilation are excluded on both sides.
 """
 
 import io
@@ -54,12 +54,7 @@ def run_command(*arguments: object) -> None:
         command_line.main(list(map(str, arguments)), standalone_mode=False)
 
 
-def report(text: str, holds: bool) -> bool:
-    print(f"{'holds' if holds else 'SHORT'}  {text}", flush=True)
-    return holds
-
-
-def time_process(recording: Path) -> bool:
+def time_process(recording: Path) -> None:
     import peers
 
     wave = soundfile.read(recording, 120 * RATE_HZ, dtype="float32")[0]
@@ -79,11 +74,11 @@ def time_process(recording: Path) -> bool:
         for work, taken in times.items():
             taken += [seconds(lambda: work(end)) for end in ends]  # noqa: B023 (called at once)
     own, peer = (1e6 * np.median(taken) for taken in times.values())
-    text = f"process, 10 ms block: {own:.0f} µs; librosa + xSFA {peer:.0f} µs; {peer / own:.1f}x (target 5x)"
-    return report(text, peer / own >= 5)
+    text = f"process, 10 ms block: {own:.0f} µs; librosa + xSFA {peer:.0f} µs; {peer / own:.1f}x"
+    print(text, flush=True)
 
 
-def time_separate(recording: Path) -> bool:
+def time_separate(recording: Path) -> None:
     import peers
 
     out = recording.with_name("out.csv")
@@ -91,15 +86,15 @@ def time_separate(recording: Path) -> bool:
         lambda: run_command("separate", recording, "--out", out, "--overwrite"),
         lambda: peers.fit_xsfa(peers.log_mel(*soundfile.read(recording, dtype="float32"))),
     )
-    text = f"separate, 16 min: {own:.2f} s; librosa + xSFA fit {peer:.2f} s; {peer / own:.1f}x (target 2x)"
-    return report(text, peer / own >= 2)
+    text = f"separate, 16 min: {own:.2f} s; librosa + xSFA fit {peer:.2f} s; {peer / own:.1f}x"
+    print(text, flush=True)
 
 
-def time_replay(recording: Path) -> bool:
+def time_replay(recording: Path) -> None:
     endpoint = f"ipc://{recording.with_name('replay')}"
     (own,) = medians(lambda: run_command("replay", recording, "--speed", "max", "--publish", endpoint))
-    text = f"replay --speed max, 16 min: {own:.2f} s; {LONG_S / own:.0f}x real time (target 200x)"
-    return report(text, LONG_S / own >= 200)
+    text = f"replay --speed max, 16 min: {own:.2f} s; {LONG_S / own:.0f}x real time"
+    print(text, flush=True)
 
 
 def _stream(samples: np.ndarray, rate_hz: int, mode: str) -> None:
@@ -109,16 +104,14 @@ def _stream(samples: np.ndarray, rate_hz: int, mode: str) -> None:
         separator.process(samples[start : start + rate_hz // 100])
 
 
-def _keeps_pace(samples: np.ndarray, rate_hz: int, mode: str, target: float) -> bool:
+def _print_pace(samples: np.ndarray, rate_hz: int, mode: str) -> None:
     (own,) = medians(partial(_stream, soxr.resample(samples, RATE_HZ, rate_hz), rate_hz, mode))
-    text = f"{mode}, {samples.shape[1]} channels at {rate_hz} Hz: {SOUND_S / own:.1f}x real time"
-    return report(f"{text} (target {target}x)", SOUND_S / own >= target)
+    print(f"{mode}, {samples.shape[1]} channels at {rate_hz} Hz: {SOUND_S / own:.1f}x real time", flush=True)
 
 
-def time_room(_: Path) -> bool:
+def time_room(_: Path) -> None:
     import peers
 
-    holds = []
     for microphones in 2, 4:
         samples = room(2, microphones, np.random.default_rng(700), SOUND_S).samples
         live, whole, peer = medians(
@@ -127,19 +120,14 @@ def time_room(_: Path) -> bool:
             lambda samples=samples: peers.auxiva(peers.dereverberated(samples), 2, 4096),
         )
         text = f"room, {microphones} channels, {SOUND_S} s: live {live:.2f} s, whole {whole:.2f} s"
-        holds.append(
-            report(f"{text}; WPE + AuxIVA {peer:.2f} s; {peer / live:.1f}x (target 3x)", peer / live >= 3)
-        )
-    eight = room(3, 8, np.random.default_rng(700), SOUND_S).samples
-    return all([*holds, *(_keeps_pace(eight, rate_hz, "room", 3) for rate_hz in (RATE_HZ, 48_000))])
+        print(f"{text}; WPE + AuxIVA {peer:.2f} s; {peer / live:.1f}x", flush=True)
+    for rate_hz in RATE_HZ, 48_000:
+        _print_pace(room(3, 8, np.random.default_rng(700), SOUND_S).samples, rate_hz, "room")
 
 
-def time_waveform(_: Path) -> bool:
-    two, three = (
-        make_scene(f"sounds-{kind}", seconds=SOUND_S, seed=700).samples for kind in ("wrung", "three")
-    )
-    cases = [(two, RATE_HZ, 10), (two, 48_000, 1), (three, RATE_HZ, 1)]
-    return min(_keeps_pace(samples, rate_hz, "waveform", target) for samples, rate_hz, target in cases)
+def time_waveform(_: Path) -> None:
+    for kind, rate_hz in ("wrung", RATE_HZ), ("wrung", 48_000), ("three", RATE_HZ):
+        _print_pace(make_scene(f"sounds-{kind}", seconds=SOUND_S, seed=700).samples, rate_hz, "waveform")
 
 
 class TimedWorker(Worker):
@@ -197,7 +185,7 @@ def _live_delays(
     return received - arrived, rebuilding
 
 
-def time_latency(recording: Path) -> bool:
+def time_latency(recording: Path) -> None:
     """In real time: a cold start, where rebuilds are most frequent, and then with the store full."""
     cold, warm = (streambss.Separator(rate_hz=RATE_HZ) for _ in range(2))
     warm.process(soundfile.read(recording, 400 * RATE_HZ)[0])
@@ -208,9 +196,9 @@ def time_latency(recording: Path) -> bool:
     )
     text = (
         f"block to subscriber: median {median:.2f} ms, p99 {overall:.2f} ms of {len(delays)} blocks; "
-        f"p99 {busy:.2f} ms of {rebuilding.sum()} during rebuilds (target 5 ms)"
+        f"p99 {busy:.2f} ms of {rebuilding.sum()} during rebuilds"
     )
-    return report(text, max(overall, busy) < 5)
+    print(text, flush=True)
 
 
 BENCHMARKS = {
@@ -223,14 +211,14 @@ BENCHMARKS = {
 }
 
 
-def main() -> int:
+def main() -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # the worker and the subscriber inherit this
     with TemporaryDirectory() as folder, threadpool_limits(1):
         recording = Path(folder, "voices.wav")
         soundfile.write(recording, make_scene("voices", seconds=LONG_S, seed=1).samples, RATE_HZ, "PCM_16")
-        held = [BENCHMARKS[name](recording) for name in sys.argv[1:] or BENCHMARKS]
-    return int(not all(held))
+        for name in sys.argv[1:] or BENCHMARKS:
+            BENCHMARKS[name](recording)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -87,7 +87,8 @@ REASONS = {
         "the outputs share their sound, probably because two sources are in nearly the same direction"
     ),
     ReasonCode.DELAYED_CHANNEL: (
-        "channel {channel:g} lags the first by {delay_s:.2f} s, as if from another recorder; line them up"
+        "channel {channel:g} lags the first by {delay_s:.2f} s, as if from another recorder; "
+        "give `separate` a file from each recorder"
     ),
     ReasonCode.NOISE_FILTERED: (
         "A is the sound with its background noise turned down, and B is the rest; "

@@ -1,15 +1,11 @@
 """Transcription through the commands. Whisper comes only from the local cache."""
 
 import json
-import os
 import re
-from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
-from scipy.signal import fftconvolve
 
 from streambss import StreambssError
 from streambss.io.words.transcriber import Transcriber
@@ -20,31 +16,6 @@ SAID = {  # some of the words in each reader's first seconds
     "libri_19_f": {"chapter", "disposition", "naturally", "habits"},
     "libri_26_m": {"written", "citizen", "continued", "while", "london"},
 }
-
-
-@pytest.fixture
-def tiny(monkeypatch):
-    """The folder of openai/whisper-tiny."""
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    if all(map(find_spec, ["torch", "transformers", "silero_vad"])):
-        from huggingface_hub import try_to_load_from_cache
-
-        if isinstance(weights := try_to_load_from_cache("openai/whisper-tiny", "model.safetensors"), str):
-            return Path(weights).parent
-    give_up = pytest.fail if os.environ.get("STREAMBSS_REQUIRE_WHISPER") else pytest.skip
-    return give_up("needs the whisper extra, and `hf download openai/whisper-tiny`")
-
-
-@pytest.fixture
-def meeting(tmp_path):
-    """In a measured room, one reader speaks from 0 to 8 s, and the other from 6 to 14 s."""
-    waves = np.array(
-        [np.roll(np.pad(speech(name, 8), (0, 96_000)), 96_000 * k) for k, name in enumerate(SAID)]
-    )
-    responses = np.load(RECORDINGS / "rooms/measured.npz")["head"][[4, 8]]
-    sound = fftconvolve(waves[:, None], responses, axes=2).sum(axis=0).T
-    soundfile.write(tmp_path / "meeting.wav", 0.5 * sound / np.abs(sound).max(), 16_000)
-    return tmp_path / "meeting.wav"
 
 
 @pytest.fixture

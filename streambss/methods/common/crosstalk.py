@@ -73,8 +73,12 @@ def windows_of(rows: np.ndarray, rate_hz: float) -> np.ndarray:
 
 
 def levels_of(windows: np.ndarray, quantile: float = LOUD) -> np.ndarray:
-    """Each output's level: a quantile of its windows' powers."""
-    return np.quantile(windows.var(axis=2), quantile, axis=1).astype(float) + 1e-30
+    """Each output's level: a quantile of its windows' powers.
+
+    That is zero for an output that has only just begun, and dividing by it would overflow. So it has a floor.
+    """
+    powers = windows.var(axis=2).astype(float)
+    return np.maximum(np.quantile(powers, quantile, axis=1), 1e-6 * powers.max(axis=1)) + 1e-30
 
 
 def measure(windows: np.ndarray, levels: np.ndarray, rate_hz: float) -> SoundEvidence:
