@@ -3,9 +3,10 @@
     python tools/benchmark_cleaning.py ../shared/recordings [--seed 500]
 
 Each case is mixed twice: with the unwanted source, and with that source held at its median. The figure is the
-distance of the cleaned channels from the second mixture, over that of the first; the median of five seeds.
-So damage to the other sources counts too. Every method removes the outputs that mostly follow the unwanted
-source. The peers are told the number of components, and Picard keeps the better of its two forms.
+distance of the cleaned channels from the second mixture, over that of the first. So damage to the other
+sources counts too. It is given as a root mean square and, in brackets, at the median sample; each is the
+median of five seeds. Every method removes the outputs that best follow the unwanted source. The peers are
+told the number of components, and Picard keeps the better of its two forms.
 """
 
 import warnings
@@ -70,7 +71,7 @@ def by_components(components: np.ndarray, samples: np.ndarray, source: np.ndarra
     return samples - components[:, removed] @ mixing[removed]
 
 
-def shares_left(samples: np.ndarray, without: np.ndarray, source: np.ndarray, count: int) -> list[float]:
+def shares_left(samples: np.ndarray, without: np.ndarray, source: np.ndarray, count: int) -> np.ndarray:
     """An offset does not count, since no blind method can tell a source's level at rest."""
     separations = (
         peers.fastica_sources,
@@ -78,11 +79,12 @@ def shares_left(samples: np.ndarray, without: np.ndarray, source: np.ndarray, co
     )
     units = samples.std(axis=0)
     results = [by_components(separate(samples / units, count), samples, source) for separate in separations]
-    before, fastica, *picard, own = (
-        np.linalg.norm((result - without).std(axis=0) / units)
-        for result in (samples, *results, ours(samples, source))
-    )
-    return [fastica / before, min(picard) / before, own / before]
+    errors = (np.array([samples, *results, ours(samples, source)]) - without) / units
+    distances = np.linalg.norm(errors - np.median(errors, axis=1, keepdims=True), axis=2)
+    before, fastica, *picard, own = np.c_[
+        np.sqrt(np.mean(distances**2, axis=1)), np.median(distances, axis=1)
+    ]
+    return np.array([fastica, np.min(picard, axis=0), own]) / before
 
 
 @click.command(help=__doc__)
@@ -103,7 +105,7 @@ def main(recordings: Path, seed: int) -> None:
             medians = np.median(
                 [shares_left(*make(np.random.default_rng(seed + k))) for k in range(SEEDS)], 0
             )
-            print(f"| {name} |", *(f"{share:.1%} |" for share in medians), flush=True)
+            print(f"| {name} |", *(f"{rms:.1%} ({usual:.1%}) |" for rms, usual in medians), flush=True)
 
 
 if __name__ == "__main__":

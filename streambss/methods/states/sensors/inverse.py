@@ -6,7 +6,7 @@ patterns" of Haufe et al., 2014). For any other it has multiquadrics too.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,10 +22,36 @@ WIDTH = 1.5  # of a multiquadric, in distances to the nearest other centre
 RIDGE = 1e-10
 
 
+class Compander(NamedTuple):
+    """u = arsinh((x − centre) / scale), which is linear for usual values and logarithmic for artefacts.
+
+    Without it, a few large artefacts would dominate the regression and make the decoder ring everywhere.
+    """
+
+    centres: np.ndarray
+    scales: np.ndarray
+    lowest: np.ndarray  # of the stored measurements
+    highest: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> Self:
+        lowest, low, centres, high, highest = np.quantile(rows, [0, 0.1, 0.5, 0.9, 1], axis=0)
+        return cls(centres, np.where(high > low, high - low, 1), lowest, highest)
+
+    def compressed(self, rows: np.ndarray) -> np.ndarray:
+        return np.arcsinh((rows - self.centres) / self.scales)
+
+    def expanded(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Never beyond both the stored measurements and `rows`, so that no extrapolation invents a spike."""
+        limits = np.fmin(rows, self.lowest), np.fmax(rows, self.highest)
+        return self.centres + self.scales * np.sinh(values.clip(*map(self.compressed, limits)))
+
+
 @dataclass(frozen=True, eq=False)
 class InverseMap:
     to_sigma: Callable[[np.ndarray], np.ndarray]
-    decoder: SampleMap
+    decoder: SampleMap  # gives the `compander`'s values, if there is one
+    compander: Compander | None  # None for a linear map
     mixing: np.ndarray  # (width, N): the linear regression of the measurements on σ
     rest: np.ndarray  # (N,): where a source is held once it is removed
 
@@ -39,14 +65,21 @@ class InverseMap:
         linear = _regressed(basis, sigma, rows, used, ridge=1e-14)
         mixing = linear.weights @ basis.to_white
         if is_linear:
-            return cls(to_sigma, linear, mixing, np.zeros(len(basis.offset)))
-        # A bent σ is known only up to a warp, which moves its mean but not its median.
-        decoder = _regressed(_with_multiquadrics(basis, sigma), sigma, rows, used, RIDGE)
-        return cls(to_sigma, decoder, mixing, np.median(sigma, axis=0))
+            return cls(to_sigma, linear, None, mixing, np.zeros(len(basis.offset)))
+        compander = Compander.of(rows)
+        decoder = _regressed(
+            _with_multiquadrics(basis, sigma), sigma, compander.compressed(rows), used, RIDGE
+        )
+        # A nonlinear σ is known only up to a warp, which moves its mean but not its median.
+        return cls(to_sigma, decoder, compander, mixing, np.median(sigma, axis=0))
 
     @property
     def is_linear(self) -> bool:
-        return self.decoder.basis.size == len(self.rest)
+        return self.compander is None
+
+    def measurements(self, sigma: np.ndarray) -> np.ndarray:
+        values = self.decoder(sigma)
+        return self.compander.expanded(values, self.compander.centres) if self.compander else values
 
     def without(self, rows: np.ndarray, removed: np.ndarray) -> np.ndarray:
         """The rows that have the same σ, except that its `removed` columns (a mask) are at rest.
@@ -54,9 +87,12 @@ class InverseMap:
         Only the difference g(wanted σ) − g(σ) is added, so whatever σ does not describe stays in the rows.
         """
         sigma = self.to_sigma(rows)
-        if self.is_linear:  # the same, in far fewer operations
+        if not self.compander:
             return rows - sigma[:, removed] @ self.mixing[:, removed].T
-        return rows + self.decoder(np.where(removed, self.rest, sigma)) - self.decoder(sigma)
+        change = self.decoder(np.where(removed, self.rest, sigma)) - self.decoder(sigma)
+        return np.where(
+            change == 0, rows, self.compander.expanded(self.compander.compressed(rows) + change, rows)
+        )
 
 
 def _with_multiquadrics(linear: MultiquadricBasis, sigma: np.ndarray) -> MultiquadricBasis:

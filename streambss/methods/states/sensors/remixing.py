@@ -28,7 +28,7 @@ class SensorRemixing:
         return self._inverse().mixing[: self._channels]
 
     def measurements(self, sigma: np.ndarray) -> np.ndarray:
-        return self._inverse().decoder(sigma)[:, : self._channels]
+        return self._inverse().measurements(sigma)[:, : self._channels]
 
     def removal(self) -> Removal:
         """A matrix commutes with the band and the notch, so it cleans the samples as they came.
