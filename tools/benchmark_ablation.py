@@ -47,7 +47,6 @@ STAND_INS = {
     ),
     "the rotation by cumulants": ("fit.search.in_common_frame", lambda points, _: points.values),
     "normalising the speed": ("fit.search.speed_normalised", lambda points, _: soft_clipped(points.values)),
-    "the linear start": ("fit.search.Search._best_start", lambda _, rotated: soft_clipped(rotated)),
     "other starting angles": ("fit.search.Search._restarted", lambda _, sigma: sigma),
     "finer charts as the store grows": ("fitted.FittedStates.is_store_whole", lambda *_: False),
 }

@@ -1,6 +1,6 @@
-"""Time every mode through each interface, as Markdown tables. Linux only; about eight minutes.
+"""Time every mode through each interface, as Markdown tables. Linux only; about 15 minutes.
 
-    python tools/benchmark_interfaces.py [blocks] [commands] [large] [starting] [twenty]
+    python tools/benchmark_interfaces.py [blocks] [commands] [jobs] [large] [starting] [twenty]
 
 Figures are times real time unless they have a unit, from single runs.
 """
@@ -21,6 +21,7 @@ import soundfile
 import soxr
 
 import streambss
+from streambss.synth import signals
 from streambss.synth.scenes import make_scene
 
 STREAMBSS = [sys.executable, "-m", "streambss"]
@@ -35,6 +36,7 @@ INPUTS = [
     (mode, rate_hz) for mode in SCENES for rate_hz in ([100] if mode == "sensors" else [16_000, 48_000])
 ]
 STREAMS, LIVE_S = 20, 90
+CAP_CHANNELS, CAP_HZ, JOB_SECONDS = 32, 250, (60, 1200)
 
 
 @cache
@@ -102,6 +104,73 @@ def commands(folder: Path) -> None:
         row(f"`{mode}`", rate_hz, *(", ".join(own[k] for k in (0, 2, 1)) for own in paces), f"{live:.0f}")
 
 
+def write_electrodes(folder: Path, seconds: int) -> None:
+    """Swelling noises and a hum, as `cap.csv` and `cap.edf`."""
+    import edfio
+
+    rng, time_s = np.random.default_rng(800), np.arange(seconds * CAP_HZ) / CAP_HZ
+    sources = np.c_[
+        signals.swelling(rng, len(time_s), CAP_CHANNELS - 1), 5 * np.sin(2 * np.pi * 50.02 * time_s)
+    ]
+    samples, names = (
+        sources @ rng.standard_normal((CAP_CHANNELS,) * 2),
+        [f"E{k}" for k in range(CAP_CHANNELS)],
+    )
+    header = ",".join(["time_s", *names])
+    np.savetxt(folder / "cap.csv", np.c_[time_s, samples], "%.8g", ",", header=header, comments="")
+    edfio.Edf(
+        [edfio.EdfSignal(own, CAP_HZ, label=name) for own, name in zip(samples.T, names, strict=True)]
+    ).write(folder / "cap.edf")
+
+
+def write_recorders(folder: Path, seconds: int) -> None:
+    """A room's two microphones as `a.wav` and `b.wav`, which starts 2 s later and runs 100 ppm fast."""
+    first, second = samples_of("room", 16_000, seconds).T
+    soundfile.write(folder / "a.wav", first, 16_000)
+    soundfile.write(folder / "b.wav", soxr.resample(second[32_000:], 16_000, 16_001.6), 16_000)
+
+
+def jobs(folder: Path) -> None:
+    """Whole commands in seconds, with their start, on a short and a long input."""
+    csv, edf, model, endpoint = (
+        folder / "cap.csv",
+        folder / "cap.edf",
+        folder / "model",
+        f"ipc://{folder}/out",
+    )
+    frozen, fast = ("--model", model, "--freeze", "--remove", "A"), ("--speed", "max", "--wait-for", 1)
+
+    def out(name: str) -> tuple:
+        return "--out", folder / name, "--overwrite"
+
+    commands = {
+        "`separate` an EDF, with `--report`": [
+            ("separate", edf, "--report", folder / "cap.html", "--save-model", model, "--overwrite")
+        ],
+        "`separate --remove`, EDF to EDF": [("separate", edf, "--remove", "A", *out("out.edf"))],
+        "`separate --remove`, CSV to CSV": [("separate", csv, "--remove", "A", *out("out.csv"))],
+        "`replay --remove` to `subscribe`": [
+            ("replay", edf, *frozen, *fast, "--publish", endpoint),
+            ("subscribe", endpoint, *out("out.csv")),
+        ],
+        "`send` to `listen --remove`": [
+            ("send", edf, *fast, "--publish", f"{endpoint}-in"),
+            ("listen", "--from", f"{endpoint}-in", *frozen, "--publish", endpoint, *out("out.csv")),
+        ],
+        "`separate` two recorders, to a FLAC for each talker": [
+            ("separate", folder / "a.wav", folder / "b.wav", *out("{name}.flac"))
+        ],
+    }
+    taken = []
+    for seconds in JOB_SECONDS:
+        write_electrodes(folder, seconds)
+        write_recorders(folder, seconds)
+        taken.append([f"{seconds_for(*together):.1f} s" for together in commands.values()])
+    row = table("job", *(f"{seconds // 60} min" for seconds in JOB_SECONDS))
+    for cells in zip(commands, *taken, strict=True):
+        row(*cells)
+
+
 def large(folder: Path) -> None:
     """`separate` on ten hours from a pipe."""
     data, form = (
@@ -166,7 +235,7 @@ def twenty(folder: Path) -> None:
     )
 
 
-BENCHMARKS = {run.__name__: run for run in (blocks, commands, large, starting, twenty)}
+BENCHMARKS = {run.__name__: run for run in (blocks, commands, jobs, large, starting, twenty)}
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:

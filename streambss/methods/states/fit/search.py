@@ -16,7 +16,6 @@ from streambss.methods.states.chart.normalisation import soft_clipped, speed_nor
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.fit.grouping import Groups, best_groups, best_split, coupled_groups
 from streambss.methods.states.fit.integration import Corrections, integrated
-from streambss.methods.states.fit.linear_case import best_unmixing
 from streambss.methods.states.invariants.frames import in_common_frame
 from streambss.methods.states.moments.motion_scales import MotionScales
 from streambss.methods.states.moments.running import RunningMoments, Stencils, roughness_of
@@ -62,7 +61,7 @@ class Search:
         if size == 1:
             return speed_normalised(steps.with_values(slowest), self._lag), singles, singles
 
-        start = self._best_start(in_common_frame(steps.with_values(slowest), self._lag))
+        start = soft_clipped(in_common_frame(steps.with_values(slowest), self._lag))
         sigma = self.smoothed(self._restarted(self.unmixed(start, singles)), singles)
 
         found = pairwise_dependence(steps.with_values(sigma), self._lag)
@@ -73,12 +72,6 @@ class Search:
         if parts != singles:  # trying to split a source may have folded it
             sigma = self._best([sigma, self.unmixed(start[:, order], parts)], parts)
         return self.smoothed(sigma, parts), _sizes(groups), parts
-
-    def _best_start(self, rotated: np.ndarray) -> np.ndarray:
-        """`rotated` or its closest linear map, whichever has less misfit. A linear map has no ripples."""
-        features, singles = self._steps.values, (1,) * rotated.shape[1]
-        unmixing, offset = best_unmixing(features, rotated, singles)
-        return self._best([soft_clipped(rotated), soft_clipped((features - offset) @ unmixing.T)], singles)
 
     def _restarted(self, sigma: np.ndarray) -> np.ndarray:
         """Unmix the most dependent planes from other angles too, and keep the best of each."""
