@@ -22,17 +22,20 @@ class WholeRemoval:
         self, source: Source, separator: Separator, options: EngineOptions, stack: ExitStack
     ) -> None:
         assert options.out
-        self._channels, self._cleaner = source.channels, cleaner_for(source, separator, options)
+        self._source, self._cleaner = source, cleaner_for(source, separator, options)
         self._write = stack.enter_context(open_cleaned(options.out, source, self._cleaner, is_whole=True))
 
     def kept(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        self._samples = DiskBuffer(self._channels, (Rows(own, np.ones(len(own), bool)) for own in blocks))
+        self._samples = DiskBuffer(
+            self._source.channels, (Rows(own, np.ones(len(own), bool)) for own in blocks)
+        )
         return (rows.values for _, rows in self._samples.in_order())
 
     def write(self) -> None:
         self._cleaner.require_sources()
         for _, rows in self._samples.in_order():
             self._write(rows.values)
+        tell_of_removal(self._cleaner, self._source)
 
 
 def cleaner_for(source: Source, separator: Separator, options: EngineOptions) -> Cleaner:
@@ -44,7 +47,9 @@ def cleaner_for(source: Source, separator: Separator, options: EngineOptions) ->
     return cleaner
 
 
-def tell_of_absent_sources(cleaner: Cleaner, source: Source) -> None:
+def tell_of_removal(cleaner: Cleaner, source: Source) -> None:
+    if cleaner.removes_all:
+        source.notes.append("every source was removed; to split them more finely, give a number as --sources")
     if cleaner.absent:
         source.notes.append(f"there is no source {cleaner.absent[0]!r} at the end, so it was not removed")
     elif cleaner.uncleaned_samples:

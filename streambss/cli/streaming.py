@@ -13,7 +13,7 @@ from streambss.cli.engine import save_model
 from streambss.cli.inputs import labels_of
 from streambss.cli.options import EngineOptions, PublishOptions
 from streambss.cli.publishing import open_publisher
-from streambss.cli.removing import cleaner_for, tell_of_absent_sources
+from streambss.cli.removing import cleaner_for, tell_of_removal
 from streambss.cli.row_files import rows_for
 from streambss.cli.summary import print_summary
 from streambss.cli.transcribing import recogniser_process
@@ -101,6 +101,6 @@ def stream(
     if words_failed:
         raise StreambssError("the recogniser failed, as it says above")
     if cleaner:
-        tell_of_absent_sources(cleaner, source)
+        tell_of_removal(cleaner, source)
     print_summary(separator, source, engine.as_json)
     return interrupted()

@@ -66,6 +66,17 @@ def _column_lines(columns: dict[str, Any], fills_holes: bool) -> dict[str, Any]:
     }
 
 
+def _dead_channels(separator: Separator, source: Source) -> list[str]:
+    """A saved model may rely on a column that never changes in this input."""
+    if not (isinstance(source, ChosenColumns) and separator.frozen):
+        return []
+    dead = (source.labels[k] for k in source.constant_channels if k not in separator.left_out_channels)
+    return [
+        f"{name!r} is constant, but the model needs it, so the result is poor; learn a new model"
+        for name in dead
+    ]
+
+
 def _summary(separator: Separator, source: Source) -> dict[str, Any]:
     linear = separator.linear_sources()
     return {
@@ -78,7 +89,7 @@ def _summary(separator: Separator, source: Source) -> dict[str, Any]:
         "columns": source.summary() if isinstance(source, ChosenColumns) else None,
         "rate_hz": separator.settings.rate_hz,
         "seconds": separator.samples_seen / separator.settings.rate_hz,
-        "notes": source.notes,
+        "notes": [*source.notes, *_dead_channels(separator, source)],
         "learnt_s": separator.learnt_s,
         "dropped_samples": separator.skipped_samples,
         "models": separator.models_adopted,

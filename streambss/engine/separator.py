@@ -23,7 +23,7 @@ from streambss.core.verdict import TOO_EARLY, Evidence, ReasonCode, Verdict, und
 from streambss.engine.backlog import Backlog, joined_rows, with_rows
 from streambss.engine.channel_selector import ChannelSelector, LeftOut
 from streambss.engine.chunk import Chunk
-from streambss.engine.cleaner import Cleaner
+from streambss.engine.cleaner import Cleaner, Edit
 from streambss.engine.mne_raw import as_frame, is_raw, with_values
 from streambss.engine.modes import MODES, check_mode, gives_sound, mode_for, require_remixing, require_states
 from streambss.engine.names import (
@@ -324,23 +324,12 @@ class Separator:
         """
         cleaner = self.cleaner(remove)
         cleaner.require_sources()
-        cleaned = self._as_samples(table := self._as_table(samples))
-        for piece in in_pieces([cleaned]):
-            piece[:] = cleaner(piece)
-        if not hasattr(table, "columns"):
-            return cleaned.reshape(np.shape(samples))
-        is_named = column_names(table) and are_distinct_names(self.channel_names)
-        labels = list(cast(Any, with_columns(table, self.channel_names) if is_named else table).columns)
-        if is_raw(samples):
-            return with_values(samples, labels, cleaned)
-        frame = samples.copy()
-        frame[labels] = cleaned
-        return frame
+        return cleaner(samples)
 
     def cleaner(self, remove: Iterable[str] | str) -> Cleaner:
         """`clean` for a stream: call the result with each block, after `process`."""
         require_remixing(self.mode)
-        return Cleaner(self, lambda: self._stream, remove)
+        return Cleaner(self, lambda: self._stream, self._edited, remove)
 
     def inverse_transform(self, sigma: ArrayLike) -> np.ndarray:
         """The measurements (rows, channels) at those values of σ, without their noise. For `sensors` mode."""
@@ -410,6 +399,21 @@ class Separator:
         if not (self._stream and self.models_adopted):
             raise StreambssError(f"no map has been learnt: {self.reason}")
         return self._stream
+
+    def _edited(self, samples: Any, edit: Edit) -> Any:
+        """A copy of the same kind, in which `edit` has changed the channels in use, piece by piece."""
+        edited = self._as_samples(table := self._as_table(samples))
+        for piece in in_pieces([edited]):
+            piece[:] = edit(piece)
+        if not hasattr(table, "columns"):
+            return edited.reshape(np.shape(samples))
+        is_named = column_names(table) and are_distinct_names(self.channel_names)
+        labels = list(cast(Any, with_columns(table, self.channel_names) if is_named else table).columns)
+        if is_raw(samples):
+            return with_values(samples, labels, edited)
+        frame = samples.copy()
+        frame[labels] = edited
+        return frame
 
     def _as_table(self, block: ArrayLike, skips_bad_spans: bool = False) -> ArrayLike:
         if not is_raw(block):

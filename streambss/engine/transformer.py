@@ -100,6 +100,8 @@ class SeparatorTransformer(TransformerMixin, BaseEstimator):
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The measurements at those values of σ. Set a column to 0 first to leave its source out."""
         check_is_fitted(self)
+        if set(column_names(X)) == set(names := self.get_feature_names_out().tolist()):
+            X = with_columns(X, names)
         sigma = check_array(X, ensure_all_finite=False)
         if sigma.shape[1] == sum(self.sources_):  # the weaker sources that `n_components=1` leaves out
             sigma = np.pad(sigma, [(0, 0), (0, len(self.separator_.columns) - sigma.shape[1])])

@@ -35,7 +35,7 @@ MEANINGS = {
     "persistence": f"the noisiest coordinate's autocorrelation; under {RESOLVED} it is noise",
     "smoothness": "the correlation of successive steps; −0.5 is noise",
     "unexplained": "the share of the features' variance that σ misses",
-    "hidden": f"the part of that which is motion; over {MOST_HIDDEN}, there are more degrees of freedom",
+    "hidden": f"the variance that σ misses, other than noise; separable needs a share under {MOST_HIDDEN}",
     "unvisited": "the share of combinations of states that never occurred",
     "changed": "whether the newest rows disagree with the rest",
     "seconds": "of sound tested",

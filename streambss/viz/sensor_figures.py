@@ -23,8 +23,7 @@ def sensor_pictures(method: SensorsMethod, layout: Layout) -> Iterator[Picture]:
 def stored_rows(method: SensorsMethod) -> tuple[np.ndarray, np.ndarray]:
     """The instants and σ of the stored steps, as if they had no gaps."""
     sigma = method.inverse().to_sigma(method.mapped_steps().values)
-    stride = method.sensors.stride if method.sensors.choice.fit else method.fitted.stride
-    return np.arange(len(sigma)) * stride / method.row_rate_hz, sigma
+    return np.arange(len(sigma)) * method.stride / method.row_rate_hz, sigma
 
 
 def channel_weights(method: SensorsMethod, labels: Sequence[str]) -> Weights:

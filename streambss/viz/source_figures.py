@@ -14,7 +14,7 @@ from streambss.viz.style import WIDTH, Picture, colour
 
 PER_FIGURE, ROW_INCHES = 8, 1.15
 ENVELOPE_POINTS, CLOSE_UP_ROWS, SPECTRUM_ROWS = 600, 1000, 2048
-MOST_LABELS = 16  # with more channels, only the three that a source moves most are named
+MOST_LABELS = 24  # with more channels, only the three that a source moves most are named
 
 
 class Weights(NamedTuple):
@@ -28,12 +28,12 @@ def source_pictures(rows: Chunk, weights: Weights | None, origin: str) -> Iterat
         return
     for first in range(0, len(rows.columns), PER_FIGURE):
         shown = range(first, min(first + PER_FIGURE, len(rows.columns)))
-        caption = (
-            f"From {origin}. A hum is a sharp peak in the spectrum, and a blink or a knock is a spike in "
-            "the trace. A source's sign and scale are arbitrary."
-        )
+        caption = f"From {origin}. A source's sign and scale are arbitrary."
         if weights:
-            caption += " Each weight is the share of that channel's standard deviation that the source gives."
+            caption += (
+                " A hum is a sharp peak in the spectrum, and a blink or a knock is a spike in the trace."
+                " Each weight is the share of that channel's standard deviation that the source gives."
+            )
         names = [rows.names[owners(rows.sources)[k]] for k in (shown[0], shown[-1])]
         title = f"Sources {names[0]} to {names[1]}" if names[0] != names[1] else f"Source {names[0]}"
         yield Picture(title, "" if first else caption, _figure(rows, weights, shown))
@@ -102,4 +102,6 @@ def _weights(axes: Axes, values: np.ndarray, labels: Sequence[str], own: str, is
     strongest = ", ".join(labels[k][:12] for k in np.argsort(-np.abs(values))[:3])
     axes.text(1, 1, strongest, size=8, ha="right", va="top", transform=axes.transAxes)
     if is_last and len(values) <= MOST_LABELS:
-        axes.set_xticks(range(len(values)), [label[:9] for label in labels], rotation=90)
+        axes.set_xticks(
+            range(len(values)), [label[:9] for label in labels], rotation=90, size=min(8, 125 / len(values))
+        )

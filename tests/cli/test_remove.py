@@ -59,7 +59,7 @@ def test_a_table_comes_back_without_the_hum_and_with_all_else(tmp_path, log):
 
 def test_uneven_stamps_holes_and_formulas_survive(tmp_path):
     (samples, without, _), (separator, hum) = hummed(), learnt()
-    frame = pd.DataFrame(samples, columns=NAMES).assign(note="=1+1")
+    frame = pd.DataFrame(samples, columns=NAMES).assign(note="=1+1", code="007")
     frame.insert(
         0, "t", (np.arange(len(frame)) + np.random.default_rng(0).uniform(0, 0.5, len(frame))) / RATE_HZ
     )
@@ -78,6 +78,7 @@ def test_uneven_stamps_holes_and_formulas_survive(tmp_path):
         tmp_path / "out.csv",
     )
     out = pd.read_csv(tmp_path / "out.csv")
+    assert set(cells(tmp_path / "out.csv")[1:, -1]) == {"007"}
     values = out.to_numpy()[:, 1:5].astype(float)
     assert share_left(values[300:], without[300:], samples[300:]) < 0.02
     np.testing.assert_allclose(out["t"], frame["t"], rtol=1e-13)
@@ -85,6 +86,24 @@ def test_uneven_stamps_holes_and_formulas_survive(tmp_path):
     np.testing.assert_allclose(values[200:220], frame[NAMES][200:220])
     assert not np.allclose(values[100, :3], samples[100, :3])
     assert (set(out["note"]), found["notes"][0][:22]) == ({"'=1+1"}, "20 row(s) lack a value")
+
+
+def test_a_dead_channel_and_a_removal_of_everything_are_noted(tmp_path):
+    pd.DataFrame(hummed().samples, columns=NAMES).assign(back=0).to_csv(tmp_path / "in.csv", index=False)
+    learnt()[0].save(model := tmp_path / "model")
+    options = (
+        "--model",
+        model,
+        "--freeze",
+        "--remove",
+        "A,B",
+        "--remove",
+        "C",
+        "--out",
+        tmp_path / "out.csv",
+    )
+    notes = summary("separate", tmp_path / "in.csv", *options)["notes"]
+    assert [note[:18] for note in notes] == ["every source was r", "'back' is constant"]
 
 
 def test_sound_from_a_pipe_is_cleaned_in_sensors_mode(tmp_path):
@@ -131,17 +150,22 @@ def test_a_replay_publishes_and_saves_the_cleaned_samples(tmp_path, log, start, 
 
 
 @pytest.mark.long
-def test_listen_passes_the_samples_until_it_has_found_the_source(tmp_path):
-    samples = hummed().samples
-    np.savetxt(
-        tmp_path / "in.csv", np.c_[np.arange(8000) / RATE_HZ, samples], delimiter=",", header="t,w,x,y,z"
+def test_a_stream_passes_until_it_has_found_the_source_and_a_model_spares_that_wait(tmp_path):
+    (samples, without, _), (separator, hum) = hummed(), learnt()
+    table, out = tmp_path / "in.csv", ("--out", tmp_path / "out.csv", "--overwrite")
+    pd.DataFrame(samples, pd.Index(np.arange(8000) / RATE_HZ, name="t"), NAMES).to_csv(table)
+    (note,) = summary("replay", table, "--speed", "max", "--remove", "A", *out)["notes"]
+    changed = ~np.isclose(read_csv(out[1])[1], samples).all(axis=1)
+    assert ("had not been found" in note, changed[:500].any(), changed[-500:].mean() > 0.9) == (
+        True,
+        False,
+        True,
     )
-    with (tmp_path / "in.csv").open() as rows:
-        found = summary("listen", "--from", "-", "--remove", "A", "--out", tmp_path / "out.csv", stdin=rows)
-    values = read_csv(tmp_path / "out.csv")[1]
-    assert (values.shape, "had not been found" in found["notes"][0]) == (samples.shape, True)
-    np.testing.assert_allclose(values[:500], samples[:500])
-    assert not np.allclose(values[-500:], samples[-500:], rtol=1e-3)
+
+    separator.save(model := tmp_path / "model")
+    with table.open() as rows:
+        summary("listen", "--from", "-", "--model", model, "--freeze", "--remove", hum, *out, stdin=rows)
+    assert share_left(read_csv(out[1])[1], without, samples) < 0.02
 
 
 def test_what_cannot_be_removed_is_refused_and_nothing_is_written(tmp_path, log, voices_wav):

@@ -10,6 +10,7 @@ from sklearn.decomposition import FastICA
 
 from hum import RATE_HZ, hummed, name_of, share_left
 from streambss import Separator, SeparatorTransformer, StreambssError
+from streambss.core.numerics.linear import standardised
 from streambss.synth.mixing import sensor_array
 from streambss.synth.signals import compressed, heart_and_breath
 from support import shared, states
@@ -126,6 +127,7 @@ def test_a_data_frame_keeps_its_index_its_order_and_its_other_columns():
     cleaned = separator.clean(shuffled, "A")
     pd.testing.assert_frame_equal(separator.clean(shuffled), shuffled)
     pd.testing.assert_frame_equal(cleaned[["note"]], shuffled[["note"]])
+    pd.testing.assert_frame_equal(separator.cleaner("A")(shuffled), cleaned)
     assert list(cleaned) == list(shuffled)
     np.testing.assert_array_equal(cleaned[list("wxyz")], separator.clean(samples, "A"))
 
@@ -175,6 +177,7 @@ def test_the_transformer_goes_back_as_fast_ica_does():
         (lambda x: fitted().clean(x, [0]), "no source 0 to remove"),
         (lambda x: fitted().clean(x, 0), "names"),
         (lambda x: fitted().clean(x[:, :2], "A"), "2 channel"),
+        (lambda x: fitted().clean(x / 1000, "A"), "another unit"),
         (lambda x: fitted().inverse_transform(x), "3 column"),
         (lambda x: Separator(rate_hz=RATE_HZ, sources=2).clean(x, "A"), "no map has been learnt"),
         (lambda x: Separator(rate_hz=RATE_HZ).mixing, "no map has been learnt"),
@@ -198,3 +201,13 @@ def test_a_hum_whose_phase_differs_between_channels_is_one_source_of_two_dimensi
         share_left(separator.clean(samples, separator.names[np.argmax(separator.sources)]), without, samples)
         < 0.02
     )
+
+
+def test_a_marker_a_clock_and_inexact_constants_stay_exactly_as_they_are():
+    samples, _, hum = hummed()
+    rows = np.arange(len(samples))
+    labelled = np.c_[samples, 5 * (rows % 700 < 9), rows / RATE_HZ, np.tile([3.3, 25.7], (len(rows), 1))]
+    separator = Separator(rate_hz=RATE_HZ).fit(labelled)
+    cleaned = separator.clean(labelled, name_of(separator, labelled, hum))
+    assert (cleaned == labelled).all(axis=0).tolist() == [False] * 4 + [True] * 4
+    assert not standardised(labelled)[:, -2:].any()

@@ -18,7 +18,9 @@ def standardised(columns: np.ndarray) -> np.ndarray:
     """Zero mean and unit variance; a constant column becomes zero."""
     centred = np.ascontiguousarray(columns.T)
     centred = centred - centred.mean(axis=-1, keepdims=True)
-    return (centred / (centred.std(axis=-1, keepdims=True) + 1e-300)).T
+    spreads = centred.std(axis=-1, keepdims=True)
+    # Centring a constant leaves the mean's rounding error, which must not be scaled up.
+    return (centred / np.where(spreads > 1e-6 * np.abs(centred[..., :1]), spreads, np.inf)).T
 
 
 def whitened(columns: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Write a table again as CSV, row for row, with cleaned values in the columns that were used."""
 
 import csv
+import re
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TextIO
@@ -14,6 +15,7 @@ from streambss.io.sources.tables.rows import Part
 from streambss.io.sources.tables.table import Table
 
 CONTEXT_ROWS = int(BRIDGED) + 1
+REWRITTEN = re.compile(r",|\.\d{16}e")  # a number with a comma, or one from a workbook
 
 
 class CleanedTable:
@@ -24,7 +26,7 @@ class CleanedTable:
         self._file, self._writer = file, csv.writer(file, lineterminator="\n")
         self._used, self._clean = table.used, clean
         table.rows_read = self._waiting = deque[tuple[Part, range]]()
-        self._texts: tuple[Part, dict[int, list[str]]] | None = None  # of the newest part's other columns
+        self._cells: tuple[Part, list[_OriginalCells]] | None = None  # of the newest part
         names = [column.name for column in table.columns]
         if names != [str(k + 1) for k in range(len(names))]:
             write_header(file, names, [column.unit.strip() for column in table.columns])
@@ -33,12 +35,11 @@ class CleanedTable:
         """Write the rows that have been read since the last call."""
         while self._waiting:
             part, rows = self._waiting.popleft()
-            if not self._texts or self._texts[0] is not part:
-                others = set(range(len(part.columns))).difference(self._used)
-                self._texts = part, {k: _cells(part.columns[k]) for k in others}
-            cells = {k: own[rows.start : rows.stop] for k, own in self._texts[1].items()}
-            cells.update(zip(self._used, map(_formatted, self._cleaned(part, rows).T), strict=True))
-            self._writer.writerows(zip(*(cells[k] for k in sorted(cells)), strict=True))
+            if not self._cells or self._cells[0] is not part:
+                self._cells = part, list(map(_OriginalCells, part.columns))
+            cleaned = dict(zip(self._used, self._cleaned(part, rows).T, strict=True))
+            columns = [own.take(rows, cleaned.get(k)) for k, own in enumerate(self._cells[1])]
+            self._writer.writerows(zip(*columns, strict=True))
         self._file.flush()
 
     def _cleaned(self, part: Part, rows: range) -> np.ndarray:
@@ -62,17 +63,27 @@ def write_header(file: TextIO, names: Sequence[str], units: Sequence[str]) -> No
     csv.writer(file, lineterminator="\n").writerows(map(as_text, row) for row in rows)
 
 
-def _cells(column: Column) -> list[str]:
-    """As they were written, since a count of nanoseconds has more digits than a float."""
-    if column.text is None:
-        return _formatted(column.values)
-    cells = column.text.split("\n")
-    if column.kind == "stamps":
-        return list(map(as_text, cells))
-    numbers = zip(cells, column.values.tolist(), strict=True)
-    return [as_text(c) if v != v else f"{v:.15g}" if "," in c or "e" in c else c for c, v in numbers]
+class _OriginalCells:
+    """A column's cells, in order. They stay as written, since a float would turn 007 into 7."""
+
+    def __init__(self, column: Column) -> None:
+        self._column, self._place = column, 0
+
+    def take(self, rows: range, cleaned: np.ndarray | None) -> list[str]:
+        """The next rows' cells, or their `cleaned` values if those differ."""
+        column, start = self._column, self._place
+        values = column.numbers(rows.start, len(rows))
+        if column.text is None:
+            return _formatted(values if cleaned is None else cleaned)
+        lines = re.compile(rf"(?:.*\n){{{len(rows) - 1}}}.*").match(column.text, start)
+        assert lines
+        self._place = lines.end() + 1
+        if cleaned is not None and not np.array_equal(cleaned, values, equal_nan=True):
+            return _formatted(cleaned)
+        cells = zip(lines[0].split("\n"), values.tolist(), strict=True)
+        return [as_text(c) if v != v else f"{v:.15g}" if REWRITTEN.search(c) else c for c, v in cells]
 
 
 def _formatted(values: np.ndarray) -> list[str]:
-    """Fifteen digits give back any decimal that has no more."""
-    return number_rows("%.15g", values).split("\n")[:-1]
+    """Python formats up to 14 digits twice as fast as more."""
+    return number_rows("%.14g", values).split("\n")[:-1]

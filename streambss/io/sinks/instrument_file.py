@@ -139,6 +139,8 @@ def _write_new_edf(target: Path, source: InstrumentRecording, signals: dict[int,
 
 def _edf_signal(signal: Signal, values: np.ndarray, rate_hz: float, is_bdf: bool) -> Any:
     unit, scale = EDF_UNITS.get(signal.unit, (signal.unit.replace("µ", "u"), 1))
+    # A gap repeats the sample before it, since a step would make the user's filters ring.
+    values = values[np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))))]
     values = scale * np.nan_to_num(values, nan=np.nan_to_num(np.nanmin(values)))
     if 0 < np.ptp(values) < LEAST_EDF_RANGE:
         raise StreambssError(f"{signal.name!r} varies too little for EDF or BDF to hold it; write .fif")

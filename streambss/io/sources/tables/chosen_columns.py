@@ -21,10 +21,15 @@ class ChosenColumns:
         self._lowest, self._highest = np.full(self.channels, np.nan), np.full(self.channels, np.nan)
         self._missing_cells, self._skipped_rows = np.zeros(self.channels, int), 0
 
+    @property
+    def constant_channels(self) -> list[int]:
+        """Their places among those in use, as of the rows read so far."""
+        return np.flatnonzero(~(self._highest > self._lowest)).tolist()
+
     def summary(self) -> dict[str, Any]:
         """The columns used and ignored, as of the rows read so far."""
         names, choice = self._names, self._choice
-        still = dict.fromkeys(np.array(choice.used)[~(self._highest > self._lowest)], "constant")
+        still = dict.fromkeys((choice.used[k] for k in self.constant_channels), "constant")
         ignored = sorted((choice.ignored | still).items())
         return {
             "time": None if choice.time is None else names[choice.time],

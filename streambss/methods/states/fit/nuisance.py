@@ -15,7 +15,7 @@ UNRELATED = 0.1  # a marker or drift is a nuisance if its dependence on the othe
 def nuisance_channels(steps: Segments) -> np.ndarray:
     """A mask of the nuisance channels. A nonlinear map would waste its basis functions on them."""
     lags = column_lags(steps, len(steps) // 8, across_gaps=True)
-    distinct = 1 + np.count_nonzero(np.diff(np.sort(subsampled(steps.values, 2000), axis=0), axis=0), axis=0)
+    distinct = distinct_values(steps.values)
     is_marker = (distinct > 1) & (distinct <= FEW_VALUES)
     is_moving = distinct > FEW_VALUES
     if not is_moving.any():
@@ -30,3 +30,8 @@ def nuisance_channels(steps: Segments) -> np.ndarray:
             < UNRELATED
         )
     return suspects
+
+
+def distinct_values(rows: np.ndarray) -> np.ndarray:
+    """About how many each column takes."""
+    return 1 + np.count_nonzero(np.diff(np.sort(subsampled(rows, 2000), axis=0), axis=0), axis=0)

@@ -15,11 +15,13 @@ from streambss.core.numerics.sampling import subsampled
 from streambss.methods.common.likelihood.centres import quadratic_forms
 from streambss.methods.common.likelihood.multiquadrics import MultiquadricBasis, SampleMap
 from streambss.methods.states.chart.centres import spread_centres
+from streambss.methods.states.fit.nuisance import FEW_VALUES, distinct_values
 
 MOST_ROWS = 8000
 CENTRES_PER_DIMENSION, ROWS_PER_CENTRE = 60, 20
 WIDTH = 1.5  # of a multiquadric, in distances to the nearest other centre
 RIDGE = 1e-10
+CHANCE_WEIGHT = 0.1  # as a share of the channel's standard deviation
 
 
 class Compander(NamedTuple):
@@ -63,6 +65,9 @@ class InverseMap:
         sigma = to_sigma(rows := subsampled(rows, MOST_ROWS))
         basis = MultiquadricBasis.linear(sigma.mean(axis=0), np.diag(1 / (sigma.std(axis=0) + 1e-300)))
         linear = _regressed(basis, sigma, rows, used, ridge=1e-14)
+        # Removing a source must not disturb an event marker or a clock through a weight that is only chance.
+        is_faint = np.abs(linear.weights) < CHANCE_WEIGHT * rows.std(axis=0)[:, None]
+        linear.weights[is_faint & _are_labels(rows)[:, None]] = 0
         mixing = linear.weights @ basis.to_white
         if is_linear:
             return cls(to_sigma, linear, None, mixing, np.zeros(len(basis.offset)))
@@ -93,6 +98,11 @@ class InverseMap:
         return np.where(
             change == 0, rows, self.compander.expanded(self.compander.compressed(rows) + change, rows)
         )
+
+
+def _are_labels(rows: np.ndarray) -> np.ndarray:
+    """For each column, whether it takes only a few values or always rises."""
+    return (distinct_values(rows) <= FEW_VALUES) | (np.diff(rows, axis=0) > 0).all(axis=0)
 
 
 def _with_multiquadrics(linear: MultiquadricBasis, sigma: np.ndarray) -> MultiquadricBasis:

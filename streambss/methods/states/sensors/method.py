@@ -217,9 +217,16 @@ class SensorsMethod(StateMethod):
 
     @property
     def remixing(self) -> SensorRemixing:
-        return SensorRemixing(
-            self.settings, self.channels, self.inverse, lambda: self._front_end.filters.lost_offset
-        )
+        return SensorRemixing(self)
+
+    @property
+    def stride(self) -> int:
+        """The rows in a step of the map in use."""
+        return self.sensors.stride if self.sensors.choice.fit else self.fitted.stride
+
+    @property
+    def lost_offset(self) -> np.ndarray:
+        return self._front_end.filters.lost_offset
 
     def inverse(self) -> InverseMap:
         """The inverse of the published map. It is fitted when first needed."""
