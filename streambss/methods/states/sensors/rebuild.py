@@ -115,7 +115,8 @@ class SensorSnapshot:
         is_bent = bool(old and not isinstance(old.map, LinearMap))
         if old and is_bent and old.is_separable and not best.is_exact:
             return old, chart
-        tries_nonlinear = not (best.needs_no_bend or has_too_many_outputs(best.sources, steps.values))
+        is_too_many = not best.is_exact and has_too_many_outputs(best.sources, steps.values)
+        tries_nonlinear = not (best.needs_no_bend or is_too_many)
         is_chart_in_use = bool(chart.model and not old)
         if rebuild_chart and (tries_nonlinear or (is_chart_in_use and not best.is_exact)):
             chart = rebuild_chart()
@@ -139,7 +140,8 @@ class SensorSnapshot:
             and (old.is_separable or not best.is_separable)
         ):
             best = replace(best, sources=old.sources).tested(split.held_out, best.map(split.held_out.values))
-        if prefers_chart(best, chart, split, old is not None, is_chart_in_use):
+        may_chart = is_chart_in_use or not is_too_many  # otherwise no chart is worth waiting for
+        if may_chart and prefers_chart(best, chart, split, old is not None, is_chart_in_use):
             return None, chart
         return best if is_kept else with_held_out(best, split, steps), chart
 

@@ -96,9 +96,12 @@ def prefers_chart(
         return bool(state.model) or state.assessment.verdict == Verdict.LEARNING
     if state.assessment.reason.code == ReasonCode.NOISY_STATES and sum(fit.sources) > 1:
         return False
-    is_unsplit = state.chart and len(state.chart.sources) == 1 < len(fit.sources)
-    if is_unsplit and state.assessment.verdict == Verdict.UNDECIDED:
-        return False  # the chart has neither split the sources nor shown that there is only one
+    # Misfits favour the map with fewer outputs. So a chart that has shown nothing does not displace a fit
+    # of several sources that is in use, nor any such fit if the chart has not split its own source.
+    has_shown_nothing = state.assessment.verdict == Verdict.UNDECIDED and not state.has_plausible_sources
+    is_unsplit = bool(state.chart and len(state.chart.sources) == 1)
+    if has_shown_nothing and len(fit.sources) > 1 and (is_fit_in_use or is_unsplit):
+        return False
     if not (state.chart and len(split.held_out)):
         return bool(state.model) and not is_fit_in_use
 
