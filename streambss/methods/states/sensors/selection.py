@@ -98,7 +98,7 @@ def prefers_chart(
         return False
     # Misfits favour the map with fewer outputs. So a chart that has shown nothing does not displace a fit
     # of several sources that is in use, nor any such fit if the chart has not split its own source.
-    has_shown_nothing = state.assessment.verdict == Verdict.UNDECIDED and not state.has_plausible_sources
+    has_shown_nothing = not (state.assessment.verdict == Verdict.INSEPARABLE or state.has_plausible_sources)
     is_unsplit = bool(state.chart and len(state.chart.sources) == 1)
     if has_shown_nothing and len(fit.sources) > 1 and (is_fit_in_use or is_unsplit):
         return False
