@@ -113,6 +113,7 @@ INSEPARABLE: dict[str, Family] = {
     "follower": partial(any_sensors, [follower]),
     "parity": partial(any_sensors, [parity]),
     "one level, linear": partial(of_signals, together_swelling, signals.mixed),
+    "one level, layered": partial(of_signals, together_swelling, signals.layered),
     "one pulse, delayed": partial(of_signals, delayed_copies, partial(signals.mixed, noise=0.003)),
 }
 
@@ -135,6 +136,7 @@ SEPARABLE: dict[str, Family] = {
     "memoryless, linear": SCENES["signals-memoryless"],
     "Gaussian resonances, linear": SCENES["signals-resonant"],
     "12 swelling noises, 20 sensors": SCENES["signals-swelling"],
+    "5 swelling noises, layered": SCENES["signals-layered"],
     "pulse and breath, compressed": SCENES["signals-compressed"],
     "1+1, with a drift and a marker": logged,
 }
