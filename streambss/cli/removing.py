@@ -8,11 +8,13 @@ import numpy as np
 from streambss.cli.cleaned_files import open_cleaned
 from streambss.cli.options import EngineOptions
 from streambss.core.disk_buffer import DiskBuffer
+from streambss.core.errors import StreambssError
 from streambss.core.rows import Rows
 from streambss.engine.cleaner import Cleaner
 from streambss.engine.modes import mode_for, require_remixing
 from streambss.engine.separator import Separator
 from streambss.io.sources.source import Source
+from streambss.io.sources.tables.table import Table
 
 
 class WholeRemoval:
@@ -41,6 +43,11 @@ class WholeRemoval:
 def cleaner_for(source: Source, separator: Separator, options: EngineOptions) -> Cleaner:
     """A frozen map's sources are known, so a wrong name is refused before any work."""
     require_remixing(mode_for(separator.settings, source.channels))
+    if isinstance(source, Table) and source.changes_rate and separator.settings.has_filters:
+        raise StreambssError(
+            "a table is cleaned at its own rate, but the band, notch or history is for another; drop --rate, "
+            "or learn a model at the table's rate"
+        )
     cleaner = separator.cleaner(options.remove or ())
     if separator.frozen:
         cleaner.require_sources()

@@ -71,9 +71,8 @@ def stream(
         if stopping():
             raise click.Abort
 
-        if (
-            cleaner and engine.out
-        ):  # the file has a cleaner of its own, since each follows its samples in order
+        if cleaner and engine.out:
+            # A table is written in its own rows, not the engine's even ones, so the file has its own cleaner.
             cleaned = open_cleaned(engine.out, source, separator.cleaner(cleaner.remove), is_whole=False)
             pipeline.write_cleaned = stack.enter_context(cleaned)
         else:

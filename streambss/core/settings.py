@@ -56,6 +56,10 @@ class Settings:
                 f"at most {MOST_DIMENSIONS} are supported, or {MOST_SOURCES} if each source has one"
             )
 
+    @property
+    def has_filters(self) -> bool:
+        return bool(self.band_hz or self.notch_hz or self.history_s)
+
     def _check_filters(self) -> None:
         band, notch, history, top = self.band_hz, self.notch_hz, self.history_s, self.rate_hz / 2
         if band is not None and not (

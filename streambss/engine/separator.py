@@ -405,14 +405,15 @@ class Separator:
         edited = self._as_samples(table := self._as_table(samples))
         for piece in in_pieces([edited]):
             piece[:] = edit(piece)
-        if not hasattr(table, "columns"):
-            return edited.reshape(np.shape(samples))
-        is_named = column_names(table) and are_distinct_names(self.channel_names)
-        labels = list(cast(Any, with_columns(table, self.channel_names) if is_named else table).columns)
+        if not hasattr(table, "isetitem"):  # so it is not a pandas frame
+            return edited if np.ndim(samples) > 1 else edited[:, 0]
+        names = column_names(table) if are_distinct_names(self.channel_names) else ()
         if is_raw(samples):
-            return with_values(samples, labels, edited)
+            return with_values(samples, self.channel_names if names else list(cast(Any, table)), edited)
         frame = samples.copy()
-        frame[labels] = edited
+        frame.isetitem(
+            list(map(names.index, self.channel_names) if names else range(edited.shape[1])), edited
+        )
         return frame
 
     def _as_table(self, block: ArrayLike, skips_bad_spans: bool = False) -> ArrayLike:

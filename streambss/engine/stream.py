@@ -200,7 +200,7 @@ def start_method(settings: Settings, channels: int, references: Sequence[Referen
         require_states(mode)
     if settings.as_heard_at and not MODES[mode].removes_echo:
         raise StreambssError(f"as_heard_at is for microphones in a room, not for {mode} mode; drop it")
-    if (settings.band_hz or settings.notch_hz or settings.history_s) and not MODES[mode].has_filters:
+    if settings.has_filters and not MODES[mode].has_filters:
         raise StreambssError(
             f"a band, a notch and a history are for sensors mode, not for {mode} mode; drop them"
         )

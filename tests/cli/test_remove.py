@@ -175,4 +175,7 @@ def test_what_cannot_be_removed_is_refused_and_nothing_is_written(tmp_path, log,
     assert_refused(run("separate", voices_wav, "--remove", "A", "--out", out), "sensors mode")
     assert_refused(run("separate", log, "--remove", "A", "--out", tmp_path / "out.edf"), ".csv")
     assert_refused(run("replay", log, "--remove", "A", "--out", tmp_path / "{name}.csv"), "one file")
+    assert_refused(
+        run("separate", log, "--remove", "A", "--rate", 100, "--notch", 9, "--out", out), "own rate"
+    )
     assert [path.name for path in tmp_path.iterdir()] == ["log.csv"]

@@ -129,6 +129,9 @@ def test_a_data_frame_keeps_its_index_its_order_and_its_other_columns():
     pd.testing.assert_frame_equal(cleaned[["note"]], shuffled[["note"]])
     pd.testing.assert_frame_equal(separator.cleaner("A")(shuffled), cleaned)
     assert list(cleaned) == list(shuffled)
+    np.testing.assert_array_equal(
+        separator.clean(frame.set_axis(list("aabb"), axis=1), "A"), cleaned[list("wxyz")]
+    )
     np.testing.assert_array_equal(cleaned[list("wxyz")], separator.clean(samples, "A"))
 
 

@@ -1,6 +1,7 @@
 """A table of measurements as a source of evenly spaced samples."""
 
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from streambss.io.sources.source import Block, TableOptions
 from streambss.io.sources.tables.chosen_columns import ChosenColumns
 from streambss.io.sources.tables.clock import WITHOUT_STAMPS, TableClock
 from streambss.io.sources.tables.columns import choose_columns
-from streambss.io.sources.tables.resampling import Resampler
+from streambss.io.sources.tables.resampling import LEAST_FILTERED, Resampler
 from streambss.io.sources.tables.rows import Part, TableRows
 
 MOST_UPSAMPLING, MOST_DOWNSAMPLING = 10, 100_000
@@ -51,6 +52,7 @@ class Table(ChosenColumns):
                 else "give --rate, or name one with --time-column"
             )
             raise StreambssError(f"{name} has no time column; {remedy}")
+        self.changes_rate = not math.isclose(self.rate_hz * step_s, 1, rel_tol=LEAST_FILTERED - 1)
         self._resampler = Resampler(self.rate_hz, step_s, self.channels)
 
     @property
