@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 import sys
 
 import click
@@ -49,6 +50,8 @@ def streambss() -> None:
 
 def main() -> None:
     atexit.register(gc.freeze)  # or Python spends 0.3 s of the exit on collecting Numba's objects
+    # Before NumPy is imported. The matrices are small, so further threads would only spin on other cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     logging.basicConfig(format="streambss: %(message)s")
     try:
         sys.exit(streambss.main(prog_name="streambss", standalone_mode=False))
