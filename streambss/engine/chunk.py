@@ -1,6 +1,5 @@
 """What the separator returns."""
 
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,8 +7,6 @@ import numpy as np
 from streambss.core.arrays import ArrayReader, Arrays
 from streambss.core.verdict import Verdict
 from streambss.engine.names import Layout
-
-EXCERPT_VALUES = 2**22
 
 
 class Chunk(NamedTuple):
@@ -52,24 +49,3 @@ class Chunk(NamedTuple):
         saved.require((len(names), len(columns)) == (len(sources), sum(sources)), "sources")
         sigma, verdict = saved.array("sigma", len(time_s), len(columns)), Verdict(saved.text("verdict"))
         return cls(time_s, sigma, sources, names, verdict, saved.integer("model"), columns)
-
-
-class Excerpt:
-    """Keeps the first rows of the chunks that pass through it."""
-
-    def __init__(self) -> None:
-        self._kept: list[Chunk] = []
-        self._values = 0
-
-    def passing(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        for chunk in chunks:
-            if self._values < EXCERPT_VALUES and len(chunk.time_s):
-                self._kept.append(chunk)
-                self._values += chunk.sigma.size
-            yield chunk
-
-    def joined(self) -> Chunk | None:
-        if not self._kept:
-            return None
-        time_s, sigma = (np.concatenate([chunk[k] for chunk in self._kept]) for k in (0, 1))
-        return self._kept[0]._replace(time_s=time_s, sigma=sigma)

@@ -20,6 +20,7 @@ from streambss.core.stopping import orderly_stop
 
 if TYPE_CHECKING:
     import numpy as np
+    from tqdm import tqdm
 
     from streambss.io.sources.source import Source
 
@@ -44,13 +45,14 @@ def separate(
     FILE is sound, a table (.csv, .xlsx, .npy), an instrument's recording (.edf, .bdf, .fif, .set, WFDB), or -
     for standard input. Several sound files, one from each recorder, are lined up first.
     """
+    from streambss.cli.display import progress_bar
     from streambss.cli.engine import check_files, load_model, save_model, separator_for
     from streambss.cli.recorders import open_files
     from streambss.cli.removing import WholeRemoval
     from streambss.cli.row_files import rows_for
     from streambss.cli.summary import print_summary
     from streambss.cli.transcribing import recording_transcriber
-    from streambss.engine.chunk import Excerpt
+    from streambss.engine.excerpt import Excerpt
     from streambss.io.sinks.row_files import RowWriter
     from streambss.io.sources.tables.table import Table
 
@@ -69,11 +71,9 @@ def separate(
             return stack.enter_context(rows_for(out, source, separator, rate_hz, is_whole=True))
 
         # A table's time stamps are collected as it is read. A sound's mode may depend on its empty channels.
-        rows, blocks = (
-            open_rows() if isinstance(source, Table) else None,
-            _blocks(source, reading := ExitStack()),
-        )
-        with reading:
+        rows = open_rows() if isinstance(source, Table) else None
+        with progress_bar(source.length) as bar:
+            blocks = _blocks(source, bar)
             chunks = separator.process_whole(removal.kept(blocks) if removal else blocks)
 
         with orderly_stop() as interrupted:  # the work is done, so finish writing it
@@ -97,11 +97,7 @@ def separate(
         raise click.exceptions.Exit(INTERRUPTED)
 
 
-def _blocks(source: "Source", stack: ExitStack) -> "Iterator[np.ndarray]":
-    """With a progress bar, which stays until `stack` closes."""
-    from streambss.cli.display import progress_bar
-
-    bar = stack.enter_context(progress_bar(source.length))
+def _blocks(source: "Source", bar: "tqdm") -> "Iterator[np.ndarray]":
     bar.set_description_str("reading")
     for block in source.blocks(BLOCK_VALUES // source.channels):
         yield block.samples

@@ -22,7 +22,7 @@ class CleanedTable:
     """The table's own rows are cleaned, and not the engine's even ones, so no value is interpolated."""
 
     def __init__(self, file: TextIO, table: Table, clean: Callable[[np.ndarray], np.ndarray]) -> None:
-        """Make it before the table is read."""
+        """Create this before the table is read, so that it is told of every row."""
         self._file, self._writer = file, csv.writer(file, lineterminator="\n")
         self._used, self._clean = table.used, clean
         table.rows_read = self._waiting = deque[tuple[Part, range]]()
@@ -85,5 +85,5 @@ class _OriginalCells:
 
 
 def _formatted(values: np.ndarray) -> list[str]:
-    """Python formats up to 14 digits twice as fast as more."""
+    """With 14 significant digits, which Python formats more quickly than 15 or more."""
     return number_rows("%.14g", values).split("\n")[:-1]

@@ -6,6 +6,7 @@ import scipy.linalg
 from streambss.core.numerics.farthest_points import farthest_points
 from streambss.core.numerics.sampling import subsampled
 from streambss.core.verdict import DegenerateError, ReasonCode
+from streambss.methods.common.likelihood.centres import quadratic_forms
 from streambss.methods.states.chart.basis import RadialBasis
 from streambss.methods.states.features.segments import Segments
 
@@ -26,7 +27,7 @@ def fit_radial_basis(features: Segments, units: np.ndarray, dimensions: int) -> 
     projection = _principal_axes(features, rows, units, dimensions)
     rbfs = min(RBFS_PER_DIMENSION * dimensions, len(features) // STEPS_PER_RBF, MOST_RBFS)
     centres = spread_centres((rows - origin) @ projection, rbfs)
-    spacing = np.median(np.sort(np.linalg.norm(centres[:, None] - centres, axis=2))[:, 1])
+    spacing = np.median(_spacings(centres))
     if not spacing > 0:
         raise DegenerateError(ReasonCode.FEW_VALUES)
     width = RBF_WIDTH * spacing
@@ -64,3 +65,14 @@ def spread_centres(points: np.ndarray, count: int, passes: int = 3) -> np.ndarra
         sums = np.column_stack([np.bincount(owner, column, count) for column in points.T])
         centres = np.where(members > 0, sums / np.maximum(members, 1), centres)
     return centres
+
+
+def spread_forms(points: np.ndarray, count: int, width: float) -> np.ndarray:
+    """The forms of `count` multiquadrics that cover `points`, each `width` times as wide as its spacing."""
+    n, centres = points.shape[1], spread_centres(points, count)
+    return quadratic_forms(np.broadcast_to(np.eye(n), (count, n, n)), centres, width * _spacings(centres))
+
+
+def _spacings(centres: np.ndarray) -> np.ndarray:
+    """Each centre's distance from the nearest other one."""
+    return np.sort(np.linalg.norm(centres[:, None] - centres, axis=2))[:, 1]

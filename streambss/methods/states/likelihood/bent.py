@@ -17,7 +17,7 @@ from streambss.core.verdict import DegenerateError, ReasonCode
 from streambss.methods.common.likelihood.bent import Fit, VolumeCells
 from streambss.methods.common.likelihood.centres import lattice_bending, quadratic_forms, radial_forms
 from streambss.methods.common.likelihood.multiquadrics import MultiquadricBasis, SampleMap
-from streambss.methods.states.chart.centres import spread_centres
+from streambss.methods.states.chart.centres import spread_forms
 from streambss.methods.states.chart.time_scales import measure_time_scales
 from streambss.methods.states.features.segments import Segments
 from streambss.methods.states.likelihood.components import Components
@@ -177,9 +177,5 @@ def _full_basis(points: np.ndarray, channels: np.ndarray, is_radial: bool) -> tu
 
 def _surface_basis(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As `_full_basis`, for `points` on a surface. A ridge penalty replaces the bending energy."""
-    n, centres = points.shape[1], spread_centres(points, SURFACE_CENTRES)
-    spacings = np.sort(np.linalg.norm(centres[:, None] - centres, axis=2))[:, 1]
-    forms = quadratic_forms(
-        np.broadcast_to(np.eye(n), (len(centres), n, n)), centres, SURFACE_WIDTH * spacings
-    )
-    return forms, SURFACE_PENALTY * np.diag(np.arange(n + len(centres)) >= n)
+    n, forms = points.shape[1], spread_forms(points, SURFACE_CENTRES, SURFACE_WIDTH)
+    return forms, SURFACE_PENALTY * np.diag(np.arange(n + len(forms)) >= n)

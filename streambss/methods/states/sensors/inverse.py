@@ -12,9 +12,8 @@ import numpy as np
 
 from streambss.core.numerics.linear import regress
 from streambss.core.numerics.sampling import subsampled
-from streambss.methods.common.likelihood.centres import quadratic_forms
 from streambss.methods.common.likelihood.multiquadrics import MultiquadricBasis, SampleMap
-from streambss.methods.states.chart.centres import spread_centres
+from streambss.methods.states.chart.centres import spread_forms
 from streambss.methods.states.fit.nuisance import FEW_VALUES, distinct_values
 
 MOST_ROWS = 8000
@@ -106,11 +105,8 @@ def _are_labels(rows: np.ndarray) -> np.ndarray:
 
 
 def _with_multiquadrics(linear: MultiquadricBasis, sigma: np.ndarray) -> MultiquadricBasis:
-    n = sigma.shape[1]
-    count = max(min(CENTRES_PER_DIMENSION * n, len(sigma) // ROWS_PER_CENTRE), 2)
-    centres = spread_centres(linear.white(sigma), count)
-    spacings = np.sort(np.linalg.norm(centres[:, None] - centres, axis=2))[:, 1]
-    forms = quadratic_forms(np.broadcast_to(np.eye(n), (count, n, n)), centres, WIDTH * spacings)
+    count = max(min(CENTRES_PER_DIMENSION * sigma.shape[1], len(sigma) // ROWS_PER_CENTRE), 2)
+    forms = spread_forms(linear.white(sigma), count, WIDTH)
     return MultiquadricBasis(linear.offset, linear.to_white, np.ascontiguousarray(forms.transpose(1, 2, 0)))
 
 
